@@ -1,0 +1,1 @@
+"""Pure functions of per-trial outcomes. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""From continuous recordings to training, validation and test trials."""

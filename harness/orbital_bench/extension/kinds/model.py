@@ -1,0 +1,65 @@
+"""An architecture, with what is particular to it: its coupled channels, its kernels, its bounds."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Literal, Protocol, Self
+
+from orbital_bench.data.layout import Layout
+from orbital_bench.errors import InputError
+from orbital_bench.extension.plugin import Plugin
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+    from orbital_bench.networks.accelerator import Accelerator
+
+Choose = Callable[["Tensor", int], "Tensor"]
+"""From the importance of each channel of a group and the number to keep, the kept indices in order."""
+
+
+class Verifier(Protocol):
+    def __call__(self, x: Tensor, y: Tensor, norm: Literal["linf", "l2"], eps: float) -> Tensor:
+        """For each trial, a sound lower bound on the margin of class `y` over the ball around `x`.
+
+        Float rounding is already allowed for: a bound above zero is a proof. A trial's bound does not
+        depend on the others in the batch.
+        """
+
+
+class Model(Plugin):
+    """Only `build` is required. The class methods are offered any network, and return None for a stranger."""
+
+    kind = "model"
+
+    @abstractmethod
+    def build(self, layout: Layout) -> nn.Module:
+        """A new network from `(trials, channels, samples)` to logits, initialised by torch's generator."""
+
+    def widths(self) -> tuple[int, ...]:
+        """The channel counts that pruning shrinks. Empty if the architecture cannot be pruned."""
+        return ()
+
+    def narrowed(self, reduction: float) -> Self:
+        """The valid architecture nearest to this one less that fraction of its width."""
+        raise InputError(f"model '{self.name}' does not say how it is pruned; give it `widths: [0]`")
+
+    def prune(self, net: nn.Module, narrow: Self, layout: Layout, choose: Choose) -> nn.Module:
+        """Build `narrow`, and carry over the weights of the channels that `choose` keeps."""
+        raise NotImplementedError
+
+    @classmethod
+    def accelerator(cls, net: nn.Module) -> Accelerator | None:
+        """A faster way to compute exactly this network."""
+        return None
+
+    @classmethod
+    def verifier(cls, net: nn.Module) -> Verifier | None:
+        """Bounds for exactly this network, in evaluation mode."""
+        return None
+
+    @classmethod
+    def deployable(cls, net: nn.Module, folded: bool) -> nn.Module | None:
+        """The same function as a graph to export or quantise: folded, or layer for layer."""
+        return None

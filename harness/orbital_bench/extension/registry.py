@@ -1,0 +1,136 @@
+"""The installed plugins, by kind and name. Loading them imports neither torch nor MNE."""
+
+import difflib
+import hashlib
+import importlib.util
+import inspect
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache, partial
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import pluggy
+
+from orbital_bench.errors import InputError
+from orbital_bench.extension import hooks
+from orbital_bench.extension.plugin import Plugin
+
+KINDS = ("dataset", "model", "compressor", "objective", "attack", "backend")
+
+
+@dataclass(frozen=True)
+class Entry:
+    plugin: type[Plugin]
+    origin: str
+    """The distribution and its version, or the file."""
+
+
+@dataclass
+class Registry:
+    entries: dict[tuple[str, str], Entry] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+    """Plugins that failed to load or clash with another. The others work all the same."""
+    files: list[Path] = field(default_factory=list)
+    """The single files that were loaded, for workers to load too."""
+
+    def add_module(self, module: ModuleType, origin: str) -> None:
+        manager = pluggy.PluginManager("orbital_bench")
+        manager.add_hookspecs(hooks)
+        manager.register(module)
+        manager.check_pending()
+        for kind in KINDS:
+            getattr(manager.hook, f"register_{kind}s")(register=partial(self._add, kind, origin))
+
+    def _add(self, kind: str, origin: str, plugin: type) -> None:
+        if not (inspect.isclass(plugin) and issubclass(plugin, Plugin) and plugin.kind == kind):
+            self.problems.append(f"{origin}: {plugin!r} is not a subclass of {kind.capitalize()}")
+        elif not hasattr(plugin, "name"):
+            self.problems.append(f"{origin}: {plugin.__name__} needs a `name`")
+        elif inspect.isabstract(plugin):
+            missing = ", ".join(sorted(plugin.__abstractmethods__))
+            self.problems.append(f"{origin}: {kind} '{plugin.name}' lacks the method {missing}")
+        elif first := self.entries.get((kind, plugin.name)):
+            self.problems.append(f"{origin}: {kind} '{plugin.name}' is taken by {first.origin}; rename it")
+        else:
+            self.entries[kind, plugin.name] = Entry(plugin, origin)
+
+
+@cache
+def installed() -> Registry:
+    registry = Registry()
+    # Built-ins go first, so that no outsider can take their names.
+    points = entry_points(group="orbital_bench")
+    for point in sorted(
+        points, key=lambda point: (not point.module.startswith("orbital_bench."), point.name)
+    ):
+        origin = f"{point.dist.name} {point.dist.version}" if point.dist else point.module
+        try:
+            registry.add_module(point.load(), origin)
+        except Exception as error:
+            registry.problems.append(f"{origin}: {point.value} failed to load: {error!r}")
+    return registry
+
+
+def import_file(path: Path) -> ModuleType:
+    """Run a Python file that the user named on the command line, once."""
+    path = path.resolve()
+    name = f"orbital_bench_file_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
+    if name in sys.modules:
+        return sys.modules[name]
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None or not path.is_file():
+        raise InputError(f"{path}: not a Python file")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except Exception as error:
+        del sys.modules[name]
+        raise InputError(f"{path} failed to load: {error!r}") from error
+    return module
+
+
+def load_file(path: Path) -> None:
+    """Register the plugins of a single file."""
+    registry = installed()
+    if path.resolve() in registry.files:
+        return
+    module = import_file(path)
+    plugins, problems = len(registry.entries), len(registry.problems)
+    try:
+        registry.add_module(module, path.name)
+    except pluggy.PluginValidationError as error:
+        raise InputError(f"{path}: {error}") from error
+    if registry.problems[problems:]:
+        raise InputError("\n".join(registry.problems[problems:]))
+    if len(registry.entries) == plugins:
+        raise InputError(f"{path} registers no plugin; add a hook such as `register_attacks`")
+    registry.files.append(path.resolve())
+
+
+def of_kind(kind: type[Any]) -> dict[str, Any]:
+    """The plugin classes of one kind, by name."""
+    return {name: entry.plugin for (of, name), entry in installed().entries.items() if of == kind.kind}
+
+
+def create(kind: Any, spec: str | Mapping[str, Any] | Plugin) -> Any:
+    """A plugin from its name, or from a mapping of `name` and options."""
+    if isinstance(spec, kind):
+        return spec
+    if isinstance(spec, str):
+        spec = {"name": spec}
+    if not isinstance(spec, Mapping) or not isinstance(spec.get("name"), str):
+        raise InputError(
+            f"expected the name of a {kind.kind} plugin, or a mapping with `name` and its options"
+        )
+    options = dict(spec)
+    name, known = options.pop("name"), of_kind(kind)
+    if name not in known:
+        close = difflib.get_close_matches(name, known, n=1)
+        hint = f"did you mean '{close[0]}'? " if close else ""
+        problems = "".join(f"\n  not loaded: {problem}" for problem in installed().problems)
+        raise InputError(f"unknown {kind.kind} '{name}'; {hint}installed: {', '.join(known)}{problems}")
+    return known[name].model_validate(options)

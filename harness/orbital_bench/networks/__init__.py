@@ -1,0 +1,1 @@
+"""Trained decoders: their checkpoints, their size and their fast paths."""

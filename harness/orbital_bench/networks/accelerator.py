@@ -1,0 +1,30 @@
+"""The plain way to compute a network, which a model plugin subclasses to offer a faster one."""
+
+import copy
+
+from torch import Tensor, nn
+
+
+class Accelerator:
+    """Every method computes what `net` does, to float32 rounding, on the device that `net` is on."""
+
+    def __init__(self, net: nn.Module) -> None:
+        self.net = net
+
+    def frozen(self) -> nn.Module:
+        """Evaluation-mode logits and input gradients, for the weights as they are now.
+
+        Adversarial training asks once a batch. The result may be differentiated several times per call.
+        """
+        return copy.deepcopy(self.net).eval().requires_grad_(False)
+
+    def summarise(self, x: Tensor) -> Tensor | None:
+        """Whatever `training_logits` can reuse of each trial from epoch to epoch, one row a trial."""
+        return None
+
+    def training_logits(self, x: Tensor, summary: Tensor | None = None) -> Tensor:
+        """A training-mode pass: it drops out, updates batch-norm statistics, and reaches `net`'s parameters.
+
+        Randomness comes from torch's generator.
+        """
+        return self.net.train()(x)

@@ -1,0 +1,45 @@
+"""A network together with the options that rebuild it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import nn
+
+from orbital_bench.artefact import Artefact
+from orbital_bench.data.layout import Layout
+from orbital_bench.extension import registry
+from orbital_bench.extension.kinds.compressor import Compressor
+from orbital_bench.extension.kinds.model import Model
+
+
+@dataclass(frozen=True)
+class Decoder:
+    model: Model
+    layout: Layout
+    net: nn.Module
+    rebuilt_by: tuple[Compressor, ...] = ()
+    """The compressors that changed the layers that `model` builds, in order."""
+
+    def to_artefact(self) -> Artefact:
+        weights = {name: value.cpu().numpy().copy() for name, value in self.net.state_dict().items()}
+        return Artefact(
+            weights,
+            {
+                "model": self.model.spec(),
+                "layout": self.layout.model_dump(mode="json"),
+                "rebuilt_by": [compressor.spec() for compressor in self.rebuilt_by],
+            },
+        )
+
+    @classmethod
+    def from_artefact(cls, artefact: Artefact) -> Self:
+        model = registry.create(Model, artefact.facts["model"])
+        layout = Layout.model_validate(artefact.facts["layout"])
+        rebuilt_by = tuple(registry.create(Compressor, spec) for spec in artefact.facts["rebuilt_by"])
+        with torch.random.fork_rng(devices=[]):
+            net = model.build(layout)
+            for compressor in rebuilt_by:
+                net = compressor.rebuild(net)
+        net.load_state_dict({name: torch.tensor(value) for name, value in artefact.arrays.items()})
+        return cls(model, layout, net.eval(), rebuilt_by)

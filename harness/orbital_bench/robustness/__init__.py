@@ -1,0 +1,1 @@
+"""Attacks propose, the judge decides, and verifiers prove."""

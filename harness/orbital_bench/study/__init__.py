@@ -1,0 +1,1 @@
+"""Suite to plan, plan to tasks, tasks to store."""

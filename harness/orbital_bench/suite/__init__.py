@@ -1,0 +1,1 @@
+"""The description of a study, and its YAML form."""

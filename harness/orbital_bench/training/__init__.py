@@ -1,0 +1,1 @@
+"""The one loop that trains base models and recovers compressed ones."""

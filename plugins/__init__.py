@@ -1,0 +1,1 @@
+"""The built-in plugins. They register exactly as outsiders' do."""

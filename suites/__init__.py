@@ -1,0 +1,1 @@
+"""The packaged suites, which `orbital-bench run NAME` finds by name."""
