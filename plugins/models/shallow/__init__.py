@@ -1,0 +1,1 @@
+"""ShallowConvNet: braindecode's ShallowFBCSPNet, with its pruning, kernels and bounds."""

@@ -1,0 +1,63 @@
+"""ShallowConvNet's linear front as one convolution."""
+
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+@dataclass(frozen=True)
+class Folded:
+    """The network in evaluation mode, which is
+
+    power = avg_pool1d(conv1d(x, filters, bias) ** 2, window, stride)
+    logits = einsum("bfp,kfp->bk", power.clamp(min=floor).log(), classifier) + offset
+    """
+
+    filters: Tensor
+    """(filters, channels, taps)"""
+    bias: Tensor
+    """(filters,)"""
+    window: int
+    stride: int
+    floor: float
+    classifier: Tensor
+    """(classes, filters, windows)"""
+    offset: Tensor
+    """(classes,)"""
+
+
+def recognised(net: Any) -> bool:
+    """Whether `net` is a ShallowFBCSPNet that computes what `Folded` says."""
+    models = sys.modules.get("braindecode.models")
+    return models is not None and type(net) is models.ShallowFBCSPNet and type(net.pool) is nn.AvgPool2d
+
+
+def merged_convolution(net: Any, dtype: torch.dtype | None = None) -> tuple[Tensor, Tensor]:
+    """The filters and bias of the temporal and spatial convolutions together. Differentiable."""
+    temporal, spatial = net.conv_time_spat.conv_time, net.conv_time_spat.conv_spat
+    mix = spatial.weight[:, :, 0].transpose(1, 2).to(dtype)
+    filters = mix @ temporal.weight[:, 0, :, 0].to(dtype)
+    bias = mix.sum(1) @ temporal.bias.to(dtype)
+    return filters, bias if spatial.bias is None else bias + spatial.bias
+
+
+@torch.no_grad()
+def fold(net: Any, dtype: torch.dtype | None = None) -> Folded:
+    """A copy of the weights as they are now, computed in `dtype` or else in their own."""
+    filters, bias = merged_convolution(net, dtype)
+    if norm := getattr(net, "bnorm", None):
+        scale = norm.weight * (norm.running_var.to(dtype) + norm.eps).rsqrt()
+        filters, bias = filters * scale[:, None, None], (bias - norm.running_mean) * scale + norm.bias
+    final = net.final_layer.conv_classifier
+    return Folded(
+        filters,
+        bias,
+        window=net.pool.kernel_size[0],
+        stride=net.pool.stride[0],
+        floor=net.pool_nonlin_exp.epsilon,
+        classifier=final.weight[..., 0].to(filters.dtype, copy=True),
+        offset=final.bias.to(filters.dtype, copy=True),
+    )

@@ -1,0 +1,102 @@
+"""ShallowConvNet as a suite names it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal, Self
+
+from pydantic import Field
+
+from orbital_bench.data.layout import Layout
+from orbital_bench.errors import InputError
+from orbital_bench.extension.kinds.model import Choose, Model, Verifier
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from orbital_bench.networks.accelerator import Accelerator
+
+# braindecode squeezes its spatial weights, and so cannot run with one filter or one channel.
+NARROWEST = 2
+
+
+class Shallow(Model):
+    """ShallowConvNet (Schirrmeister et al., 2017): braindecode's ShallowFBCSPNet, with its option names."""
+
+    name = "shallow"
+    libraries = ("braindecode", "torch")
+
+    n_filters_time: int = Field(40, ge=NARROWEST)
+    """Temporal filters."""
+    filter_time_length: int = Field(25, ge=1)
+    """Samples in a temporal filter."""
+    n_filters_spat: int = Field(40, ge=NARROWEST)
+    """Spatial filters. Each mixes every channel of every temporal filter."""
+    pool_time_length: int = Field(75, ge=1)
+    """Samples in a pooling window."""
+    pool_time_stride: int = Field(15, ge=1)
+    """Samples from one pooling window to the next."""
+    pool_mode: Literal["mean", "max"] = "mean"
+    """How a window's squares are pooled. Kernels and bounds need `mean`."""
+    batch_norm: bool = True
+    """Whether a batch norm follows the spatial filters."""
+    batch_norm_alpha: float = Field(0.1, gt=0, le=1)
+    """The batch norm's momentum."""
+    drop_prob: float = Field(0.5, ge=0, lt=1)
+    """Dropout before the classifier."""
+
+    def build(self, layout: Layout) -> nn.Module:
+        from braindecode.models import ShallowFBCSPNet
+
+        shortest = self.filter_time_length + self.pool_time_length - 1
+        if layout.samples < shortest:
+            raise InputError(
+                f"model 'shallow' needs trials of at least {shortest} samples, and these have "
+                f"{layout.samples}; lengthen the window, or shorten `pool_time_length`"
+            )
+        if len(layout.channels) < NARROWEST:
+            raise InputError("model 'shallow' needs at least two channels; for one, use 'eegnet'")
+        return ShallowFBCSPNet(len(layout.channels), len(layout.classes), layout.samples, **self.model_dump())
+
+    def widths(self) -> tuple[int, ...]:
+        return self.n_filters_time, self.n_filters_spat
+
+    def narrowed(self, reduction: float) -> Self:
+        temporal, spatial = (max(NARROWEST, round(width * (1 - reduction))) for width in self.widths())
+        return self.model_copy(update={"n_filters_time": temporal, "n_filters_spat": spatial})
+
+    def prune(self, net: nn.Module, narrow: Self, layout: Layout, choose: Choose) -> nn.Module:
+        from orbital_bench.plugins.models.shallow.pruning import kept_weights
+
+        pruned = narrow.build(layout)
+        pruned.load_state_dict(kept_weights(net, narrow.n_filters_time, narrow.n_filters_spat, choose))
+        return pruned.train(net.training)
+
+    @classmethod
+    def accelerator(cls, net: nn.Module) -> Accelerator | None:
+        from orbital_bench.plugins.models.shallow.fold import recognised
+
+        if not recognised(net):
+            return None
+        from orbital_bench.plugins.models.shallow.accelerator import FoldedShallow
+
+        return FoldedShallow(net)
+
+    @classmethod
+    def verifier(cls, net: nn.Module) -> Verifier | None:
+        from orbital_bench.plugins.models.shallow.fold import recognised
+
+        if not recognised(net):
+            return None
+        from orbital_bench.plugins.models.shallow.bounds import verifier_for
+
+        return verifier_for(net)
+
+    @classmethod
+    def deployable(cls, net: nn.Module, folded: bool) -> nn.Module | None:
+        from orbital_bench.plugins.models.shallow.fold import recognised
+
+        if not recognised(net):
+            return None
+        from orbital_bench.plugins.models.shallow.deploy import deployable
+
+        return deployable(net, folded)
