@@ -1,0 +1,103 @@
+"""Preprocessed, labelled windows: what decoders train and are judged on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from orbital_bench.artefact import Artefact
+from orbital_bench.data.channels import positions
+from orbital_bench.data.layout import Layout
+from orbital_bench.errors import InputError
+
+PER_TRIAL = ("x", "y", "day", "run", "onset", "signature")
+NAMES = ("day", "run")
+
+
+@dataclass(frozen=True, eq=False)
+class Trials:
+    x: np.ndarray
+    """float32, `(trials, channels, samples)`."""
+    y: np.ndarray
+    """int64 indices into `layout.classes`."""
+    day: np.ndarray
+    run: np.ndarray
+    onset: np.ndarray
+    """The window's first sample within its run."""
+    signature: np.ndarray
+    """A short unit vector by which a trial is recognised in another file, unit or format."""
+    layout: Layout
+    microvolts: float | None
+    """Roughly how many microvolts one unit of `x` is."""
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, indices: np.ndarray) -> Self:
+        taken: dict[str, Any] = {name: getattr(self, name)[indices] for name in PER_TRIAL}
+        return replace(self, **taken)
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """Trials of one layout, end to end."""
+        if len(parts) == 1:
+            return parts[0]
+        scales = [part.microvolts for part in parts if part.microvolts is not None]
+        return cls(
+            **{name: np.concatenate([getattr(part, name) for part in parts]) for name in PER_TRIAL},
+            layout=parts[0].layout,
+            microvolts=float(np.median(scales)) if len(scales) == len(parts) else None,
+        )
+
+    def matched_to(self, layout: Layout, source: str = "the data") -> Self:
+        """These trials with their channels and classes, matched by name, in a decoder's order."""
+        own = self.layout
+        if own == layout:
+            return self
+        if (own.rate, own.samples) != (layout.rate, layout.samples):
+            raise InputError(
+                f"{source}: trials have {own.samples} samples at {own.rate:g} Hz, but the decoder takes "
+                f"{layout.samples} at {layout.rate:g} Hz; set `preprocessing.rate: {layout.rate:g}` and "
+                f"`preprocessing.duration: {layout.samples / layout.rate:g}`"
+            )
+        if unknown := [name for name in own.classes if name not in layout.classes]:
+            raise InputError(
+                f"{source}: the decoder has no class {', '.join(unknown)}; it knows "
+                f"{', '.join(layout.classes)}. Give the dataset's classes those names"
+            )
+        renumbered = np.array([layout.classes.index(name) for name in own.classes], dtype=np.int64)
+        x = self.x.take(positions(layout.channels, own.channels, source), axis=1)
+        return replace(self, x=x, y=renumbered[self.y], layout=layout)
+
+    def to_artefact(self) -> Artefact:
+        return Artefact(
+            arrays={name: getattr(self, name) for name in PER_TRIAL if name not in NAMES},
+            facts={
+                **{name: getattr(self, name).tolist() for name in NAMES},
+                "layout": self.layout.model_dump(mode="json"),
+                "microvolts": self.microvolts,
+            },
+        )
+
+    @classmethod
+    def from_artefact(cls, artefact: Artefact) -> Self:
+        return cls(
+            **artefact.arrays,
+            **{name: np.array(artefact.facts[name], dtype=str) for name in NAMES},
+            layout=Layout.model_validate(artefact.facts["layout"]),
+            microvolts=artefact.facts["microvolts"],
+        )
+
+
+def mismatch(one: Layout, other: Layout) -> str | None:
+    """Why trials of two layouts cannot be pooled, with the remedy. Order alone is no obstacle."""
+    if one.rate != other.rate:
+        return f"are sampled at {one.rate:g} and {other.rate:g} Hz; set `preprocessing.rate` to resample both"
+    if one.samples != other.samples:
+        return f"have trials of {one.samples} and {other.samples} samples; cut them to one length"
+    if odd := sorted(set(one.channels) ^ set(other.channels)):
+        return f"do not both have channel {', '.join(odd)}; list the common ones under `dataset.channels`"
+    if odd := sorted(set(one.classes) ^ set(other.classes)):
+        return f"do not both have the class {', '.join(odd)}; give them the same classes"
+    return None

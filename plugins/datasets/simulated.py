@@ -1,0 +1,139 @@
+"""Simulated motor imagery, by default in the shape of BCI Competition IV-2a."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from pydantic import Field, PositiveInt, model_validator
+
+from orbital_bench.data.recording import Recording, Subject
+from orbital_bench.extension.kinds.dataset import Dataset
+from orbital_bench.seeds import seed_from
+
+# Places on the scalp, in electrode spacings to the right of Cz and in front of it.
+# A smaller montage takes the first electrodes, so the motor strip comes first.
+ELECTRODES = {
+    "C3": (-2, 0), "C4": (2, 0), "Cz": (0, 0), "FCz": (0, 1), "CP3": (-2, -1), "CP4": (2, -1),
+    "FC3": (-2, 1), "FC4": (2, 1), "CPz": (0, -1), "C5": (-3, 0), "C6": (3, 0), "C1": (-1, 0),
+    "C2": (1, 0), "FC1": (-1, 1), "FC2": (1, 1), "CP1": (-1, -1), "CP2": (1, -1), "Fz": (0, 2),
+    "Pz": (0, -2), "P1": (-1, -2), "P2": (1, -2), "POz": (0, -3),
+}  # fmt: skip
+AREAS = {"left_hand": (2, 0), "right_hand": (-2, 0), "feet": (0, 0), "tongue": (0, 1.5)}
+"""The source whose rhythm each imagined movement suppresses."""
+
+BACKGROUND_SOURCES = 24
+TRIAL_SECONDS = 5.0
+MARGIN_SECONDS = 4.0
+IMAGERY_SECONDS = (0.3, 4.0)
+
+
+class Simulated(Dataset):
+    """Simulated motor imagery: mu and beta rhythms that each class suppresses, mixed into 1/f noise."""
+
+    name = "simulated"
+    simulated = True
+
+    subjects: tuple[Subject, ...] = Field(tuple(range(1, 10)), min_length=1)
+    """Any names: each gives a different head."""
+    days: PositiveInt = 2
+    """Recording days. The cap sits a little differently on each."""
+    runs: PositiveInt = 6
+    """Runs on each day."""
+    trials: int = Field(48, ge=2, le=2000)
+    """Trials in each run, shared evenly among the classes."""
+    channels: int = Field(22, ge=2, le=len(ELECTRODES))
+    """How many of IV-2a's electrodes to keep, from the motor strip outwards."""
+    classes: int = Field(4, ge=2, le=len(AREAS))
+    """How many of left hand, right hand, feet and tongue."""
+    rate: float = Field(250.0, ge=32, le=2048)
+    """Samples per second. `preprocessing.duration` sets how many a trial has."""
+    suppression: float = Field(0.5, ge=0, le=1)
+    """The share of a rhythm's amplitude that imagery removes. More is easier; 0 leaves nothing to learn."""
+    seed: int = 0
+    """Another seed gives other subjects."""
+
+    @model_validator(mode="after")
+    def _every_class_occurs(self) -> Self:
+        if self.trials < self.classes:
+            raise ValueError(f"{self.trials} trials in a run cannot hold {self.classes} classes")
+        return self
+
+    def class_names(self) -> tuple[str, ...]:
+        return tuple(sorted(list(AREAS)[: self.classes]))
+
+    def read(self, subject: Subject, root: Path | None) -> Iterator[Recording]:
+        head = self._random(subject)
+        areas = np.array(list(AREAS.values())) + head.normal(0, 0.25, (len(AREAS), 2))
+        background = head.uniform(-4, 4, (BACKGROUND_SOURCES, 2))
+        mu = head.uniform(9.5, 12)
+        skill = head.uniform(0.85, 1.15)
+        electrodes = np.array(list(ELECTRODES.values()))[: self.channels]
+        for day in range(1, self.days + 1):
+            cap = electrodes + self._random(subject, day).normal(0, 0.05, 2)
+            for run in range(1, self.runs + 1):
+                random = self._random(subject, day, run)
+                labels = random.permutation(np.arange(self.trials) % self.classes)
+                cues = np.rint((MARGIN_SECONDS + TRIAL_SECONDS * np.arange(self.trials)) * self.rate)
+                length = int(cues[-1] + (TRIAL_SECONDS + MARGIN_SECONDS) * self.rate)
+                rhythms = self._rhythms(random, length, mu) * self._envelope(
+                    random, length, cues, labels, skill
+                )
+                signal = 6 * _spread(areas, cap, 1.2) @ rhythms
+                signal += 10 * _spread(background, cap, 2.0) @ self._pink(random, length)
+                signal += 1.0 * random.standard_normal(signal.shape, dtype=np.float32)
+                yield Recording(
+                    source=f"simulated subject {subject}, day {day}, run {run}",
+                    signal=signal,
+                    channels=tuple(ELECTRODES)[: self.channels],
+                    rate=self.rate,
+                    labels=[list(AREAS)[label] for label in labels],
+                    cues=cues,
+                    day=str(day),
+                    run=str(run),
+                )
+
+    def _random(self, subject: Subject, *place: int) -> np.random.Generator:
+        return np.random.default_rng(seed_from("simulated", self.seed, str(subject), *place))
+
+    def _pink(self, random: np.random.Generator, length: int) -> np.ndarray:
+        hertz = _frequencies(length, self.rate)
+        return _noise(random, BACKGROUND_SOURCES, length, 1 / np.maximum(hertz, 1))
+
+    def _rhythms(self, random: np.random.Generator, length: int, mu: float) -> np.ndarray:
+        hertz = _frequencies(length, self.rate)
+        power = np.exp(-0.5 * (hertz - mu) ** 2) + 0.2 * np.exp(-0.5 * ((hertz - 2 * mu) / 2.5) ** 2)
+        return _noise(random, len(AREAS), length, power)
+
+    def _envelope(
+        self, random: np.random.Generator, length: int, cues: np.ndarray, labels: np.ndarray, skill: float
+    ) -> np.ndarray:
+        """Each rhythm's amplitude over the run: 1, but for a smooth dip while its movement is imagined."""
+        begin, end = (round(seconds * self.rate) for seconds in IMAGERY_SECONDS)
+        dip = np.minimum(1, 3 * np.sin(np.linspace(0, np.pi, end - begin)))
+        depths = np.clip(self.suppression * skill * random.normal(1, 0.25, len(cues)), 0, 1)
+        envelope = np.ones((len(AREAS), length), dtype=np.float32)
+        for cue, label, depth in zip(cues.astype(int), labels, depths, strict=True):
+            envelope[label, cue + begin : cue + end] -= depth * dip
+        return envelope
+
+
+def _spread(sources: np.ndarray, electrodes: np.ndarray, width: float) -> np.ndarray:
+    """Volume conduction: how strongly each electrode sees each source."""
+    distances = np.linalg.norm(electrodes[:, None] - sources, axis=-1)
+    return ((1 + (distances / width) ** 2) ** -1.5).astype(np.float32)
+
+
+def _frequencies(length: int, rate: float) -> np.ndarray:
+    from scipy.fft import next_fast_len
+
+    return np.fft.rfftfreq(2 * next_fast_len(length // 2 + 1, real=True), 1 / rate)
+
+
+def _noise(random: np.random.Generator, count: int, length: int, power: np.ndarray) -> np.ndarray:
+    """Gaussian signals of unit variance with this power spectrum."""
+    from scipy.fft import irfft
+
+    spectrum = random.standard_normal((count, 2 * len(power)), dtype=np.float32).view(np.complex64)
+    spectrum *= np.sqrt(power / (4 * power.sum())).astype(np.float32)
+    return irfft(spectrum, norm="forward")[:, :length]
