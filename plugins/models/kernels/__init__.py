@@ -1,0 +1,1 @@
+"""Building blocks for compiled CPU kernels, which the architectures share."""
