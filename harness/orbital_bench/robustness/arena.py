@@ -1,0 +1,80 @@
+"""Runs an attack over trials, in batches that suit the device."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from orbital_bench.errors import InputError, RunError
+from orbital_bench.robustness.judge import Referee
+from orbital_bench.robustness.region import Region
+from orbital_bench.robustness.target import Target
+from orbital_bench.seeds import seed_from
+
+Classifier = Callable[[Tensor], Tensor]
+Search = Callable[[Target], None]
+
+
+@dataclass(frozen=True)
+class Pace:
+    samples: int
+    """How many samples a batch holds, over all its rows."""
+    proposals: int
+    """How many proposals pass before the host looks at them."""
+
+    @staticmethod
+    def of(device: torch.device) -> Pace:
+        return CPU if device.type == "cpu" else DEVICE
+
+
+# A CPU wants its batch in the cache, and broken trials out of it at once. These networks fill a GPU only with
+# trials and restarts together, and each look at the results stalls it.
+CPU = Pace(samples=2**20, proposals=1)
+DEVICE = Pace(samples=2**24, proposals=25)
+
+
+@dataclass(frozen=True)
+class Arena:
+    model: Classifier
+    region: Region
+    y: Tensor
+    classes: int
+    identities: list[int]
+    """What each trial's randomness comes from."""
+    seed: int
+    pace: Pace
+    repeatable: bool = False
+    """Whether attacks may stop at a point that they have seen before."""
+    sources: Mapping[str, Classifier] = field(default_factory=dict)
+
+    @torch.no_grad()
+    def run(self, name: str, search: Search, trials: np.ndarray, referee: Referee, runs: int = 1) -> None:
+        """Every run of the attack on every trial that the referee has not settled by then."""
+        bout = Bout(self, referee, seed_from(self.seed, name))
+        waiting = ((trial, run) for run in range(runs) for trial in trials if not referee.settled[trial])
+        rows = max(1, self.pace.samples // self.region.x[0].numel())
+        while batch := list(islice(waiting, rows)):
+            try:
+                Target(bout, *np.array(batch).T).face(search)
+            except InputError:
+                raise
+            except RunError as error:
+                raise RunError(f"attack '{name}' failed: {error}") from error
+            except Exception as error:
+                raise RunError(f"attack '{name}' crashed: {error!r}") from error
+
+
+@dataclass(frozen=True)
+class Bout:
+    """What the batches of one attack share."""
+
+    arena: Arena
+    referee: Referee
+    seed: int
+    visited: dict[tuple[int, int], int] = field(default_factory=dict)
+    """From a trial and a point's fingerprint, the earliest step at which a run was there."""

@@ -1,0 +1,68 @@
+"""The harness judges; an attack only proposes."""
+
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from orbital_bench.errors import RunError
+from orbital_bench.robustness.region import Region
+
+# Samples in one pass of the plain model. On a CPU, larger batches fall out of the cache and run slower.
+CPU_BATCH, DEVICE_BATCH = 2**17, 2**22
+
+
+@torch.no_grad()
+def plain_outputs(net: nn.Module, x: Tensor) -> Tensor:
+    trials = max(1, (CPU_BATCH if x.is_cpu else DEVICE_BATCH) // x[0].numel())
+    # A copy, because a model may write to its input.
+    return torch.cat([net(batch.clone()) for batch in x.split(trials)])
+
+
+class Referee(Protocol):
+    settled: np.ndarray
+    """The trials that need no more work."""
+
+    def hear(self, trials: np.ndarray, points: Tensor, margins: np.ndarray) -> None:
+        """Consider points of these trials' balls, with the margins that the fast model gives them."""
+
+
+class Judge:
+    """Settles a trial once the plain model misclassifies an input that the threat allows."""
+
+    def __init__(self, plain: nn.Module, region: Region, y: Tensor) -> None:
+        self.plain, self.region, self.y = plain, region, y
+        self.settled = np.zeros(len(y), bool)
+
+    def hear(self, trials: np.ndarray, points: Tensor, margins: np.ndarray) -> None:
+        claims = np.flatnonzero(margins <= 0)
+        # Several runs may claim one trial at once. The next is heard only if the first fails.
+        while len(claims := claims[~self.settled[trials[claims]]]):
+            first = np.unique(trials[claims], return_index=True)[1]
+            self._try(trials[claims[first]], points[claims[first]])
+            claims = np.delete(claims, first)
+
+    def _try(self, trials: np.ndarray, points: Tensor) -> None:
+        index = torch.as_tensor(trials, device=points.device)
+        region = self.region[index]
+        inputs = region.realise(points)
+        if not region.contains(inputs).all():
+            raise RunError("it proposed an input that the threat does not allow")
+        outputs = plain_outputs(self.plain, region.tightened(inputs))
+        wrong = (outputs.argmax(1) != self.y[index]) | outputs.isnan().any(1)
+        self.settled[trials[wrong.cpu().numpy()]] = True
+
+
+class Record:
+    """Keeps each trial's point of lowest margin, and settles none: the attack runs its whole budget."""
+
+    def __init__(self, trials: int) -> None:
+        self.settled = np.zeros(trials, bool)
+        self.margins = np.full(trials, np.inf)
+        self.points: dict[int, Tensor] = {}
+
+    def hear(self, trials: np.ndarray, points: Tensor, margins: np.ndarray) -> None:
+        for row, (trial, margin) in enumerate(zip(trials.tolist(), margins, strict=True)):
+            if margin < self.margins[trial]:
+                self.margins[trial], self.points[trial] = margin, points[row].clone()

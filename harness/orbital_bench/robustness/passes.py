@@ -1,0 +1,157 @@
+"""The passes over whole trials that every step of an attack makes.
+
+Each formula is written once. On the CPU numba runs it sample by sample, in one pass over memory;
+on any other device torch runs the same lines on whole tensors.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from numba.extending import overload, register_jitable
+from torch import Tensor
+
+compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
+
+
+def is_fused(*tensors: Tensor) -> bool:
+    return all(tensor.is_cpu and tensor.is_contiguous() for tensor in tensors)
+
+
+def _rows(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().numpy().reshape(len(tensor), -1)
+
+
+def _clip(value: Any, low: Any, high: Any) -> Any:
+    return torch.clamp(value, low, high)
+
+
+@overload(_clip)
+def _clip_sample(value: Any, low: Any, high: Any) -> Callable[..., Any]:
+    def clip(value: Any, low: Any, high: Any) -> Any:
+        raised = low if value < low else value
+        return high if raised > high else raised
+
+    return clip
+
+
+def _signed(size: Any, slope: Any) -> Any:
+    """`size` with the sign of `slope`, and zero where that is zero or not a number."""
+    return size * slope.nan_to_num().sign()
+
+
+@overload(_signed)
+def _signed_sample(size: Any, slope: Any) -> Callable[..., Any]:
+    def signed(size: Any, slope: Any) -> Any:
+        return size if slope > 0 else -size if slope < 0 else size - size
+
+    return signed
+
+
+@register_jitable
+def _sign_step(point: Any, slope: Any, size: Any, centre: Any, eps: Any) -> Any:
+    return _clip(point + _signed(size, slope), centre - eps, centre + eps)
+
+
+@compiled
+def _sign_step_rows(point: Any, slope: Any, size: Any, centre: Any, eps: Any) -> None:
+    for row in range(len(point)):
+        p, g, s, c = point[row], slope[row], size[row], centre[row]
+        for i in range(len(p)):
+            p[i] = _sign_step(p[i], g[i], s, c[i], eps)
+
+
+def sign_step_(point: Tensor, slope: Tensor, size: Tensor, centre: Tensor, eps: float) -> None:
+    """Move each row by its `size` along the sign of `slope`, and clip to within `eps` of `centre`."""
+    if is_fused(point, slope, centre):
+        rows = _rows(point)
+        _sign_step_rows(rows, _rows(slope), size.numpy(), _rows(centre), rows.dtype.type(eps))
+    else:
+        point.copy_(_sign_step(point, slope, size.view(-1, 1, 1), centre, eps))
+
+
+@register_jitable
+def coast(previous: Any, point: Any, ahead: Any, momentum: Any) -> Any:
+    """From `point`, a mix of the move to `ahead` and, with weight `momentum`, the last move again."""
+    return ahead + momentum * ((point - previous) - (ahead - point))
+
+
+@compiled
+def _coast_rows(
+    previous: Any, point: Any, slope: Any, size: Any, momentum: Any, centre: Any, eps: Any
+) -> None:
+    for row in range(len(point)):
+        o, p, g, s, c = previous[row], point[row], slope[row], size[row], centre[row]
+        for i in range(len(p)):
+            ahead = _sign_step(p[i], g[i], s, c[i], eps)
+            o[i] = _clip(coast(o[i], p[i], ahead, momentum), c[i] - eps, c[i] + eps)
+
+
+def sign_coast_(
+    previous: Tensor, point: Tensor, slope: Tensor, size: Tensor, momentum: float, centre: Tensor, eps: float
+) -> None:
+    """`sign_step_`, `coast` and another clip in one pass, written over `previous`. For the CPU only."""
+    rows = _rows(previous)
+    number = rows.dtype.type
+    _coast_rows(rows, _rows(point), _rows(slope), size.numpy(), number(momentum), _rows(centre), number(eps))
+
+
+def copy_rows_(chosen: Tensor, *pairs: tuple[Tensor, Tensor]) -> None:
+    """In each pair, overwrite the chosen rows of the first tensor with those of the second."""
+    for destination, source in pairs:
+        if is_fused(destination, source):
+            into, rows = destination.numpy(), source.numpy()
+            for row in np.flatnonzero(chosen.numpy()):
+                into[row] = rows[row]
+        else:
+            torch.where(chosen.view(-1, 1, 1), source, destination, out=destination)
+
+
+@register_jitable
+def _inside(point: Any, centre: Any, eps: Any, rounding: Any) -> Any:
+    return abs(point - centre) <= eps + rounding * abs(centre)
+
+
+@compiled
+def _inside_rows(point: Any, centre: Any, eps: Any, rounding: Any) -> np.ndarray:
+    inside = np.empty(len(point), np.bool_)
+    for row in range(len(point)):
+        p, c, all_inside = point[row], centre[row], True
+        for i in range(len(p)):
+            all_inside &= _inside(p[i], c[i], eps, rounding)
+        inside[row] = all_inside
+    return inside
+
+
+def within(point: Tensor, centre: Tensor, eps: float, rounding: float) -> Tensor:
+    """Whether every sample of a row is a number within `eps` of `centre`, give or take relative `rounding`."""
+    if is_fused(point, centre):
+        rows = _rows(point)
+        number = rows.dtype.type
+        return torch.from_numpy(_inside_rows(rows, _rows(centre), number(eps), number(rounding)))
+    return _inside(point, centre, eps, rounding).flatten(1).all(1)
+
+
+@cache
+def _multipliers(length: int) -> np.ndarray:
+    return np.random.default_rng(0).integers(2**63, size=length, dtype=np.uint64) * 2 + 1
+
+
+@compiled
+def _fingerprint_rows(words: Any, multipliers: Any) -> np.ndarray:
+    prints = np.empty(len(words), np.uint64)
+    for row in range(len(words)):
+        w, total = words[row], np.uint64(0)
+        for i in range(len(w)):
+            total += np.uint64(w[i]) * multipliers[i]
+        prints[row] = total
+    return prints
+
+
+def fingerprints(point: Tensor) -> list[int]:
+    """A multilinear hash of each row's bits. Two different rows collide with probability at most 2⁻³²."""
+    words = _rows(point.cpu().contiguous()).view(np.uint32)
+    return _fingerprint_rows(words, _multipliers(words.shape[1])).tolist()

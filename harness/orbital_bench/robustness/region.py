@@ -1,0 +1,116 @@
+"""The inputs that a threat allows around some trials.
+
+Attacks only ever search a plain ball. `realise` maps that ball into the threat's set, differentiably,
+so every attack works under every threat. `contains` checks the result without trusting that map.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from orbital_bench.robustness.ball import ROUNDINGS, SLACK, Ball, per_trial
+from orbital_bench.robustness.threat import Threat
+
+# Filtering raises a signal's peaks. Each round clips them and filters again, and brings them nearer the limit.
+CLIPPING_ROUNDS = 6
+
+
+@dataclass(frozen=True)
+class Region:
+    threat: Threat
+    x: Tensor
+    ball: Ball
+    """What attacks search. Under a plain threat it is centred on `x`, and `realise` changes nothing."""
+    gain: Tensor | None = None
+    """`(trials, channels, 1)`: each channel's unit of radius, and zero for a channel out of reach."""
+    passband: Tensor | None = None
+
+    @classmethod
+    def around(cls, x: Tensor, threat: Threat) -> Self:
+        """Where the attacker may pick channels, all stay open until `picking` closes the others."""
+        threat.check(*x.shape[1:])
+        centre = x = x.detach().contiguous()
+        gain = passband = None
+        if threat.relative:
+            gain = x.std(2, correction=0, keepdim=True)
+            centre = (x / gain).nan_to_num(0, 0, 0)
+        if isinstance(threat.channels, tuple):
+            reach = x.new_tensor([channel in threat.channels for channel in range(x.shape[1])])
+            gain = reach.view(1, -1, 1).expand(len(x), -1, -1) * (1 if gain is None else gain)
+        elif threat.channels and gain is None:
+            gain = x.new_ones(*x.shape[:2], 1)
+        if threat.band:
+            passband = x.new_tensor(threat.passband(x.shape[2]))
+        return cls(threat, x, Ball(centre, threat.norm, threat.eps), gain, passband)
+
+    def picking(self, merit: Tensor) -> Self:
+        """Leave open only as many channels as the attacker may pick: those of most `(trials, channels)` merit."""
+        if self.gain is None or not isinstance(self.threat.channels, int):
+            return self
+        picked = torch.zeros_like(merit).scatter_(1, merit.topk(self.threat.channels).indices, 1)
+        return replace(self, gain=self.gain * picked[..., None])
+
+    def __getitem__(self, rows: Tensor) -> Self:
+        ball = self.ball[rows]
+        x = ball.centre if self.x is self.ball.centre else self.x[rows]
+        return replace(self, x=x, ball=ball, gain=None if self.gain is None else self.gain[rows])
+
+    def realise(self, points: Tensor) -> Tensor:
+        """The decoder's inputs for these points of the ball."""
+        if self.gain is None and self.passband is None:
+            return points
+        change = points - self.ball.centre
+        if self.passband is not None:
+            filtered = self._filtered(change)
+            # Gradients follow the filter alone: those of clipping would point only at the highest peaks.
+            change = filtered + (self._levelled(filtered.detach(), change.detach()) - filtered.detach())
+        return self.x + (change if self.gain is None else change * self.gain)
+
+    def contains(self, inputs: Tensor) -> Tensor:
+        """Whether the threat allows each of the decoder's inputs, to within rounding."""
+        if self.gain is None and self.passband is None:
+            return self.ball.contains(inputs)
+        change = inputs - self.x
+        rounding = ROUNDINGS * torch.finfo(inputs.dtype).eps * self.x.abs()
+        spent = (change.abs() - rounding).clamp(min=0)
+        if self.gain is not None:
+            spent = torch.where(spent == 0, 0, spent / self.gain)
+        allowed = self.ball.length(spent) <= self.threat.eps * (1 + SLACK)
+        if isinstance(self.threat.channels, int):
+            allowed &= change.ne(0).any(2).sum(1) <= self.threat.channels
+        if self.passband is not None:
+            leak = (change - self._filtered(change)).norm(dim=2)
+            allowed &= (leak <= SLACK * change.norm(dim=2) + rounding.norm(dim=2)).all(1)
+        return allowed
+
+    def tightened(self, inputs: Tensor) -> Tensor:
+        """Inputs with the rounding that `contains` forgives taken back, so that no break rests on it."""
+        x = self.x.double()
+        change = inputs - x
+        if self.threat.norm == "linf":
+            limit = self.threat.eps if self.gain is None else self.threat.eps * self.gain.double()
+            change = change.clamp_(-limit, limit)  # type: ignore[arg-type]
+        else:
+            spent = change if self.gain is None else (change / self.gain).nan_to_num(0, 0, 0)
+            change *= per_trial((self.threat.eps / self.ball.length(spent)).clamp(max=1))
+        rounded = (x + change).to(inputs.dtype)
+        return torch.where((rounded - x).abs_() > change.abs_(), rounded.nextafter(self.x), rounded)
+
+    def enclosing_radii(self) -> Tensor:
+        """For each trial, the radius of a plain ball that holds all that the threat allows."""
+        radii = torch.full((len(self.x),), self.threat.eps, dtype=torch.float64, device=self.x.device)
+        return radii * self.x.std(2, correction=0).amax(1) if self.threat.relative else radii
+
+    def _filtered(self, change: Tensor) -> Tensor:
+        return torch.fft.irfft(torch.fft.rfft(change) * self.passband, change.shape[2])
+
+    def _levelled(self, filtered: Tensor, change: Tensor) -> Tensor:
+        """A signal in the band, near `filtered` and no longer than `change`."""
+        if self.threat.norm == "l2":
+            return filtered
+        limit = per_trial(self.ball.length(change))
+        for _ in range(CLIPPING_ROUNDS):
+            filtered = filtered - 2 * self._filtered(filtered - filtered.clamp(-limit, limit))
+        return filtered * (limit / filtered.abs().amax(2, keepdim=True)).nan_to_num(0).clamp(max=1)

@@ -1,0 +1,92 @@
+"""What the attacker may do to a trial."""
+
+from typing import Literal, Self
+
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from orbital_bench.data.layout import Layout
+from orbital_bench.errors import InputError
+from orbital_bench.options import Options
+
+Norm = Literal["linf", "l2"]
+
+
+class Threat(Options):
+    """A ball around each trial. The other fields narrow it, in any combination."""
+
+    norm: Norm = "linf"
+    """`linf` limits each sample of the perturbation, `l2` its length over the whole trial."""
+    eps: PositiveFloat = 0.005
+    """The radius, in the unit of the decoder's input."""
+    relative: bool = False
+    """Measure `eps` in standard deviations of each channel of each trial."""
+    channels: PositiveInt | tuple[NonNegativeInt | str, ...] | None = None
+    """The compromised channels, by name or index; or how many the attacker may pick in each trial."""
+    band: tuple[NonNegativeFloat, PositiveFloat] | None = None
+    """The lowest and highest frequency of the perturbation, in Hz."""
+    rate: PositiveFloat | None = None
+    """Samples per second, which `band` needs. A suite takes it from the data."""
+    universal: bool = False
+    """One perturbation for all trials, fitted on training trials and arriving at a random time offset."""
+
+    @model_validator(mode="after")
+    def _not_empty(self) -> Self:
+        if self.channels == ():
+            raise ValueError("`channels` is empty; name at least one, or leave it out to allow all")
+        if self.band and self.band[0] >= self.band[1]:
+            raise ValueError("`band` is the lowest frequency, then a higher one")
+        return self
+
+    def bound_to(self, layout: Layout) -> Self:
+        """This threat on that data: channel names become indices, and the rate is the data's."""
+        channels = self.channels
+        if isinstance(channels, tuple):
+            indices = {name.casefold(): index for index, name in enumerate(layout.channels)}
+            for name in channels:
+                if isinstance(name, str) and name.casefold() not in indices:
+                    known = ", ".join(layout.channels)
+                    raise InputError(f"threat.channels: the data has no channel '{name}'; it has {known}")
+            channels = tuple(indices[c.casefold()] if isinstance(c, str) else c for c in channels)
+        if self.rate not in (None, layout.rate):
+            raise InputError(
+                f"threat.rate: the data is at {layout.rate:g} Hz, not {self.rate:g}; leave it out"
+            )
+        bound = self.model_copy(update={"channels": channels, "rate": layout.rate if self.band else None})
+        bound.check(len(layout.channels), layout.samples)
+        return bound
+
+    def check(self, channels: int, samples: int) -> None:
+        """Refuse a threat that means nothing for trials of this shape."""
+        if isinstance(self.channels, int) and self.channels > channels:
+            raise InputError(f"threat.channels: {self.channels} asked for, but the data has {channels}")
+        for channel in self.channels if isinstance(self.channels, tuple) else ():
+            if isinstance(channel, str) or channel >= channels:
+                raise InputError(
+                    f"threat.channels: no channel {channel!r}; use indices from 0 to {channels - 1}"
+                )
+        if self.band and not any(self.passband(samples)):
+            raise InputError(
+                f"threat.band: {samples} samples at {self.rate:g} Hz hold no frequency from "
+                f"{self.band[0]:g} to {self.band[1]:g} Hz; widen the band"
+            )
+
+    def passband(self, samples: int) -> list[bool]:
+        """Whether each bin of a trial's real Fourier transform lies in the band."""
+        if self.band is None or self.rate is None:
+            raise InputError("threat.band needs the sampling rate; give `rate`, in Hz")
+        low, high = self.band
+        return [low <= index * self.rate / samples <= high for index in range(samples // 2 + 1)]
+
+    def describe(self) -> str:
+        """A short phrase for the title of a table."""
+        radius = f"{'ℓ∞' if self.norm == 'linf' else 'ℓ2'} ≤ {self.eps:g}"
+        parts = [f"{radius} of each channel's deviation" if self.relative else radius]
+        if isinstance(self.channels, int):
+            parts.append(f"on any {self.channels} of the channels")
+        elif self.channels:
+            parts.append(f"on channels {' '.join(map(str, self.channels))}")
+        if self.band:
+            parts.append(f"{self.band[0]:g}–{self.band[1]:g} Hz")
+        if self.universal:
+            parts.append("universal")
+        return ", ".join(parts)

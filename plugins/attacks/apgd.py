@@ -1,0 +1,117 @@
+"""Auto-PGD (Croce and Hein 2020): ascent with momentum, whose step halves when progress stalls."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING
+
+from pydantic import PositiveInt
+
+from orbital_bench.extension.kinds.attack import Attack
+
+if TYPE_CHECKING:
+    from orbital_bench.robustness.losses import Loss
+    from orbital_bench.robustness.target import Target
+
+MOMENTUM = 0.25
+# The step halves unless the loss rose in more than this share of the steps since the last checkpoint.
+RISING_SHARE = 0.75
+
+
+def checkpoints(steps: int) -> dict[int, int]:
+    """The steps after which progress is reviewed, each with the number of steps since the last review."""
+    gap, shrink, least = (max(int(share * steps), 1) for share in (0.22, 0.03, 0.06))
+    gaps, step = {}, gap
+    while step <= steps:
+        gaps[step] = gap
+        gap = max(gap - shrink, least)
+        step += gap
+    return gaps
+
+
+class APGD(Attack):
+    steps: PositiveInt = 100
+    """Gradient steps in each restart."""
+    restarts: PositiveInt = 1
+    """Random starts on each trial."""
+
+    @abstractmethod
+    def loss(self, classes: int) -> Loss: ...
+
+    def runs(self) -> int:
+        return self.restarts
+
+    def run(self, target: Target) -> None:
+        import torch
+
+        from orbital_bench.robustness.passes import copy_rows_
+
+        loss, gaps = self.loss(target.classes), checkpoints(self.steps)
+        points = target.random_start()
+        logits, value, gradient = target.gradient(points, loss)
+        target.propose(points, logits)
+        previous, best, best_gradient = points.clone(), points.clone(), gradient.clone()
+        best_value = reviewed_value = value
+        size, rises = torch.full_like(value, 2 * target.ball.eps), torch.zeros_like(value)
+        halved = torch.ones_like(value, dtype=torch.bool)
+        for step in range(1, self.steps + 1):
+            points, previous, gradient, best, best_gradient, *rest = target.drop(
+                points,
+                previous,
+                gradient,
+                best,
+                best_gradient,
+                value,
+                best_value,
+                reviewed_value,
+                size,
+                rises,
+                halved,
+            )
+            value, best_value, reviewed_value, size, rises, halved = rest
+            if not target:
+                return
+            momentum = MOMENTUM if step > 1 else 0
+            points, previous = target.ball.coast_(previous, points, gradient, size, momentum), points
+            last_value = value
+            logits, value, gradient = target.gradient(points, loss)
+            target.propose(points, logits)
+            rises += value > last_value
+            improved = value > best_value
+            best_value = value.where(improved, best_value)
+            copy_rows_(improved, (best, points), (best_gradient, gradient))
+            if step in gaps:
+                halved = (rises <= RISING_SHARE * gaps[step]) | (~halved & (best_value <= reviewed_value))
+                size, rises, reviewed_value = (
+                    size.where(~halved, size / 2),
+                    torch.zeros_like(rises),
+                    best_value,
+                )
+                copy_rows_(halved, (points, best), (gradient, best_gradient))
+
+
+class APGDCE(APGD):
+    """Auto-PGD on cross-entropy."""
+
+    name = "apgd-ce"
+
+    def loss(self, classes: int) -> Loss:
+        from orbital_bench.robustness import losses
+
+        return losses.log_odds
+
+
+class APGDDLR(APGD):
+    """Auto-PGD on the difference of logits ratio."""
+
+    name = "apgd-dlr"
+
+    def loss(self, classes: int) -> Loss:
+        from orbital_bench.robustness import losses
+
+        return losses.dlr if classes > 2 else losses.lead
+
+    def notes(self, classes: int) -> tuple[str, ...]:
+        return (
+            () if classes > 2 else ("apgd-dlr: DLR needs three classes, so the logit margin took its place",)
+        )

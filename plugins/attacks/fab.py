@@ -1,0 +1,77 @@
+"""The fast adaptive boundary attack (Croce and Hein 2020), untargeted."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from pydantic import PositiveInt
+
+from orbital_bench.extension.kinds.attack import Attack
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from orbital_bench.robustness.target import Target
+
+MAX_PULL, OVERSHOOT, RETREAT = 0.1, 1.05, 0.9
+
+
+class FAB(Attack):
+    """Seeks the nearest misclassified point, wherever it lies, and proposes those inside the ball."""
+
+    name = "fab"
+    steps: PositiveInt = 100
+    """Linearisations in each restart."""
+    restarts: PositiveInt = 1
+    """The first run starts at the clean trial, the others at random within half the radius."""
+
+    def runs(self) -> int:
+        return self.restarts
+
+    def run(self, target: Target) -> None:
+        import torch
+
+        from orbital_bench.robustness.ball import per_trial
+
+        points = target.x.clone()
+        if target.runs.any():
+            points.lerp_(target.random_start(), per_trial(torch.as_tensor(target.runs > 0).to(points) / 2))
+        for step in range(self.steps):
+            points = _towards_boundary(target, points)
+            if step == 0:
+                # The boundary may never come within reach, and an attack must propose something.
+                target.propose(target.ball.project(points))
+            logits = target.logits(points)
+            target.propose(points, logits, where=target.ball.contains(points))
+            crossed = logits.argmax(1) != target.y
+            points.lerp_(target.x, per_trial(crossed.to(points) * (1 - RETREAT)))
+            target.retire_repeats(points)
+            (points,) = target.drop(points)
+            if not target:
+                return
+
+
+def _towards_boundary(target: Target, points: Tensor) -> Tensor:
+    """Project the iterate and the clean trial onto the nearest linearised boundary, and mix the two.
+
+    A signal has no box to stay in, so both projections are plain steps in the steepest direction.
+    """
+    import torch
+
+    from orbital_bench.robustness.ball import per_trial
+    from orbital_bench.robustness.passes import copy_rows_
+
+    ball = target.ball
+    leads, gradients = target.rival_gradients(points)
+    slopes = torch.stack([ball.dual_length(gradient) for gradient in gradients])
+    nearest = (leads.abs() / slopes).nan_to_num(torch.inf).argmin(0, keepdim=True)
+    lead, slope = leads.gather(0, nearest)[0], slopes.gather(0, nearest)[0]
+    normal = gradients[0]
+    for rival, gradient in enumerate(gradients[1:], 1):
+        copy_rows_(nearest[0] == rival, (normal, gradient))
+    change = points - target.x
+    from_here = -lead / slope
+    from_clean = from_here + (normal * change).flatten(1).sum(1) / slope
+    pull = (from_here.abs() / (from_here.abs() + from_clean.abs())).nan_to_num(0).clamp(max=MAX_PULL)
+    distance = (OVERSHOOT * from_here.lerp(from_clean, pull)).nan_to_num(0, 0, 0)
+    return points.addcmul_(change, per_trial(-pull)).addcmul_(ball.steepest(normal), per_trial(distance))
