@@ -1,11 +1,12 @@
 """ShallowConvNet's linear front as one convolution."""
 
-import sys
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from orbital_bench.plugins.models.stock import is_stock
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,12 @@ class Folded:
 
 def recognised(net: Any) -> bool:
     """Whether `net` is a ShallowFBCSPNet that computes what `Folded` says."""
-    models = sys.modules.get("braindecode.models")
-    return models is not None and type(net) is models.ShallowFBCSPNet and type(net.pool) is nn.AvgPool2d
+    if not is_stock(net, "ShallowFBCSPNet"):
+        return False
+    from braindecode.modules import SafeLog, Square
+
+    layers = type(net.conv_nonlin_exp), type(net.pool), type(net.pool_nonlin_exp)
+    return layers == (Square, nn.AvgPool2d, SafeLog)
 
 
 def merged_convolution(net: Any, dtype: torch.dtype | None = None) -> tuple[Tensor, Tensor]:

@@ -23,7 +23,7 @@ class Shallow(Model):
     """ShallowConvNet (Schirrmeister et al., 2017): braindecode's ShallowFBCSPNet, with its option names."""
 
     name = "shallow"
-    libraries = ("braindecode", "torch")
+    libraries = ("braindecode", "numba", "torch")
 
     n_filters_time: int = Field(40, ge=NARROWEST)
     """Temporal filters."""
@@ -45,7 +45,7 @@ class Shallow(Model):
     """Dropout before the classifier."""
 
     def build(self, layout: Layout) -> nn.Module:
-        from braindecode.models import ShallowFBCSPNet
+        from orbital_bench.plugins.models.stock import construct
 
         shortest = self.filter_time_length + self.pool_time_length - 1
         if layout.samples < shortest:
@@ -55,7 +55,13 @@ class Shallow(Model):
             )
         if len(layout.channels) < NARROWEST:
             raise InputError("model 'shallow' needs at least two channels; for one, use 'eegnet'")
-        return ShallowFBCSPNet(len(layout.channels), len(layout.classes), layout.samples, **self.model_dump())
+        return construct(
+            "ShallowFBCSPNet",
+            n_chans=len(layout.channels),
+            n_outputs=len(layout.classes),
+            n_times=layout.samples,
+            **{name: getattr(self, name) for name in Shallow.model_fields},
+        )
 
     def widths(self) -> tuple[int, ...]:
         return self.n_filters_time, self.n_filters_spat
