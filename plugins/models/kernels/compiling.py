@@ -1,0 +1,69 @@
+"""How kernels are compiled, cached and spread over threads."""
+
+import contextlib
+import hashlib
+import inspect
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import numba
+import torch
+
+# Without numba's runtime, slices cost no reference counting. In return a kernel cannot allocate.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+# Starting a thread takes about as long as one small trial.
+_TRIALS_PER_THREAD = 8
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """A function for kernels to call. It is compiled, and cached, as part of each."""
+    return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """A helper that leaves no call behind, so that its vectors stay in registers."""
+    return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """A function for Python to call, compiled once: beside its source, or else in the user's cache."""
+    # numba watches only the function's own file, but it names the cache after the function.
+    function.__qualname__ += "_" + _digest(function.__module__)
+    compiled = numba.njit(function, **_OPTIONS)
+    with contextlib.suppress(RuntimeError):  # With nowhere to write, every process compiles for itself.
+        compiled.enable_caching()
+    return compiled
+
+
+def over_trials(work: Callable[[int, int], None], trials: int) -> None:
+    """Call `work(start, stop)` to cover all trials, on as many threads as torch is set to use."""
+    threads = min(torch.get_num_threads(), trials // _TRIALS_PER_THREAD)
+    if threads <= 1:
+        return work(0, trials)
+    edges = [trials * part // threads for part in range(threads + 1)]
+    with ThreadPoolExecutor(threads - 1) as pool:
+        others = pool.map(work, edges[1:-1], edges[2:])
+        work(0, edges[1])
+        list(others)
+
+
+@cache
+def _digest(module: str) -> str:
+    """Of the modules whose compiled functions this one imports, and of those that they import."""
+    found, waiting = {__name__}, [module]
+    while waiting:
+        values = vars(sys.modules[waiting.pop()]).values()
+        compiled = {
+            value.__module__
+            for value in values
+            if type(value).__module__.startswith("numba.core")
+            and callable(value)
+            and hasattr(value, "__wrapped__")
+        }
+        waiting += compiled - found
+        found |= compiled
+    sources = "".join(inspect.getsource(sys.modules[name]) for name in sorted(found))
+    return hashlib.sha256(sources.encode()).hexdigest()[:12]
