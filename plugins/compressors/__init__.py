@@ -1,1 +1,10 @@
 """Built-in compressors."""
+
+from orbital_bench.extension.hooks import Register, hookimpl
+from orbital_bench.plugins.compressors.pruning import Magnitude, Random
+
+
+@hookimpl
+def register_compressors(register: Register) -> None:
+    register(Magnitude)
+    register(Random)

@@ -1,5 +1,6 @@
 """A table as every output shows it. It is built once, and each format only lays it out."""
 
+import re
 from dataclasses import dataclass
 
 
@@ -12,3 +13,13 @@ class Table:
     rows: tuple[tuple[str, ...], ...]
     """Plain text, never markup."""
     notes: tuple[str, ...] = ()
+
+    def is_numeric(self, column: int) -> bool:
+        """Such a column is aligned to the right."""
+        return column > 0 and any(re.match(r"\[?[+-]?\d|–$", row[column]) for row in self.rows)
+
+
+def spreadsheet_text(text: str) -> str:
+    """A CSV cell that no spreadsheet takes for a formula. A signed number stays a number."""
+    formula = text.startswith(("=", "+", "-", "@", "\t", "\r")) and not re.fullmatch(r"[+-]\d+(\.\d+)?", text)
+    return f"'{text}" if formula else text

@@ -1,6 +1,5 @@
 """The installed plugins, by kind and name. Loading them imports neither torch nor MNE."""
 
-import difflib
 import hashlib
 import importlib.util
 import inspect
@@ -18,6 +17,7 @@ import pluggy
 from orbital_bench.errors import InputError
 from orbital_bench.extension import hooks
 from orbital_bench.extension.plugin import Plugin
+from orbital_bench.options import suggestion
 
 KINDS = ("dataset", "model", "compressor", "objective", "attack", "backend")
 
@@ -129,8 +129,6 @@ def create(kind: Any, spec: str | Mapping[str, Any] | Plugin) -> Any:
     options = dict(spec)
     name, known = options.pop("name"), of_kind(kind)
     if name not in known:
-        close = difflib.get_close_matches(name, known, n=1)
-        hint = f"did you mean '{close[0]}'? " if close else ""
         problems = "".join(f"\n  not loaded: {problem}" for problem in installed().problems)
-        raise InputError(f"unknown {kind.kind} '{name}'; {hint}installed: {', '.join(known)}{problems}")
+        raise InputError(f"unknown {kind.kind} '{name}'; {suggestion(name, known)}{problems}")
     return known[name].model_validate(options)

@@ -9,21 +9,26 @@ from orbital_bench.networks.accelerator import Accelerator
 
 # Relative to the largest logit. Rounding stays near 1e-6, and a different function lands far above.
 TOLERANCE = 1e-3
+# A quantised network brings its own accelerator. There, one rounding tie moves a logit by a whole step.
+OWN_TOLERANCE = 5e-2
 
 
 def fast_path(net: nn.Module, x: Tensor) -> Accelerator:
     """The first accelerator on offer that agrees with `net` on the first trials of `x`, else the plain one."""
     plain = Accelerator(net)
+    own = net.accelerator() if callable(getattr(type(net), "accelerator", None)) else None  # type: ignore[operator]
+    if isinstance(own, Accelerator) and _agree(own, plain, x[:2], OWN_TOLERANCE):
+        return own
     for model in registry.of_kind(Model).values():
         offered = model.accelerator(net)
-        if offered is not None and _agree(offered, plain, x[:2]):
+        if offered is not None and _agree(offered, plain, x[:2], TOLERANCE):
             return offered
     return plain
 
 
 @torch.no_grad()
-def _agree(offered: Accelerator, plain: Accelerator, x: Tensor) -> bool:
+def _agree(offered: Accelerator, plain: Accelerator, x: Tensor, tolerance: float) -> bool:
     logits, expected = offered.frozen()(x), plain.frozen()(x)
     if logits.shape != expected.shape:
         return False
-    return bool((logits - expected).abs().max() <= TOLERANCE * expected.abs().max())
+    return bool((logits - expected).abs().max() <= tolerance * expected.abs().max())

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from orbital_bench.extension.plugin import Plugin
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from orbital_bench.robustness.threat import Threat
     from orbital_bench.training.batch import Batch
 
 
@@ -21,3 +22,7 @@ class Objective(Plugin):
     @abstractmethod
     def loss(self, batch: Batch) -> Tensor:
         """The mean loss of a batch. The loop adds the anchor penalty."""
+
+    def against(self, threat: Threat) -> Self:
+        """This objective in a suite with that threat. One that ignores it is not retrained when it changes."""
+        return self

@@ -1,0 +1,98 @@
+"""A variant's accuracies, as exact fractions of its trials."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Literal
+
+import numpy as np
+
+from orbital_bench.analysis.statistics import beats_rate
+from orbital_bench.options import Options
+from orbital_bench.robustness.outcomes import Outcomes
+
+FULL = "Full"
+NOT_ABOVE_MAJORITY = "clean accuracy is not significantly above the majority-class rate"
+
+Role = Literal["baseline", "candidate", "control", "quantised"]
+Metric = Callable[[Outcomes], np.ndarray]
+
+
+class Variant(Options):
+    """A row of the results, as a run's folder records it."""
+
+    model: str
+    name: str
+    role: Role
+    """The baseline is the standard full-width model. Selection chooses among the candidates."""
+    target: float
+    """The width target in percent that names it."""
+    widths: tuple[int, ...]
+    recovery: str | None
+    """The objective's label; None for the baseline and for raw pruning."""
+    seeds: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The outcomes of one variant, by subject and then by seed."""
+
+    outcomes: Mapping[str, Mapping[int, Outcomes]]
+
+    def all(self) -> list[Outcomes]:
+        return [outcomes for by_seed in self.outcomes.values() for outcomes in by_seed.values()]
+
+    def of_seeds(self, seeds: tuple[int, ...]) -> "Scores":
+        return Scores({subject: {seed: by[seed] for seed in seeds} for subject, by in self.outcomes.items()})
+
+    def by_subject(self, metric: Metric) -> list[Fraction]:
+        """Seeds are averaged within a subject first. The divisor is always all of its trials."""
+        return [
+            mean([Fraction(int(metric(one).sum()), len(one.clean)) for one in by_seed.values()])
+            for by_seed in self.outcomes.values()
+        ]
+
+    def mean(self, metric: Metric) -> Fraction:
+        return mean(self.by_subject(metric))
+
+    def attacks(self) -> list[str]:
+        """Those that every subject and seed faced."""
+        return [name for name in self.all()[0].survived if all(name in one.survived for one in self.all())]
+
+    def survival(self, attack: str) -> Fraction:
+        return self.mean(lambda one: one.survived[attack])
+
+    def majority_rate(self) -> Fraction:
+        """What a decoder scores that always answers each subject's most frequent class."""
+        return self.mean(_in_majority_class)
+
+    def beats_majority(self) -> bool:
+        """Subjects' trials are pooled. Seeds see the same trials, so they count once."""
+        sizes = [len(next(iter(by_seed.values())).clean) for by_seed in self.outcomes.values()]
+        correct, majority = (
+            sum(
+                (share * size for share, size in zip(self.by_subject(metric), sizes, strict=True)), Fraction()
+            )
+            for metric in (lambda one: one.clean, _in_majority_class)
+        )
+        return beats_rate(correct, sum(sizes), majority / sum(sizes))
+
+    def flags(self) -> tuple[str, ...]:
+        """Reasons to distrust the variant."""
+        raised = [str(flag) for outcomes in self.all() for flag in outcomes.flags]
+        return tuple(dict.fromkeys(raised + [NOT_ABOVE_MAJORITY] * (not self.beats_majority())))
+
+    def reliable(self) -> bool:
+        return all(outcomes.reliable for outcomes in self.all())
+
+    def sound(self) -> bool:
+        """Whether it may be selected and ranked."""
+        return self.beats_majority() and self.reliable()
+
+
+def mean(fractions: list[Fraction]) -> Fraction:
+    return sum(fractions, Fraction()) / len(fractions)
+
+
+def _in_majority_class(outcomes: Outcomes) -> np.ndarray:
+    return outcomes.labels == np.bincount(outcomes.labels).argmax()

@@ -1,0 +1,87 @@
+"""Feasibility, the Pareto set and the three operating points."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+from pydantic import Field
+
+from orbital_bench.options import Options
+
+
+class Tolerances(Options):
+    """How far below the standard full-width model a candidate may fall, as fractions of the trials."""
+
+    clean: float = Field(0.03, ge=0, le=1)
+    """Screened clean accuracy, for feasibility."""
+    robust: float = Field(0.02, ge=0, le=1)
+    """Screened robust accuracy, for feasibility."""
+    union: float = Field(0.02, ge=0, le=1)
+    """Confirmed union accuracy, for the efficiency point."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    parameters: int
+    macs: int
+    screened_clean: Fraction
+    screened_robust: Fraction
+    union: Fraction
+    sound_on_screen: bool = True
+    """Not flagged by screening. Kept apart from the next, so that no test label can move the constraint point."""
+    sound_on_test: bool = True
+    energy: float | None = None
+    latency: float | None = None
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Each point is a compressed candidate, or None where none qualifies."""
+
+    feasible: tuple[str, ...]
+    pareto: tuple[str, ...]
+    constraint: str | None
+    robustness: str | None
+    efficiency: str | None
+    cost: str
+    """What the efficiency point minimises."""
+
+
+def select(full: Candidate, candidates: Sequence[Candidate], tolerances: Tolerances) -> Selection:
+    screened = [candidate for candidate in candidates if candidate.sound_on_screen]
+    feasible = [
+        candidate
+        for candidate in screened
+        if _within(candidate.screened_clean, full.screened_clean, tolerances.clean)
+        and _within(candidate.screened_robust, full.screened_robust, tolerances.robust)
+    ]
+    pareto = [one for one in screened if not any(_dominates(other, one) for other in screened)]
+
+    # Smallest first, so that every tie goes to the smaller model.
+    compressed = sorted((c for c in candidates if c.parameters < full.parameters), key=lambda c: c.parameters)
+    confirmed = [candidate for candidate in compressed if candidate.sound_on_test]
+    close = [candidate for candidate in confirmed if _within(candidate.union, full.union, tolerances.union)]
+    cost, field = next(
+        (cost, field)
+        for cost, field in [("measured energy", "energy"), ("measured latency", "latency"), ("MACs", "macs")]
+        if all(getattr(candidate, field) is not None for candidate in close or [full])
+    )
+    return Selection(
+        feasible=tuple(candidate.name for candidate in feasible),
+        pareto=tuple(candidate.name for candidate in pareto),
+        constraint=next((candidate.name for candidate in compressed if candidate in feasible), None),
+        robustness=max(confirmed, key=lambda candidate: candidate.union).name if confirmed else None,
+        efficiency=min(close, key=lambda candidate: getattr(candidate, field)).name if close else None,
+        cost=cost,
+    )
+
+
+def _within(value: Fraction, reference: Fraction, tolerance: float) -> bool:
+    # The tolerance as it was typed: the float nearest to 0.03 is a little less than 3/100.
+    return value >= reference - Fraction(str(tolerance))
+
+
+def _dominates(one: Candidate, other: Candidate) -> bool:
+    mine, theirs = ((c.screened_clean, c.screened_robust, -c.parameters) for c in (one, other))
+    return mine != theirs and all(a >= b for a, b in zip(mine, theirs, strict=True))

@@ -1,0 +1,107 @@
+"""Paired tests and intervals over subjects."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from numbers import Rational
+from typing import Any
+
+import numpy as np
+
+from orbital_bench.errors import InputError
+
+RESAMPLES = 10_000
+MOST_PAIRS = 2_000
+"""The exact distribution takes time cubic in the pairs that differ."""
+FEWEST_FOR_SIGNIFICANCE = 6
+"""The smallest two-sided p of n pairs is 2 / 2**n, which is below 0.05 only from here."""
+
+
+@dataclass(frozen=True)
+class PairedTest:
+    difference: float
+    """The mean of a − b."""
+    p: float
+    interval: tuple[float, float]
+    """The 95% percentile bootstrap interval of the difference."""
+    pairs: int
+
+
+def paired_test(a: Iterable[Any], b: Iterable[Any]) -> PairedTest:
+    """The exact two-sided Wilcoxon signed-rank test, with zeros dropped and tied ranks averaged.
+
+    Fractions and integers are compared exactly. Floats that differ only by round-off count as equal.
+    """
+    first, second = np.asarray(list(a)), np.asarray(list(b))
+    if first.ndim != 1 or first.shape != second.shape or not first.size:
+        raise InputError(
+            f"paired_test takes one score per subject on each side, not {first.shape} and {second.shape}"
+        )
+    differences, round_off = _differences(first, second)
+    ranks = _doubled_signed_ranks(differences, round_off)
+    mean = float(sum(differences) / len(differences))
+    return PairedTest(mean, _exact_p(ranks), bootstrap_interval(differences), len(differences))
+
+
+def bootstrap_interval(values: Sequence[float | Fraction]) -> tuple[float, float]:
+    """The 95% percentile interval of the mean. It is seeded, and independent of the order of the values."""
+    sample = np.sort(np.array(values, dtype=float))
+    draws = np.random.default_rng(0).integers(len(sample), size=(RESAMPLES, len(sample)), dtype=np.int32)
+    low, high = np.quantile(sample[draws].mean(axis=1), [0.025, 0.975])
+    return float(low), float(high)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's step-down adjustment, in the order given."""
+    adjusted, floor = [1.0] * len(p_values), 0.0
+    for smaller, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        adjusted[index] = floor = max(floor, min(1.0, (len(p_values) - smaller) * p_values[index]))
+    return adjusted
+
+
+def beats_rate(correct: Fraction, trials: int, rate: Fraction) -> bool:
+    """Whether that many correct trials are significantly more than the rate gives (binomial, one-sided, 5%)."""
+    from scipy.special import bdtrc
+
+    return bool(bdtrc(math.floor(correct) - 1, trials, float(rate)) < 0.05)
+
+
+def _differences(first: np.ndarray, second: np.ndarray) -> tuple[list[Fraction], float]:
+    """The exact differences, and how far round-off in the inputs can have moved them."""
+    values = first.tolist() + second.tolist()
+    if not all(isinstance(value, Rational | float) and math.isfinite(value) for value in values):
+        raise InputError(
+            "paired_test takes finite numbers; drop the subjects that lack a score from both sides"
+        )
+    differences = [Fraction(x) - Fraction(y) for x, y in zip(first.tolist(), second.tolist(), strict=True)]
+    if all(isinstance(value, Rational) for value in values):
+        return differences, 0.0
+    # Scores that passed through float32 carry its round-off, whatever type they have now.
+    single = all(float(np.float32(value)) == value for value in values)
+    return differences, (1e-6 if single else 1e-12) * max(map(abs, values))
+
+
+def _doubled_signed_ranks(differences: list[Fraction], round_off: float) -> list[int]:
+    """Doubling keeps the averaged ranks of ties whole."""
+    ordered = sorted((d for d in differences if abs(d) > round_off), key=abs)
+    if len(ordered) > MOST_PAIRS:
+        raise InputError(f"the exact test takes at most {MOST_PAIRS} unequal pairs, not {len(ordered)}")
+    ranks: list[int] = []
+    while len(ranks) < len(ordered):
+        start = end = len(ranks)
+        while end < len(ordered) and abs(ordered[end]) - abs(ordered[start]) <= round_off:
+            end += 1
+        ranks += [(start + 1 + end) * (1 if d > 0 else -1) for d in ordered[start:end]]
+    return ranks
+
+
+def _exact_p(ranks: list[int]) -> float:
+    """Twice the chance, over all sign patterns, of a rank sum as small as the smaller one observed."""
+    observed = min(sum(rank for rank in ranks if rank > 0), -sum(rank for rank in ranks if rank < 0))
+    chance = np.zeros(observed + 1)
+    chance[0] = 1.0
+    for rank in map(abs, ranks):
+        chance[rank:] += chance[:-rank]
+        chance /= 2
+    return min(1.0, 2 * float(chance.sum()))

@@ -1,0 +1,71 @@
+"""`orbital-bench run`."""
+
+import json
+import time
+from datetime import timedelta
+from pathlib import Path
+
+import click
+
+from orbital_bench.cli.shared import data_option, device_option, json_option, plugin_option, set_option
+
+
+@click.command("run")
+@click.argument("suite")
+@click.option(
+    "--out", metavar="DIR", type=click.Path(path_type=Path), help="The run's folder. [default: runs/SUITE]"
+)
+@data_option
+@set_option
+@click.option("--jobs", metavar="N", type=int, help="Worker processes. [default: one to a core, or to a GPU]")
+@device_option
+@plugin_option
+@click.option("--dry-run", is_flag=True, help="List the tasks and what is cached, and run nothing.")
+@json_option
+def command(
+    suite: str,
+    out: Path | None,
+    data: Path | None,
+    overrides: tuple[str, ...],
+    jobs: int | None,
+    device: str,
+    dry_run: bool,
+    as_json: bool,
+) -> None:
+    """Carry out a suite, or resume it.
+
+    SUITE is a path, or the name of a packaged suite such as demo or orbital.
+    """
+    from orbital_bench.analysis.tables import result_tables
+    from orbital_bench.cli.terminal import show
+    from orbital_bench.study.run import folder_of, plan_of, run
+
+    folder = folder_of(suite, out)
+    if dry_run:
+        plan = plan_of(suite, data, overrides, download=False)
+        _list_tasks({name: folder.store.holds(task.key) for name, task in plan.tasks.items()}, as_json)
+        return
+
+    start = time.monotonic()
+    summary = run(suite, out, data=data, overrides=overrides, jobs=jobs, device=device)
+    if as_json:
+        click.echo(summary.model_dump_json(indent=1))
+    else:
+        show(result_tables(summary))
+    click.echo(
+        f"Done in {timedelta(seconds=round(time.monotonic() - start))}. Results are in {folder.path}",
+        err=True,
+    )
+
+
+def _list_tasks(cached: dict[str, bool], as_json: bool) -> None:
+    if as_json:
+        click.echo(
+            json.dumps({"tasks": [{"name": name, "cached": held} for name, held in cached.items()]}, indent=1)
+        )
+        return
+    for name, held in cached.items():
+        click.echo(f"{'cached' if held else 'to run'}  {name}")
+    click.echo(
+        f"{len(cached)} tasks: {sum(cached.values())} cached, {len(cached) - sum(cached.values())} to run"
+    )

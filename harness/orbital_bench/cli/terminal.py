@@ -1,0 +1,28 @@
+"""Tables on a terminal."""
+
+import sys
+from collections.abc import Iterable
+
+from rich import box
+from rich import table as rich_table
+from rich.console import Console
+from rich.measure import Measurement
+
+from orbital_bench.analysis.table import Table
+
+
+def show(tables: Iterable[Table]) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    for table in tables:
+        grid = rich_table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        for column, heading in enumerate(table.header):
+            grid.add_column(heading, justify="right" if table.is_numeric(column) else "left", no_wrap=True)
+        for row in table.rows:
+            grid.add_row(*row)
+        # A narrow terminal wraps the lines, where rich would cut digits off.
+        grid.width = Measurement.get(console, console.options.update_width(sys.maxsize), grid).maximum
+        console.print(table.title, style="bold", soft_wrap=True)
+        console.print(grid, crop=False)
+        for note in table.notes:
+            console.print(note, style="dim", soft_wrap=True)
+        console.print()

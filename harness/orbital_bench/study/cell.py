@@ -1,0 +1,30 @@
+"""One subject and one seed: the unit that every variant is trained and judged on."""
+
+from collections.abc import Mapping
+
+from orbital_bench.artefact import Artefact
+from orbital_bench.data.splits import Fold, Split
+from orbital_bench.data.trials import Trials
+from orbital_bench.options import Options
+from orbital_bench.seeds import seed_from
+
+TRIALS = "trials/"
+"""The start of the name of each input that holds one subject's trials."""
+
+
+class Cell(Options):
+    split: Split
+    subject: str
+    seed: int
+
+    def fold(self, inputs: Mapping[str, Artefact]) -> Fold:
+        trials = {
+            name.removeprefix(TRIALS): Trials.from_artefact(artefact)
+            for name, artefact in inputs.items()
+            if name.startswith(TRIALS)
+        }
+        return self.split.fold(dict(trials.items()), self.subject, self.seed)
+
+    def seed_for(self, purpose: str) -> int:
+        """It leaves out the variant, so that matched variants share their batches and random starts."""
+        return seed_from(purpose, self.subject, self.seed)

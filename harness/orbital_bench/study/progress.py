@@ -1,0 +1,72 @@
+"""How far a run is, and how long it has left, on standard error."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from datetime import timedelta
+from statistics import fmean
+from typing import Self
+
+from rich import progress as bars
+from rich.console import Console
+
+from orbital_bench.study.task import Task
+
+SECONDS_BETWEEN_LINES = 15
+
+
+class Progress:
+    """A bar on a terminal, and an occasional line in a log."""
+
+    def __init__(self, tasks: Sequence[Task], jobs: int, quiet: bool = False) -> None:
+        self.console = Console(stderr=True, quiet=quiet, markup=False, highlight=False)
+        self.total, self.jobs = len(tasks), jobs
+        self.left = Counter(map(_kind, tasks))
+        self.seconds: dict[tuple[str, str, bool], list[float]] = defaultdict(list)
+        self.last_line = time.monotonic()
+        self.bar = bars.Progress(
+            bars.BarColumn(24),
+            bars.MofNCompleteColumn(),
+            bars.TimeElapsedColumn(),
+            bars.TextColumn("{task.fields[left]}  {task.description}", markup=False),
+            console=self.console,
+            transient=True,
+            refresh_per_second=2,
+            redirect_stdout=False,
+            disable=not self.console.is_terminal,
+        )
+        self.row = self.bar.add_task("", total=self.total, left="")
+
+    def __enter__(self) -> Self:
+        self.bar.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self.console.is_terminal:
+            self.bar.stop()
+
+    def started(self, task: Task) -> None:
+        self.bar.update(self.row, description=task.name)
+
+    def finished(self, task: Task, seconds: float, failed: bool) -> None:
+        self.left[_kind(task)] -= 1
+        self.seconds[_kind(task)].append(seconds)
+        left = f"about {timedelta(seconds=round(self.seconds_left()))} left"
+        self.bar.update(self.row, advance=1, left=left)
+        if failed:
+            self.console.print(f"failed: {task.name}")
+        elif not self.console.is_terminal and time.monotonic() - self.last_line > SECONDS_BETWEEN_LINES:
+            self.last_line = time.monotonic()
+            self.console.print(f"{self.total - self.left.total()}/{self.total} tasks, {left}")
+
+    def seconds_left(self) -> float:
+        """Tasks differ a hundredfold, so each kind counts at its own pace, or the usual one until it has run."""
+        pace = {kind: fmean(seconds) for kind, seconds in self.seconds.items()}
+        usual = fmean(pace.values())
+        return sum(
+            count * pace.get(kind, usual) / (1 if kind[2] else self.jobs) for kind, count in self.left.items()
+        )
+
+
+def _kind(task: Task) -> tuple[str, str, bool]:
+    return task.function, task.cost_class, task.exclusive

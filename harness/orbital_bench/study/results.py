@@ -1,0 +1,187 @@
+"""From a run's store alone to its summary and its per-trial outcomes."""
+
+import csv
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from operator import attrgetter
+
+from orbital_bench.analysis.comparisons import Comparison
+from orbital_bench.analysis.scores import FULL, Scores, Variant
+from orbital_bench.analysis.selection import Candidate, Selection, Tolerances, select
+from orbital_bench.analysis.statistics import holm
+from orbital_bench.analysis.summary import ComparisonSummary, Point, Screening, Summary, VariantSummary
+from orbital_bench.analysis.table import spreadsheet_text
+from orbital_bench.files import replacing, write_text
+from orbital_bench.study.folder import RunFolder
+
+CLEAN, UNION, CERTIFIED = attrgetter("clean"), attrgetter("union"), attrgetter("certified")
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A variant with every subject and seed."""
+
+    variant: Variant
+    size: dict[str, int]
+    test: Scores
+    screen: Scores | None
+
+
+def finished_variants(run: RunFolder) -> list[Finished]:
+    found = []
+    for variant in run.manifest.variants:
+        screened = variant.role in ("baseline", "candidate")
+        test, screen = run.scores(variant), run.scores(variant, "screen") if screened else None
+        if test and (screen or not screened):
+            first = run.read(
+                "decoder", variant.model, variant.name, run.manifest.setting.subjects[0], variant.seeds[0]
+            )
+            found.append(Finished(variant, first.facts["size"], test, screen))
+    return found
+
+
+def write_results(run: RunFolder) -> Summary:
+    finished = finished_variants(run)
+    summary = summarise(run, finished)
+    _write_outcomes(run, finished)
+    write_text(run.path / "summary.json", summary.model_dump_json(indent=1) + "\n")
+    return summary
+
+
+def summarise(run: RunFolder, finished: list[Finished]) -> Summary:
+    manifest = run.manifest
+    done = [one.variant for one in finished]
+    missing = [variant for variant in manifest.variants if variant not in done]
+    variants: list[VariantSummary] = []
+    comparisons: list[ComparisonSummary] = []
+    points: list[Point] = []
+    for model, study in manifest.suite["models"].items():
+        own = {one.variant.name: one for one in finished if one.variant.model == model}
+        selection = None
+        # A choice among some of the candidates would pass for a choice among all.
+        if not any(v.model == model and v.role in ("baseline", "candidate") for v in missing):
+            selection = _select(run, own)
+            points += _points(run, model, selection)
+        variants += [_variant_summary(one, selection) for one in own.values()]
+        comparisons += _comparisons(model, [Comparison(**written) for written in study["comparisons"]], own)
+    return Summary(
+        **dict(manifest.setting),
+        variants=tuple(variants),
+        comparisons=tuple(comparisons),
+        points=tuple(points),
+        notes=tuple(
+            dict.fromkeys(note for one in finished for cell in one.test.all() for note in cell.notes)
+        ),
+        incomplete=tuple(f"{variant.model} {variant.name}" for variant in missing),
+        provenance={**manifest.provenance, "suite": manifest.suite},
+    )
+
+
+def _select(run: RunFolder, own: Mapping[str, Finished]) -> Selection:
+    candidates = {
+        name: Candidate(
+            name,
+            one.size["parameters"],
+            one.size["macs"],
+            screened_clean=one.screen.mean(CLEAN),
+            screened_robust=one.screen.mean(UNION),
+            union=one.test.mean(UNION),
+            sound_on_screen=one.screen.sound() and one.test.reliable(),
+            sound_on_test=one.test.sound(),
+        )
+        for name, one in own.items()
+        if one.screen
+    }
+    full = candidates.pop(FULL)
+    return select(full, list(candidates.values()), Tolerances(**run.manifest.suite["tolerances"]))
+
+
+def _points(run: RunFolder, model: str, selection: Selection) -> Iterator[Point]:
+    suite = run.manifest.suite
+    clean, robust, union = (f"{100 * suite['tolerances'][key]:g}" for key in ("clean", "robust", "union"))
+    yield Point(
+        model=model,
+        point="constraint",
+        name=selection.constraint,
+        rule=f"fewest parameters within {clean} (clean) and {robust} (robust) points of Full on {suite['screen_on']} trials",
+        observed=suite["screen_on"] == "test" or run.manifest.setting.shares_training,
+    )
+    yield Point(
+        model=model, point="robustness", name=selection.robustness, rule="highest mean union", observed=True
+    )
+    rule = f"cheapest by {selection.cost} with a union within {union} points of Full"
+    yield Point(model=model, point="efficiency", name=selection.efficiency, rule=rule, observed=True)
+
+
+def _variant_summary(one: Finished, selection: Selection | None) -> VariantSummary:
+    name, test, cells = one.variant.name, one.test, one.test.all()
+    screening = None
+    if one.screen:
+        judged = selection if one.variant.role == "candidate" else None
+        screening = Screening(
+            clean=float(one.screen.mean(CLEAN)),
+            robust=float(one.screen.mean(UNION)),
+            feasible=name in judged.feasible if judged else None,
+            pareto=name in judged.pareto if judged else None,
+        )
+    return VariantSummary(
+        **dict(one.variant),
+        parameters=one.size["parameters"],
+        macs=one.size["macs"],
+        clean=float(test.mean(CLEAN)),
+        attacks={attack: float(test.survival(attack)) for attack in test.attacks()},
+        union=float(test.mean(UNION)),
+        certified=float(test.mean(CERTIFIED)) if all(cell.certified is not None for cell in cells) else None,
+        majority=float(test.majority_rate()),
+        screening=screening,
+        flags=test.flags(),
+        sound=test.sound(),
+    )
+
+
+def _comparisons(
+    model: str, declared: list[Comparison], own: Mapping[str, Finished]
+) -> Iterator[ComparisonSummary]:
+    scores = {name: one.test for name, one in own.items()}
+    tests = [one.test(scores) if set(one.of + one.against) <= scores.keys() else None for one in declared]
+    # A comparison that could not be made still counts in the family.
+    adjusted = holm([test.p if test else 1.0 for test in tests])
+    for comparison, test, p_holm in zip(declared, tests, adjusted, strict=True):
+        if test:
+            yield ComparisonSummary(
+                model=model,
+                name=comparison.title,
+                metric=comparison.metric,
+                difference=test.difference,
+                interval=test.interval,
+                p=test.p,
+                p_holm=p_holm,
+            )
+
+
+def _write_outcomes(run: RunFolder, finished: list[Finished]) -> None:
+    attacks = list(dict.fromkeys(attack for one in finished for attack in one.test.attacks()))
+    header = ["model", "variant", "subject", "seed", "trial", "label", "prediction", "clean"]
+    with replacing(run.path / "outcomes.csv") as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow([*header, *map(spreadsheet_text, attacks), "union", "certified", "status"])
+        for one in finished:
+            for subject, by_seed in one.test.outcomes.items():
+                names = [spreadsheet_text(text) for text in (one.variant.model, one.variant.name, subject)]
+                for seed, cell in by_seed.items():
+                    survived = [cell.survived.get(attack) for attack in attacks]
+                    arrays = [
+                        cell.labels,
+                        cell.predictions,
+                        cell.clean,
+                        *survived,
+                        cell.union,
+                        cell.certified,
+                        cell.status,
+                    ]
+                    columns = [
+                        [""] * len(cell.clean) if array is None else array.tolist() for array in arrays
+                    ]
+                    writer.writerows(
+                        [*names, seed, trial, *row] for trial, row in enumerate(zip(*columns, strict=True))
+                    )

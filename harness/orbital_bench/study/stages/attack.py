@@ -1,0 +1,38 @@
+"""Screen a decoder cheaply, or confirm it with every attack."""
+
+from collections.abc import Mapping
+
+from orbital_bench.artefact import Artefact
+from orbital_bench.extension.kinds.attack import Attack
+from orbital_bench.robustness import confirmation
+from orbital_bench.robustness.threat import Threat
+from orbital_bench.study.cell import Cell
+from orbital_bench.study.stages.tensors import decoder_on, labelled
+
+
+def attack(
+    inputs: Mapping[str, Artefact],
+    device: str,
+    cell: Cell,
+    part: str,
+    threat: Threat,
+    attacks: tuple[Attack, ...],
+    certify: bool,
+    probe: bool,
+) -> Artefact:
+    fold = cell.fold(inputs)
+    return confirmation.confirm(
+        decoder_on(inputs["decoder"], device).net,
+        *labelled(getattr(fold, part), device),
+        threat.bound_to(fold.layout),
+        attacks,
+        certify=certify,
+        probe=probe,
+        seed=cell.seed_for("attacks"),
+        training=labelled(fold.train, device) if threat.universal else None,
+        sources={
+            source: decoder_on(inputs[f"source/{source}"], device).net
+            for one in attacks
+            for source in one.sources()
+        },
+    ).to_artefact()

@@ -1,0 +1,31 @@
+"""Preprocess a subject's recordings, and check its split and the threat before anything is trained."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from orbital_bench.artefact import Artefact
+from orbital_bench.data.loading import load_trials
+from orbital_bench.data.preprocessing import Preprocessing
+from orbital_bench.data.recording import Subject
+from orbital_bench.extension.kinds.dataset import Dataset
+from orbital_bench.robustness.threat import Threat
+from orbital_bench.study.cell import Cell
+
+
+def load(
+    inputs: Mapping[str, Artefact],
+    device: str,
+    dataset: Dataset,
+    subject: Subject,
+    preprocessing: Preprocessing,
+    root: Path | None,
+) -> Artefact:
+    return load_trials(dataset, subject, preprocessing, root).to_artefact()
+
+
+def split(inputs: Mapping[str, Artefact], device: str, cell: Cell, threat: Threat) -> Artefact:
+    fold = cell.fold(inputs)
+    threat.bound_to(fold.layout)
+    sizes = {part: sum(map(len, picks.values())) for part, picks in fold.picks.items()}
+    layout = fold.layout.model_dump(mode="json")
+    return Artefact(facts={"trials": sizes, "layout": layout, "microvolts": fold.test.microvolts})

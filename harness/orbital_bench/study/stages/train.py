@@ -1,0 +1,82 @@
+"""Make a variant's decoder: train or import the base model, compress it, recover it."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from orbital_bench.artefact import Artefact
+from orbital_bench.data.splits import Fold
+from orbital_bench.extension.kinds.compressor import Compressor
+from orbital_bench.extension.kinds.model import Model
+from orbital_bench.extension.kinds.objective import Objective
+from orbital_bench.networks.checkpoint import load_checkpoint
+from orbital_bench.networks.decoder import Decoder
+from orbital_bench.networks.size import count_macs, count_parameters
+from orbital_bench.study.cell import Cell
+from orbital_bench.study.stages.tensors import labelled
+from orbital_bench.training.loop import fit
+from orbital_bench.training.recipe import Recipe
+
+
+def train(
+    inputs: Mapping[str, Artefact],
+    device: str,
+    cell: Cell,
+    model: Model,
+    objective: Objective,
+    recipe: Recipe,
+) -> Artefact:
+    fold = cell.fold(inputs)
+    torch.manual_seed(cell.seed_for("initial weights"))
+    decoder = Decoder(model, fold.layout, model.build(fold.layout))
+    size = _size(decoder)
+    return _stored(decoder, size, **_fit(decoder, fold, objective, recipe, cell.seed_for("training"), device))
+
+
+def adopt(
+    inputs: Mapping[str, Artefact], device: str, cell: Cell, model: Model, checkpoint: Path
+) -> Artefact:
+    layout = cell.fold(inputs).layout
+    decoder = Decoder(model, layout, load_checkpoint(model.build(layout), checkpoint, layout))
+    return _stored(decoder, _size(decoder))
+
+
+def derive(
+    inputs: Mapping[str, Artefact],
+    device: str,
+    cell: Cell,
+    compressor: Compressor | None,
+    reduction: float,
+    objective: Objective | None,
+    recipe: Recipe,
+) -> Artefact:
+    fold = cell.fold(inputs)
+    decoder, size = Decoder.from_artefact(inputs["source"]), inputs["source"].facts["size"]
+    if compressor is not None:
+        torch.manual_seed(cell.seed_for("compression"))
+        decoder = compressor.compress(decoder, reduction, torch.from_numpy(fold.train.x))
+        # A quantised variant keeps its source's nominal size, whatever graph it was rewritten into.
+        size = _size(decoder) if reduction else size
+    if objective is None:
+        return _stored(decoder, size)
+    return _stored(decoder, size, **_fit(decoder, fold, objective, recipe, cell.seed_for("recovery"), device))
+
+
+def _fit(
+    decoder: Decoder, fold: Fold, objective: Objective, recipe: Recipe, seed: int, device: str
+) -> dict[str, int]:
+    parts = labelled(fold.train, device), labelled(fold.validation, device)
+    return asdict(fit(decoder.net.to(device), objective, recipe, *parts, seed))
+
+
+def _size(decoder: Decoder) -> dict[str, int]:
+    macs = count_macs(decoder.net, len(decoder.layout.channels), decoder.layout.samples)
+    return {"parameters": count_parameters(decoder.net), "macs": macs}
+
+
+def _stored(decoder: Decoder, size: dict[str, int], **history: Any) -> Artefact:
+    artefact = decoder.to_artefact()
+    return Artefact(artefact.arrays, {**artefact.facts, "size": size, **history})

@@ -1,0 +1,73 @@
+"""A pure piece of work, named by everything that can change its result."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from pydantic import BaseModel
+
+from orbital_bench.extension.plugin import Plugin
+from orbital_bench.study.fingerprint import library_versions, source_digest
+
+# Whatever the plugins, these compute every stage.
+LIBRARIES = ("numba", "numpy", "scipy", "torch")
+
+
+def task_name(*parts: str | int) -> str:
+    """The stage, and then what it works on."""
+    return "/".join(map(str, parts))
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """A worker calls `function(inputs, device, **options, **local)`, which returns an `Artefact`."""
+
+    name: str
+    function: str
+    """As `module:name`, so that planning imports none of what a stage needs."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    inputs: Mapping[str, "Task"] = field(default_factory=dict)
+    local: Mapping[str, Any] = field(default_factory=dict)
+    """Arguments that stay out of the key: where things are on this machine."""
+    identity: Any = None
+    """What else the result depends on, such as the bytes of a file or the device measured."""
+    exclusive: bool = False
+    """It runs with nothing beside it."""
+    cost_class: str = ""
+    """Tasks of one function and one class take about as long as each other."""
+
+    @cached_property
+    def key(self) -> str:
+        plugins = {type(plugin) for plugin in plugins_in(self.options)}
+        modules = {self.function.partition(":")[0], *(plugin.__module__ for plugin in plugins)}
+        libraries = {*LIBRARIES, *(library for plugin in plugins for library in plugin.libraries)}
+        description = {
+            "function": self.function,
+            "options": self.options,
+            "inputs": {name: task.key for name, task in self.inputs.items()},
+            "identity": self.identity,
+            "source": sorted(source_digest(module) for module in modules),
+            "libraries": library_versions(libraries),
+        }
+        return hashlib.sha256(json.dumps(description, sort_keys=True, default=_plain).encode()).hexdigest()[
+            :32
+        ]
+
+
+def _plain(value: BaseModel) -> dict[str, Any]:
+    return value.spec() if isinstance(value, Plugin) else value.model_dump(mode="json")
+
+
+def plugins_in(value: Any) -> Iterator[Plugin]:
+    if isinstance(value, Plugin):
+        yield value
+    if isinstance(value, BaseModel):
+        value = dict(value)
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from plugins_in(item)

@@ -1,0 +1,140 @@
+"""From a path or a packaged name, through `extends` and `--set`, to a checked suite."""
+
+import copy
+from collections.abc import Iterable, Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from orbital_bench.errors import InputError
+from orbital_bench.options import suggestion
+from orbital_bench.suite.document import Address, Document, parse, read_file
+from orbital_bench.suite.schema import Suite
+from orbital_bench.suite.variants import variants_of
+
+MOST_EXTENDS = 16
+# A mapping that changes one of these keys describes another thing, whose options differ.
+IDENTIFYING_KEYS = ("name", "by")
+
+Overrides = Iterable[str] | Mapping[str, Any]
+
+
+def packaged() -> dict[str, Path]:
+    folder = Path(str(files("orbital_bench.suites")))
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def load_suite(suite: str | Path, overrides: Overrides = ()) -> Suite:
+    """`overrides` are `KEY=VALUE` strings, or a mapping from dotted keys to values."""
+    document = _read_with_parents(_locate(suite, Path()), ())
+    if isinstance(overrides, Mapping):
+        for key, value in overrides.items():
+            _override(document, key, Document(value, {(): f"override {key}"}))
+    else:
+        for override in overrides:
+            key, equals, text = override.partition("=")
+            if not equals:
+                raise InputError(f"--set {override}: write KEY=VALUE, such as threat.eps=0.01")
+            _override(document, key, parse(text, f"--set {override}", numbered=False))
+    try:
+        loaded = Suite.model_validate(document.values)
+    except ValidationError as error:
+        raise InputError(_explain(document, error.errors()[0])) from error
+    for model in loaded.models:
+        try:
+            variants_of(loaded, model)
+        except InputError as error:
+            raise InputError(f"{document.place_of(('models', model))}: models.{model}: {error}") from error
+    return loaded
+
+
+def _locate(suite: str | Path, folder: Path, place: str = "") -> Path:
+    if (folder / suite).is_file():
+        return folder / suite
+    known, name = packaged(), str(suite).removesuffix(".yaml")
+    if name not in known:
+        raise InputError(
+            f"{place}'{suite}' is neither a file nor a packaged suite; {suggestion(Path(name).name, known)}"
+        )
+    return known[name]
+
+
+def _read_with_parents(path: Path, children: tuple[Path, ...]) -> Document:
+    document = read_file(path)
+    if not isinstance(document.values, dict):
+        raise InputError(f"{path}: a suite is a mapping of keys such as `extends`, `dataset` and `models`")
+    if "extends" not in document.values:
+        return document
+    place = f"{document.place_of(('extends',))}: extends: "
+    name = document.values.pop("extends")
+    if not isinstance(name, str):
+        raise InputError(f"{place}give one path, or the name of a packaged suite")
+    chain = (*children, path.resolve())
+    parent = _locate(name, path.parent, place)
+    if parent.resolve() in chain:
+        raise InputError(f"{place}a cycle: {' → '.join(file.name for file in (*chain, parent))}")
+    if len(chain) > MOST_EXTENDS:
+        raise InputError(f"{place}more than {MOST_EXTENDS} suites extend each other")
+    inherited = _read_with_parents(parent, chain)
+    return Document(_merge(inherited.values, document.values), inherited.places | document.places)
+
+
+def _merge(old: Any, new: Any) -> Any:
+    """Mappings merge key by key, and anything else replaces."""
+    if not isinstance(new, dict):
+        return new
+    if isinstance(old, str) and "name" not in new:
+        return {"name": old, **new}
+    if not isinstance(old, dict) or any(
+        key in old and new.get(key, old[key]) != old[key] for key in IDENTIFYING_KEYS
+    ):
+        return new
+    return old | {key: _merge(old.get(key), value) for key, value in new.items()}
+
+
+def _override(document: Document, key: str, value: Document) -> None:
+    place, steps = value.places[()], key.strip().split(".")
+    address: list[str | int] = []
+
+    def replaced(old: Any) -> Any:
+        if len(address) == len(steps):
+            return _merge(old, copy.deepcopy(value.values))
+        step = steps[len(address)]
+        if isinstance(old, list):
+            index = _index_in(old, step, place)
+            address.append(index)
+            return [*old[:index], replaced(old[index]), *old[index + 1 :]]
+        address.append(step)
+        document.places.setdefault(tuple(address), place)
+        holder = old if isinstance(old, dict) else {"name": old} if isinstance(old, str) else {}
+        if step in IDENTIFYING_KEYS and len(address) == len(steps):
+            return _merge(holder, {step: value.values})
+        return holder | {step: replaced(holder.get(step))}
+
+    document.values = replaced(document.values)
+    document.places |= {(*address, *inner): place for inner in value.places}
+
+
+def _index_in(items: list[Any], step: str, place: str) -> int:
+    """A list item is reached by its position or its plugin's name, as in `attacks.pgd.steps`."""
+    names = [str(item.get("name") if isinstance(item, dict) else item) for item in items]
+    if step.isdecimal() and int(step) < len(items):
+        return int(step)
+    if step not in names:
+        raise InputError(f"{place}: the list has no item '{step}'; {suggestion(step, names)}")
+    return names.index(step)
+
+
+def _explain(document: Document, error: ErrorDetails) -> str:
+    address: Address = error["loc"]
+    cause = error["msg"].removeprefix("Value error, ")
+    if error["type"] == "unknown_key":
+        place = document.place_of((*address, error["ctx"]["key"]))
+    else:
+        place = document.place_of(address)
+        if error["type"] != "value_error" and isinstance(error["input"], str | int | float | None):
+            cause += f", not {error['input']!r}"
+    return ": ".join(filter(None, [place, ".".join(map(str, address)), cause]))

@@ -1,0 +1,133 @@
+"""What a suite can say. Science lives here; where it runs (workers, device, folders) does not."""
+
+from collections.abc import Hashable, Sequence
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator
+
+from orbital_bench.analysis.comparisons import Comparison
+from orbital_bench.analysis.selection import Tolerances
+from orbital_bench.data.preprocessing import Preprocessing
+from orbital_bench.data.splits import Split
+from orbital_bench.extension.fields import ByName
+from orbital_bench.extension.kinds.attack import Attack
+from orbital_bench.extension.kinds.compressor import Compressor
+from orbital_bench.extension.kinds.dataset import Dataset
+from orbital_bench.extension.kinds.model import Model
+from orbital_bench.extension.kinds.objective import Objective
+from orbital_bench.options import Options
+from orbital_bench.robustness.threat import Threat
+from orbital_bench.training.recipe import Recipe, RecoveryRecipe
+
+
+def _distinct(values: Sequence[Hashable]) -> Sequence[Hashable]:
+    names = [
+        value.column() if isinstance(value, Attack) else getattr(value, "name", value) for value in values
+    ]
+    if len(set(names)) < len(names):
+        raise ValueError(f"{next(name for name in names if names.count(name) > 1)!r} is listed twice")
+    return values
+
+
+def _target(percent: float) -> float:
+    if 0 < percent < 1:
+        raise ValueError(f"width targets are in percent: write {percent * 100:g}, not {percent:g}")
+    return percent
+
+
+Listed = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
+Distinct = AfterValidator(_distinct)
+Targets = Annotated[tuple[Annotated[float, Field(ge=0, lt=100), AfterValidator(_target)], ...], Listed]
+Seeds = Annotated[tuple[Annotated[int, Field(ge=0, strict=True)], ...], Listed, Distinct, Field(min_length=1)]
+
+AnyAttack = Annotated[Attack, ByName(Attack)]
+AnyCompressor = Annotated[Compressor, ByName(Compressor)]
+AnyObjective = Annotated[Objective, ByName(Objective)]
+
+
+def _default(written: Any) -> Any:
+    """A default as a suite would write it. It becomes a plugin only when a suite is read."""
+    return Field(written, validate_default=True)
+
+
+class Recovery(RecoveryRecipe):
+    """Every width, the full one too, is recovered with each objective, and also reported raw."""
+
+    objectives: Annotated[tuple[AnyObjective, ...], Listed, Distinct, Field(min_length=1)] = _default(
+        ["clean", "trades"]
+    )
+    """The last one makes the candidates for selection; the others are its controls."""
+
+
+class Quantisation(Options):
+    """Quantisation-aware training of the candidates at some widths."""
+
+    widths: Targets
+    seeds: int = Field(1, ge=1)
+    """How many of the suite's seeds, from the first."""
+    compressor: AnyCompressor = _default("qat")
+    objective: AnyObjective = _default("trades")
+    training: RecoveryRecipe = RecoveryRecipe()
+
+
+class ModelStudy(Options):
+    """One architecture, and the variants to make of it."""
+
+    architecture: Annotated[Model, ByName(Model)]
+    """By default, the plugin named by this entry's key."""
+    training: Recipe = Recipe()
+    checkpoint: str | None = None
+    """Start from these weights instead of training. `{subject}` and `{seed}` are filled in."""
+    widths: Targets = (0,)
+    """Percentages of the width to remove. Targets that give the same network are computed once."""
+    random_control: Targets = ()
+    """Targets at which random channels are kept too, and recovered like the candidates."""
+    qat: Quantisation | None = None
+    comparisons: tuple[Comparison, ...] = ()
+    """Paired tests. Holm's adjustment takes one model's comparisons as a family."""
+
+
+class Suite(Options):
+    """A study, from the recordings to the operating points."""
+
+    model_config = ConfigDict(title="orbital-bench suite")
+
+    title: str = ""
+    dataset: Annotated[Dataset, ByName(Dataset)] = _default("simulated")
+    preprocessing: Preprocessing = Preprocessing()
+    split: Split = Split()
+    seeds: Seeds = (1, 48, 550)
+    models: dict[str, ModelStudy] = Field(min_length=1)
+    """By the name that results carry. `null` drops one that an extended suite has."""
+    pruning: AnyCompressor = _default("magnitude")
+    recovery: Recovery = _default({})
+    threat: Threat = Threat()
+    screening: AnyAttack = _default({"name": "pgd", "steps": 20, "restarts": 1})
+    screen_on: Literal["validation", "test"] = "validation"
+    attacks: Annotated[tuple[AnyAttack, ...], Listed, Distinct, Field(min_length=1)] = _default(
+        ["pgd", "apgd-ce", "apgd-dlr", "fab"]
+    )
+    """The confirmation attacks. The union counts the trials that survive them all."""
+    certify: bool = True
+    tolerances: Tolerances = Tolerances()
+
+    @field_validator("models", mode="before")
+    @classmethod
+    def _name_architectures(cls, models: Any) -> Any:
+        if not isinstance(models, dict):
+            return models
+        return {
+            name: {"architecture": name, **study} if isinstance(study, dict) else study
+            for name, study in models.items()
+            if study is not None
+        }
+
+
+def editor_schema() -> dict[str, Any]:
+    """The JSON Schema of one file, which may leave anything to the suite that it extends."""
+    schema = Suite.model_json_schema()
+    schema["properties"]["extends"] = {"type": "string", "description": "A path, or a packaged suite's name."}
+    models = schema["properties"]["models"]
+    models["additionalProperties"] = {"anyOf": [models["additionalProperties"], {"type": "null"}]}
+    del schema["required"], schema["$defs"]["ModelStudy"]["required"]
+    return schema

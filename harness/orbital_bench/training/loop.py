@@ -1,0 +1,123 @@
+"""Train a network in place, from scratch or as recovery."""
+
+import copy
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from orbital_bench.errors import RunError
+from orbital_bench.extension.kinds.objective import Objective
+from orbital_bench.networks.fast_path import fast_path
+from orbital_bench.seeds import seed_from
+from orbital_bench.training import batch_norm
+from orbital_bench.training.batch import Batch, ValidationBatch
+from orbital_bench.training.recipe import Recipe, RecoveryRecipe
+
+Labelled = tuple[Tensor, Tensor]
+
+
+@dataclass(frozen=True)
+class History:
+    epochs: int
+    kept_epoch: int
+
+
+def fit(
+    net: nn.Module, objective: Objective, recipe: Recipe, train: Labelled, validation: Labelled, seed: int
+) -> History:
+    """Leave `net` trained and in evaluation mode. With one seed, every objective sees the same batches."""
+    trainer = Trainer(net, objective, recipe, train, seed)
+    if isinstance(recipe, RecoveryRecipe):
+        # Otherwise an objective with two passes a step gains just by shedding stale statistics sooner.
+        batch_norm.reestimate(net, trainer.batches())
+        settled_after = 0
+    else:
+        settled_after = math.ceil(batch_norm.settling_steps(net) / trainer.steps_per_epoch)
+
+    lowest, kept_epoch, kept = math.inf, recipe.epochs, None
+    for epoch in range(1, recipe.epochs + 1):
+        _require_finite(trainer.epoch(), "training", epoch)
+        if recipe.patience is None:
+            continue
+        loss = trainer.validation_loss(*validation)
+        _require_finite(loss, "validation", epoch)
+        if loss < lowest:
+            lowest, kept_epoch, kept = loss, epoch, copy.deepcopy(net.state_dict())
+        elif epoch - max(kept_epoch, settled_after) >= recipe.patience:
+            break
+    if kept is not None:
+        net.load_state_dict(kept)
+    net.eval().zero_grad()
+    return History(epoch, kept_epoch)
+
+
+class Trainer:
+    """The state that lasts from epoch to epoch. It seeds torch's generator, which dropout draws from."""
+
+    def __init__(self, net: nn.Module, objective: Objective, recipe: Recipe, train: Labelled, seed: int):
+        self.objective, self.recipe, self.seed = objective, recipe, seed
+        self.x, self.y = train
+        self.accelerator = fast_path(net, self.x)
+        self.summary = self.accelerator.summarise(self.x)
+        self.parameters: list[Tensor] = [
+            parameter for parameter in net.parameters() if parameter.requires_grad
+        ]
+        self.start = [parameter.detach().clone() for parameter in self.parameters]
+        self.anchor = recipe.anchor if isinstance(recipe, RecoveryRecipe) else 0.0
+        self.optimiser = torch.optim.AdamW(
+            self.parameters, recipe.rate, weight_decay=recipe.weight_decay, fused=True
+        )
+        self.schedule = torch.optim.lr_scheduler.LambdaLR(self.optimiser, self._rate_factor)
+        self.steps_per_epoch = math.ceil(len(self.x) / recipe.batch)
+        self.order = torch.Generator().manual_seed(seed_from(seed, "batch order"))
+        torch.manual_seed(seed_from(seed, "training"))
+
+    def batches(self) -> Iterator[Batch]:
+        order = torch.randperm(len(self.x), generator=self.order).to(self.x.device)
+        for rows in order.split(self.recipe.batch):
+            summary = None if self.summary is None else self.summary.index_select(0, rows)
+            yield Batch(self.accelerator, self.x.index_select(0, rows), self.y[rows], summary)
+
+    def epoch(self) -> float:
+        """One pass over the training trials. Only its mean loss waits for the device."""
+        total = self.x.new_zeros(())
+        for batch in self.batches():
+            self.optimiser.zero_grad()
+            loss = self.objective.loss(batch)
+            loss.backward()
+            if self.anchor:
+                self._add_anchor_gradient()
+            self.optimiser.step()
+            total += loss.detach()
+        self.schedule.step()
+        return float(total) / self.steps_per_epoch
+
+    @torch.no_grad()
+    def validation_loss(self, x: Tensor, y: Tensor) -> float:
+        frozen, size = self.accelerator.frozen(), self.recipe.batch
+        # The same noise every epoch, so that the loss moves only with the weights.
+        with torch.random.fork_rng(devices=[x.device] if x.is_cuda else []):
+            torch.manual_seed(seed_from(self.seed, "validation"))
+            batches = (
+                ValidationBatch(frozen, *pair) for pair in zip(x.split(size), y.split(size), strict=True)
+            )
+            return float(sum(self.objective.loss(batch) * len(batch.x) for batch in batches)) / len(x)
+
+    @torch.no_grad()
+    def _add_anchor_gradient(self) -> None:
+        for parameter, start in zip(self.parameters, self.start, strict=True):
+            if parameter.grad is not None:
+                parameter.grad.add_(parameter - start, alpha=2 * self.anchor)
+
+    def _rate_factor(self, epoch: int) -> float:
+        if self.recipe.schedule == "constant":
+            return 1.0
+        return (1 + math.cos(math.pi * epoch / self.recipe.epochs)) / 2
+
+
+def _require_finite(loss: float, side: str, epoch: int) -> None:
+    if not math.isfinite(loss):
+        raise RunError(f"the {side} loss is {loss} in epoch {epoch}; lower the recipe's `rate`")

@@ -1,0 +1,54 @@
+"""What the objectives that train on attacked trials share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Self
+
+from pydantic import PositiveFloat, PositiveInt
+
+from orbital_bench.extension.kinds.objective import Objective
+from orbital_bench.robustness.threat import Norm, Threat
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from orbital_bench.training.batch import Batch
+
+
+class Adversarial(Objective):
+    """Trains against a whole ball, even where the suite's threat narrows it to a band or to some channels."""
+
+    eps: PositiveFloat | None = None
+    """The training radius. By default, the threat's."""
+    norm: Norm | None = None
+    """By default, the threat's."""
+    relative: bool | None = None
+    """Whether `eps` is in deviations of each channel. By default, as in the threat."""
+    steps: PositiveInt = 10
+    """Steps of the inner attack."""
+    step_size: PositiveFloat = 0.25
+    """The length of a step, in radii."""
+
+    def against(self, threat: Threat) -> Self:
+        return self.model_copy(update=threat.model_dump(include={"eps", "norm", "relative"}) | self._ball())
+
+    def attacked(self, batch: Batch, noise: Tensor, loss: Callable[[Tensor], Tensor]) -> Tensor:
+        """The last iterate of an ascent on `loss(logits)`. `noise` is the start, in ℓ∞ radii; it is used up."""
+        import torch
+
+        from orbital_bench.robustness.region import Region
+
+        region = Region.around(batch.x, Threat.model_validate(self._ball()))
+        ball = region.ball
+        scale = ball.eps if ball.norm == "linf" else ball.eps / noise[0].numel() ** 0.5
+        points = torch.add(ball.centre, noise, alpha=scale, out=noise)
+        for _ in range(self.steps):
+            with torch.enable_grad():
+                leaf = points.detach().requires_grad_()
+                (gradient,) = torch.autograd.grad(loss(batch.frozen(region.realise(leaf))), leaf)
+            ball.ascend_(points, gradient, self.step_size * ball.eps)
+        return region.realise(points)
+
+    def _ball(self) -> dict[str, object]:
+        return self.model_dump(include={"eps", "norm", "relative"}, exclude_none=True)
