@@ -1,0 +1,19 @@
+"""Writing a file whole or not at all."""
+
+import os
+from pathlib import Path
+
+from orbital_bench.errors import InputError
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    partial = path.parent / f".{path.name}.{os.getpid()}.partial"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            partial.write_bytes(content)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from error

@@ -1,0 +1,213 @@
+"""From a torch module to ONNX, at each precision, checked against the module."""
+
+import copy
+import json
+import logging
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from onnx import helper, numpy_helper
+from torch import Tensor, nn
+from torch.utils.flop_counter import FlopCounterMode
+
+from orbital_bench.deploy.board.engine import Graph, Precision
+from orbital_bench.deploy.board.ort import ort
+from orbital_bench.deploy.forms import deployable
+from orbital_bench.deploy.half import halved
+from orbital_bench.errors import InputError, RunError
+
+FORMAT = 1
+# The first opset with FP16 scales, and one that every TensorRT 10 parses.
+OPSET = 19
+INPUT, OUTPUT = "trials", "logits"
+# How far a logit may move, as a share of the largest one or of 1. In INT8, a tie is worth a whole step.
+TOLERANCE = {"fp32": 1e-4, "fp16": 2e-2, "int8": 5e-2}
+CHECKED_TRIALS = 16
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """One trace of a network, from which each precision follows in milliseconds."""
+
+    module: nn.Module
+    model: onnx.ModelProto
+    folded: bool
+    probes: np.ndarray
+    expected: np.ndarray
+    """The source network's logits for the probes."""
+
+    @property
+    def quantised(self) -> bool:
+        return any(node.op_type == "QuantizeLinear" for node in self.model.graph.node)
+
+    def executed_macs(self) -> int:
+        """The multiply-accumulates of this graph's convolutions and matrix products, for one trial."""
+        with torch.no_grad(), FlopCounterMode(display=False) as counter:
+            self.module(torch.from_numpy(self.probes[:1]))
+        return counter.get_total_flops() // 2
+
+    def graph(self, precision: Precision, metadata: Mapping[str, Any] | None = None) -> Graph:
+        if precision == "int8" and not self.quantised:
+            raise InputError("int8 needs learned scales: export a QAT variant, or choose fp32 or fp16")
+        if precision != "int8" and self.quantised:
+            raise InputError(f"a quantised network is exported as int8, not {precision}")
+        half = halved(self.model)
+        model = copy.deepcopy(self.model)
+        if precision == "fp16":
+            self._check_range(half.narrowed)
+            model = half.model
+        elif precision == "fp32" and self.folded:
+            _spell_out_elu(model.graph)
+        facts = {"format": FORMAT, "precision": precision, "folded": self.folded, **(metadata or {})}
+        helper.set_model_props(model, {key: json.dumps(value) for key, value in facts.items()})
+        onnx.checker.check_model(model, full_check=True)
+        self._check_logits(model, precision)
+        wide = self.model if precision == "fp16" else model
+        return Graph(
+            precision, model.SerializeToString(), wide.SerializeToString(), half.wide_nodes, self.module
+        )
+
+    def _check_logits(self, model: onnx.ModelProto, precision: Precision) -> None:
+        session = _session(model)
+        allowed = TOLERANCE[precision] * max(1.0, float(np.abs(self.expected).max()))
+        for count in (1, len(self.probes)):
+            try:
+                (logits,) = session.run(None, {INPUT: self.probes[:count]})
+            except Exception as error:
+                raise RunError(f"the export does not run on a batch of {count}: {error}") from error
+            expected = self.expected[:count]
+            gap = np.abs(logits - expected).max() if logits.shape == expected.shape else np.inf
+            if not gap <= allowed:
+                raise RunError(
+                    f"the {precision} export differs from its source by {gap:.3g} in a logit, "
+                    f"where {allowed:.3g} is allowed"
+                )
+
+    def _check_range(self, names: tuple[str, ...]) -> None:
+        """ONNX Runtime's CPU provider widens FP16 and so hides an overflow. Look at the FP32 values."""
+        if not names:
+            raise InputError("this network has no convolution or matrix product to compute in fp16")
+        model = copy.deepcopy(self.model)
+        model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names if name != OUTPUT)
+        session = _session(model)
+        for probe in self.probes:
+            largest = max(np.abs(value).max() for value in session.run(list(names), {INPUT: probe[None]}))
+            if largest > np.finfo(np.float16).max:
+                raise InputError(
+                    f"values reach {largest:.3g} in this network, which overflows fp16; "
+                    "standardise its input, or choose fp32"
+                )
+
+
+def convert(net: nn.Module, example: Tensor, folded: bool) -> Conversion:
+    """Trace `net`, folded if asked and if a model plugin can. `net` and torch's generator stay as they are."""
+    probes = _probes(example)
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        source = copy.deepcopy(net).cpu().float().eval()
+        try:
+            expected = source(probes)
+        except Exception as error:
+            raise InputError(
+                f"the network does not take trials of {tuple(probes.shape[1:])}: {error}"
+            ) from error
+        if not isinstance(expected, Tensor) or not expected.isfinite().all():
+            raise InputError("the network must return one tensor of finite logits for the example")
+        offered = deployable(source, folded)
+        module = source if offered is None else offered
+        model = _traced(module, probes[:2])
+    # A quantised network was folded, or not, before it was trained.
+    folded = folded if offered is not None else getattr(source, "folded", False) is True
+    return Conversion(module, model, folded, probes.numpy(), expected.numpy())
+
+
+def _probes(example: Tensor) -> Tensor:
+    """The example and two noisy copies, so that a single trial, or a silent one, still tests the graph."""
+    trials = example[:CHECKED_TRIALS].detach().to("cpu", torch.float32)
+    noise = torch.randn(2, *trials.shape[1:], generator=torch.Generator().manual_seed(0))
+    return torch.cat([trials, trials[:1] + noise * (float(trials.square().mean().sqrt()) or 1) / 2])
+
+
+def _traced(module: nn.Module, pair: Tensor) -> onnx.ModelProto:
+    try:
+        with _quiet():
+            program = torch.onnx.export(
+                module,
+                (pair,),
+                dynamo=True,
+                opset_version=OPSET,
+                input_names=[INPUT],
+                output_names=[OUTPUT],
+                dynamic_shapes=({0: "batch"},),
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise RunError(f"torch cannot export {type(module).__name__} to ONNX: {cause}") from error
+    assert program is not None
+    model = program.model_proto
+    model.producer_name, model.producer_version = "orbital-bench", version("orbital-bench")
+    _strip_notes(model)
+    # Closing each name makes it no other's prefix: TensorRT names a node's further layers by suffix.
+    for index, node in enumerate(model.graph.node):
+        node.name = f"{node.op_type}[{index}]"
+    return model
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter warns of its own affairs, such as torchvision being absent."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(before)
+
+
+def _strip_notes(message: Any) -> None:
+    """The exporter attaches stack traces, which hold local paths, at every depth."""
+    for field, value in message.ListFields():
+        if field.name in ("metadata_props", "doc_string"):
+            message.ClearField(field.name)
+        elif field.message_type is not None:
+            for part in value if field.is_repeated else [value]:
+                _strip_notes(part)
+
+
+def _spell_out_elu(graph: onnx.GraphProto) -> None:
+    """elu(z) = max(z, exp(min(z, 0)) − 1). ONNX Runtime's own takes half the time of a folded EEGNet."""
+    nodes = []
+    for node in copy.deepcopy(list(graph.node)):
+        if node.op_type != "Elu" or any(
+            option.name == "alpha" and option.f != 1 for option in node.attribute
+        ):
+            nodes.append(node)
+            continue
+        z, out = node.input[0], node.output[0]
+        for name, value in (("zero", 0), ("one", 1)):
+            graph.initializer.append(numpy_helper.from_array(np.array(value, np.float32), f"{out}_{name}"))
+        nodes += [
+            helper.make_node("Clip", [z, "", f"{out}_zero"], [f"{out}_below"], f"{out}_clip"),
+            helper.make_node("Exp", [f"{out}_below"], [f"{out}_grown"], f"{out}_exp"),
+            helper.make_node("Sub", [f"{out}_grown", f"{out}_one"], [f"{out}_curve"], f"{out}_sub"),
+            helper.make_node("Max", [z, f"{out}_curve"], [out], f"{out}_max"),
+        ]
+    del graph.node[:]
+    graph.node.extend(nodes)
+
+
+def _session(model: onnx.ModelProto) -> Any:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    try:
+        return ort.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    except Exception as error:
+        raise RunError(f"ONNX Runtime cannot load the export: {error}") from error

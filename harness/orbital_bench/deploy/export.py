@@ -1,0 +1,67 @@
+"""`ob.export`: a decoder as one self-contained ONNX file."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from orbital_bench.data.layout import Layout
+from orbital_bench.deploy.board.engine import Precision
+from orbital_bench.deploy.board.files import write_whole
+from orbital_bench.deploy.conversion import convert
+from orbital_bench.errors import InputError
+from orbital_bench.networks.decoder import Decoder
+from orbital_bench.options import Options
+
+
+def export(
+    net: nn.Module | Decoder,
+    path: str | PathLike[str],
+    example: Tensor | np.ndarray,
+    precision: Precision | None = None,
+    folded: bool = True,
+    *,
+    layout: Layout | None = None,
+    preprocessing: Options | None = None,
+) -> Path:
+    """Write `net` in evaluation mode, once ONNX Runtime has given the same logits for `example`.
+
+    `example` holds one or more real trials, `(trials, channels, samples)`; the file takes any number.
+    `precision` is by default int8 for a quantised network, and fp32 for any other. `folded` applies where a
+    model plugin can fold the network; a quantised one keeps the form it was trained in. The layout, which
+    a `Decoder` brings along, and the preprocessing go into the file's metadata as JSON.
+    """
+    if precision is not None and precision not in get_args(Precision):
+        raise InputError(f"unknown precision {precision!r}; choose from {', '.join(get_args(Precision))}")
+    if isinstance(net, Decoder):
+        net, layout = net.net, layout or net.layout
+    if not isinstance(net, nn.Module):
+        raise InputError(f"expected a torch module to export, not {type(net).__name__}")
+    trials = example if isinstance(example, Tensor) else torch.from_numpy(np.array(example, np.float32))
+    if trials.ndim != 3 or not trials.numel() or not trials.isfinite().all():
+        raise InputError(
+            f"the example must hold finite values as (trials, channels, samples); got {tuple(trials.shape)}"
+        )
+    if layout and trials.shape[1:] != (len(layout.channels), layout.samples):
+        raise InputError(
+            f"the example's trials are {tuple(trials.shape[1:])}, "
+            f"but the layout has {len(layout.channels)} channels of {layout.samples} samples"
+        )
+    conversion = convert(net, trials, folded)
+    if layout and conversion.expected.shape[1:] != (len(layout.classes),):
+        raise InputError(
+            f"the network gives logits of {conversion.expected.shape[1:]}, "
+            f"but the layout has {len(layout.classes)} classes"
+        )
+    precision = precision or ("int8" if conversion.quantised else "fp32")
+    write_whole(Path(path), conversion.graph(precision, metadata(layout, preprocessing)).onnx)
+    return Path(path)
+
+
+def metadata(layout: Layout | None, preprocessing: Options | None) -> dict[str, Any]:
+    """What someone who only has the file needs in order to feed it, and to read its answer."""
+    facts = layout.model_dump(mode="json") if layout else {}
+    return facts | ({"preprocessing": preprocessing.model_dump(mode="json")} if preprocessing else {})

@@ -1,0 +1,50 @@
+"""The `qat` compressor."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from pydantic import PositiveInt
+
+from orbital_bench.errors import InputError
+from orbital_bench.extension.kinds.compressor import Compressor
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+    from orbital_bench.networks.decoder import Decoder
+    from orbital_bench.plugins.compressors.qat.network import QuantisedNet
+
+
+class QAT(Compressor):
+    """INT8 weights by output channel and activations by tensor, with scales that recovery goes on to learn."""
+
+    name = "qat"
+
+    folded: bool = True
+    """Quantise the folded graph. The paper's is not folded, and cannot be once it is quantised."""
+    float_layers: tuple[PositiveInt, ...] = ()
+    """Layers with weights to leave in floating point, counted from 1, for a runtime that cannot build them."""
+
+    def compress(self, decoder: Decoder, reduction: float, calibration: Tensor) -> Decoder:
+        from dataclasses import replace
+
+        if reduction:
+            raise InputError("qat removes no channels: prune first, and name the widths in the `qat` block")
+        net = self.rebuild(decoder.net)
+        net.calibrate(calibration)
+        return replace(decoder, net=net, rebuilt_by=(*decoder.rebuilt_by, self))
+
+    def rebuild(self, net: nn.Module) -> QuantisedNet:
+        from torch import nn
+
+        from orbital_bench.deploy.forms import deployable
+        from orbital_bench.plugins.compressors.qat.network import QuantisedNet
+
+        chain = deployable(net, self.folded)
+        if not isinstance(chain, nn.Sequential):
+            raise InputError(
+                f"qat cannot quantise {type(net).__name__}: its model plugin offers no `deployable` "
+                "nn.Sequential, as eegnet and shallow do"
+            )
+        return QuantisedNet(chain, self.folded, self.float_layers).eval()

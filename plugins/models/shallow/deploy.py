@@ -1,0 +1,122 @@
+"""ShallowConvNet as a chain of plain layers, to export or quantise."""
+
+import copy
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from orbital_bench.deploy.layers import Reshape, convolution, linear
+from orbital_bench.plugins.models.shallow.fold import fold, merged_convolution
+
+
+def deployable(net: Any, folded: bool) -> nn.Module | None:
+    weights = fold(net, torch.float64)
+    channels, window, stride = net.n_chans, weights.window, weights.stride
+    filters, _, taps = weights.filters.shape
+    if (net.n_times - taps + 1 - window) // stride + 1 != weights.classifier.shape[2]:
+        return None  # It answers once for each crop of a trial.
+    if folded:
+        front = convolution(weights.filters[:, None], weights.bias)
+        # Overlapping windows share their sums: pool blocks first, and then the blocks of each window.
+        block = math.gcd(window, stride)
+        layers = [
+            Reshape(1, channels, net.n_times),
+            BlockConvolution.if_cheaper(front, net.n_times),
+            Square(),
+            nn.AvgPool2d((1, block)),
+            nn.AvgPool2d((1, window // block), (1, stride // block)),
+        ]
+    else:
+        # braindecode merges the two convolutions too, and puts time on the second last axis.
+        merged, bias = merged_convolution(net)
+        layers = [
+            Reshape(1, channels, net.n_times),
+            TimeFirst(),
+            convolution(merged.mT[:, None], bias),
+            *([copy.deepcopy(net.bnorm)] if net.batch_norm else []),
+            Square(),
+            copy.deepcopy(net.pool),
+        ]
+    return nn.Sequential(
+        *layers,
+        FlooredLog(weights.floor),
+        copy.deepcopy(net.drop),
+        Reshape(filters * weights.classifier.shape[2]),
+        linear(weights.classifier, weights.offset),
+    ).eval()
+
+
+class TimeFirst(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x.mT
+
+
+class Square(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x * x
+
+
+class FlooredLog(nn.Module):
+    def __init__(self, floor: float) -> None:
+        super().__init__()
+        self.floor = floor
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.clamp(min=self.floor).log()
+
+
+class BlockConvolution(nn.Module):
+    """A convolution over all channels as three matrix products: overlap-save with a real DFT.
+
+    It needs about a third of the multiplications, and only operators that every runtime has.
+    """
+
+    analysis: Tensor
+    mixing: Tensor
+    synthesis: Tensor
+
+    def __init__(self, direct: Any, samples: int) -> None:
+        super().__init__()
+        self.direct = direct
+        """What a quantiser takes instead, since integers cannot carry a spectrum."""
+        filters, _, _, taps = direct.weight.shape
+        size = 16 * math.ceil(taps * 2.5 / 16)
+        self.hop, self.length = size - taps + 1, samples - taps + 1
+        self.blocks = math.ceil(self.length / self.hop)
+
+        # A pair of rows for each frequency. The first pair holds the two real ones: zero and Nyquist.
+        spectrum = torch.fft.rfft(torch.eye(size, dtype=torch.float64), norm="ortho").T
+        basis = torch.stack([spectrum[:-1].real, spectrum[:-1].imag], 1)
+        basis[0, 1] = spectrum[-1].real
+        basis[1:] *= math.sqrt(2)
+        basis = basis.flatten(0, 1)
+
+        response = torch.fft.rfft(direct.weight.detach()[:, 0].cpu().double(), size).conj().permute(2, 0, 1)
+        real, imaginary = response[:-1].real, response[:-1].imag
+        mixing = torch.cat([torch.cat([real, -imaginary], 2), torch.cat([imaginary, real], 2)], 1)
+        mixing[0] = torch.block_diag(response[0].real, response[-1].real)
+
+        matrices = {"analysis": basis[:, None, None], "mixing": mixing, "synthesis": basis[:, : self.hop]}
+        for name, matrix in matrices.items():
+            self.register_buffer(name, matrix.to(direct.weight).contiguous(), persistent=False)
+
+    @classmethod
+    def if_cheaper(cls, direct: Any, samples: int) -> nn.Module:
+        blocked = cls(direct, samples)
+        filters, _, channels, _ = direct.weight.shape
+        each = blocked.analysis.numel() * channels + blocked.mixing.numel()
+        cost = blocked.blocks * (each + blocked.synthesis.numel() * filters)
+        # Small products run further from the processor's peak, so a narrow win is none.
+        return blocked if 1.5 * cost < direct.weight.numel() * blocked.length else direct
+
+    def forward(self, x: Tensor) -> Tensor:
+        size, filters = len(self.analysis), self.direct.out_channels
+        x = F.pad(x, (0, self.blocks * self.hop - self.length))
+        spectra = F.conv2d(x, self.analysis, stride=(1, self.hop))
+        mixed = self.mixing @ spectra.reshape(-1, size // 2, self.mixing.shape[2], self.blocks)
+        blocks = mixed.reshape(-1, size, filters * self.blocks).mT @ self.synthesis
+        filtered = blocks.reshape(-1, filters, 1, self.blocks * self.hop)[..., : self.length]
+        return filtered + self.direct.bias[:, None, None]
