@@ -16,9 +16,11 @@ class Square(Attack):
     """Random search over patches of channels and time, filled with square waves."""
 
     name = "square"
-    white_box = False
     queries: PositiveInt = 5000
     """Forward passes on each trial."""
+
+    def white_box(self) -> bool:
+        return False
 
     def run(self, target: Target) -> None:
         from orbital_bench.robustness.gradient_free import square
@@ -30,9 +32,11 @@ class Noise(Attack):
     """The baseline: random perturbations of full size."""
 
     name = "noise"
-    white_box = False
     draws: PositiveInt = 10
     """Perturbations tried on each trial."""
+
+    def white_box(self) -> bool:
+        return False
 
     def run(self, target: Target) -> None:
         from orbital_bench.robustness.gradient_free import noise

@@ -16,7 +16,6 @@ class Transfer(Attack):
     """PGD on another variant. Only its last point meets the attacked model."""
 
     name = "transfer"
-    white_box = False
     source: str = "Full"
     """The variant whose gradients are followed."""
     steps: PositiveInt = 20
@@ -27,6 +26,9 @@ class Transfer(Attack):
 
     def sources(self) -> tuple[str, ...]:
         return (self.source,)
+
+    def white_box(self) -> bool:
+        return False
 
     def run(self, target: Target) -> None:
         points = target.random_start()

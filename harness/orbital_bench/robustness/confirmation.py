@@ -96,7 +96,7 @@ def _diagnose(
     contest: Contest, clean: np.ndarray, columns: Mapping[str, Attack], broken: Mapping[str, np.ndarray]
 ) -> tuple[diagnosis.Diagnosis, np.ndarray]:
     """The findings, and the trials that the probe broke."""
-    white = [broken[name] for name, attack in columns.items() if attack.white_box]
+    white = [broken[name] for name, attack in columns.items() if attack.white_box()]
     standing = clean & ~np.any(white, axis=0)
     found = diagnosis.examine(contest, standing)
     if not white:
@@ -104,7 +104,7 @@ def _diagnose(
         found.reliable = False
         return found, np.zeros_like(clean)
     probed = diagnosis.probe(contest, standing, found)
-    others = {name: broken[name] for name, attack in columns.items() if not attack.white_box}
+    others = {name: broken[name] for name, attack in columns.items() if not attack.white_box()}
     diagnosis.compare(standing, {**others, "probe": probed}, found)
     return found, probed
 

@@ -10,6 +10,7 @@ import torch
 from pydantic import ValidationError
 from torch import Tensor, nn
 
+from orbital_bench.data.inputs import as_arrays
 from orbital_bench.errors import InputError
 from orbital_bench.extension import registry
 from orbital_bench.extension.kinds.attack import Attack
@@ -64,7 +65,7 @@ def evaluate(
     with seeded(0, like.device):
         net = _copy(net, like.device)
         x, y = _trials(net, x, y, like)
-        training = None if training is None else _trials(net, *training, like, "training ")
+        training = None if training is None else _trials(net, training[0], training[1], like, "training ")
         sources = {name: _copy(source, like.device) for name, source in (sources or {}).items()}
     return confirm(
         net, x, y, chosen, instances, certify=certify, seed=int(seed), training=training, sources=sources
@@ -92,31 +93,10 @@ def _copy(net: nn.Module, device: torch.device) -> nn.Module:
         raise InputError(f"net: attacks work on a copy, and `copy.deepcopy` failed: {error}") from error
 
 
-def _tensor(values: Any, place: str) -> Tensor:
-    if isinstance(values, Tensor):
-        return values.detach().clone() if values.is_inference() else values.detach()
-    try:
-        array = np.asarray(values)
-        return torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W"]))
-    except (TypeError, ValueError):
-        raise InputError(f"{place}: expected an array of numbers, not {values!r:.60}") from None
-
-
 def _trials(net: nn.Module, x: Any, y: Any, like: Tensor, role: str = "") -> tuple[Tensor, Tensor]:
     """Tensors that the network takes, or a message that says why these are not."""
-    x, y = _tensor(x, f"{role}x"), _tensor(y, f"{role}y")
-    if x.ndim != 3 or not x.numel() or x.is_complex():
-        raise InputError(f"{role}x: expected real (trials, channels, samples), not shape {tuple(x.shape)}")
-    x = x.to(like).contiguous()
-    finite = x.isfinite().flatten(1).all(1)
-    if not finite.all():
-        raise InputError(
-            f"{role}x: trial {int(finite.int().argmin())} holds NaN or infinity; repair or drop it"
-        )
-    if y.shape != x.shape[:1]:
-        raise InputError(
-            f"{role}y: expected a class index for each of {len(x)} trials, not shape {tuple(y.shape)}"
-        )
+    signals, labels = as_arrays(x, y)
+    x = torch.tensor(signals, dtype=like.dtype, device=like.device)
     try:
         with torch.no_grad():
             outputs = net(x[:2].clone())
@@ -136,11 +116,9 @@ def _trials(net: nn.Module, x: Any, y: Any, like: Tensor, role: str = "") -> tup
         raise InputError(
             f"net: expected (trials, classes) logits with two classes or more, not {got}; wrap it"
         )
-    labels = y.long()
-    stray = (labels != y) | (labels < 0) | (labels >= outputs.shape[1])
-    if stray.any():
+    if labels.max() >= outputs.shape[1]:
         raise InputError(
-            f"{role}y: {y[stray][0].item()} is not a class; number them from 0 to {outputs.shape[1] - 1}, "
+            f"{role}y: {labels.max()} is not a class; number them from 0 to {outputs.shape[1] - 1}, "
             "in the order of the network's outputs"
         )
-    return x, labels.to(like.device)
+    return x, torch.tensor(labels, device=like.device)

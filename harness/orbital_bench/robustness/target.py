@@ -155,6 +155,12 @@ class Target:
         self._index, self._region, self.y = self._index[rows], self._region[rows], self.y[rows]
         return tuple(tensor.index_select(0, rows) for tensor in state)
 
+    def one_by_one(self, search: Callable[[Target], None]) -> None:
+        """Hand each row to `search` as a target of its own, for an attack that cannot work on batches."""
+        for row in range(len(self)):
+            Target(self._bout, self._trials[[row]], self.runs[[row]]).face(search)
+            self._proposals += 1
+
     def face(self, search: Callable[[Target], None]) -> None:
         """Run an attack to its end."""
         search(self)

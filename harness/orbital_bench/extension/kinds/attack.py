@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 from orbital_bench.extension.plugin import Plugin
 
@@ -13,8 +13,6 @@ if TYPE_CHECKING:
 
 class Attack(Plugin):
     kind = "attack"
-    white_box: ClassVar[bool] = True
-    """Whether it follows the model's own gradients. A result is flagged if the others do better."""
 
     @abstractmethod
     def run(self, target: Target) -> None:
@@ -27,6 +25,10 @@ class Attack(Plugin):
     def runs(self) -> int:
         """How often to run on each trial that is still standing, each time with fresh randomness."""
         return 1
+
+    def white_box(self) -> bool:
+        """Whether it follows the model's own gradients. A result is flagged if the others do better."""
+        return True
 
     def column(self) -> str:
         """What results call this attack."""

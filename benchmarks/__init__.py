@@ -1,0 +1,1 @@
+"""Timings beside the peer libraries. `make bench` runs them."""
