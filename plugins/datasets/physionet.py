@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import Field, field_validator
 
 from orbital_bench.data.mne_objects import from_raw
-from orbital_bench.data.recording import Recording, Subject
+from orbital_bench.data.recording import Recording, Subject, reading
 from orbital_bench.errors import InputError
 from orbital_bench.extension.kinds.dataset import Dataset
 from orbital_bench.plugins.datasets.mne_folder import mne_folder
@@ -74,5 +74,6 @@ class Physionet(Dataset):
         from mne.io import read_raw_edf
 
         for run, path in zip(self.runs, self.files(subject, root, download=False), strict=True):
-            raw = read_raw_edf(path, verbose="error")
-            yield replace(from_raw(raw, str(path), classes_of(run), self.channels), run=str(run))
+            with reading(path):
+                recording = from_raw(read_raw_edf(path, verbose="warning"), str(path), self.channels)
+            yield replace(recording.classified(classes_of(run)), run=str(run))

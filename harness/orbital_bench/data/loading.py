@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,6 +22,8 @@ LIBRARIES = ("mne", "numpy", "scipy")
 """Distributions whose versions can change the trials."""
 EEG_MICROVOLTS = (0.5, 500.0)
 """The deviations that scalp EEG can have. The same range in millivolts would lie just below."""
+BLOCK_VALUES = 2**21
+"""Channels are processed a few at a time, so that a long run is never copied whole."""
 
 
 def load_trials(
@@ -34,15 +35,12 @@ def load_trials(
     for recording in dataset.read(subject, root):
         if not len(recording.labels):
             continue
+        trials = preprocess(recording, classes, preprocessing)
         if not parts:
-            first_source, channels = recording.source, recording.channels
-        order = positions(channels, recording.channels, recording.source)
-        if len(order) < len(recording.channels):
-            positions(recording.channels, channels, first_source)  # names what the first one lacks
-        recording = replace(recording, signal=recording.signal.take(order, axis=-2), channels=channels)
-        parts.append(preprocess(recording, classes, preprocessing))
-        if difference := mismatch(parts[-1].layout, parts[0].layout):
+            first_source, layout = recording.source, trials.layout
+        if difference := mismatch(trials.layout, layout):
             raise InputError(f"{recording.source} and {first_source} {difference}")
+        parts.append(trials.matched_to(layout))
     if not parts:
         raise InputError(f"subject {subject}: no trial of {', '.join(classes)}; check the dataset's classes")
     return Trials.join(parts)
@@ -50,42 +48,52 @@ def load_trials(
 
 def preprocess(recording: Recording, classes: tuple[str, ...], options: Preprocessing) -> Trials:
     _check(recording, classes)
-    signal = np.asarray(recording.signal, dtype=np.float64)
-    microvolts = recording.microvolts
+    gain, microvolts = 1.0, recording.microvolts
     if options.scale != "stored":
-        signal, microvolts = signal * (microvolts or _microvolts_by_amplitude(recording)), 1.0
+        gain, microvolts = microvolts or _microvolts_by_amplitude(recording), 1.0
     rate = options.rate or recording.rate
-    signal = _filter(_resample(signal, recording.rate, rate), rate, options, recording.source)
-    onsets, samples, kept = _windows(recording, signal.shape[-1], rate, options)
-    if signal.ndim == 3:
-        # End to end, epochs are scaled like a run. Scaling each alone would erase its band power.
-        onsets = onsets + kept * signal.shape[-1]
-        signal = np.concatenate(signal, axis=-1)
+    length = round(recording.signal.shape[-1] * rate / recording.rate)
+    onsets, samples, kept = _windows(recording, length, rate, options)
+    if recording.signal.ndim == 3:
+        onsets = onsets + kept * length
 
     def cut(values: np.ndarray) -> np.ndarray:
         return np.stack([values[:, onset : onset + samples] for onset in onsets])
 
-    signature = signals.signatures(cut(signal))
+    channels = tuple(map(plain, recording.channels))
+    x = np.empty((len(kept), len(channels), samples), dtype=np.float32)
+    signature = np.zeros((len(kept), signals.SIGNATURE_LENGTH))
+    deviations = np.empty(len(channels))
+    step = max(1, BLOCK_VALUES * len(channels) // recording.signal.size)
+    for first in range(0, len(channels), step):
+        block = slice(first, first + step)
+        signal = np.multiply(recording.signal[..., block, :], gain, dtype=np.float64)
+        signal = _filter(_resample(signal, recording.rate, rate), rate, options, recording.source)
+        if signal.ndim == 3:
+            # End to end, epochs are scaled like a run. Scaling each alone would erase its band power.
+            signal = np.concatenate(signal, axis=-1)
+        signature += signals.signatures(cut(signal), channels[block])
+        if options.scale == "standardised":
+            signal, deviations[block] = signals.standardise(signal, options.factor, options.first_block)
+        x[:, block] = cut(signal)
     if options.scale == "standardised":
-        signal, microvolts = signals.standardise(signal, options.factor, options.first_block)
-    x = cut(signal)
+        microvolts = float(np.median(deviations))
     if options.alignment:
         x, microvolts = signals.align(x), None
     return Trials(
-        x=x.astype(np.float32),
+        x=x,
         y=np.array([classes.index(recording.labels[trial]) for trial in kept], dtype=np.int64),
         day=np.full(len(x), recording.day),
         run=np.full(len(x), recording.run),
         onset=onsets,
-        signature=signature,
-        layout=Layout(
-            channels=tuple(map(plain, recording.channels)), samples=samples, rate=rate, classes=classes
-        ),
+        signature=signals.unit_rows(signature),
+        layout=Layout(channels=channels, samples=samples, rate=rate, classes=classes),
         microvolts=microvolts,
     )
 
 
 def _check(recording: Recording, classes: tuple[str, ...]) -> None:
+    positions(recording.channels, recording.channels, recording.source)  # refuses two of one name
     if unknown := sorted(set(recording.labels) - set(classes)):
         raise InputError(
             f"{recording.source}: the label {', '.join(unknown)} is not among the classes "

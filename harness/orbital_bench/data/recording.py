@@ -1,11 +1,19 @@
 """What a dataset reads: one run of EEG, before any preprocessing."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
 
 import numpy as np
 
+from orbital_bench.errors import InputError
+
 Subject = int | str
+
+MOST_VALUES = 100_000_000
+"""Channels times samples in one recording: 800 MB as MNE holds them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,3 +32,35 @@ class Recording:
     """Microvolts per unit of `signal`. None leaves it to be told from the amplitude."""
     day: str = "1"
     run: str = "1"
+
+    def classified(self, classes: Mapping[str, str]) -> Self:
+        """Only the trials whose label `classes` maps to a class, under that class's name."""
+        kept = [trial for trial, label in enumerate(self.labels) if label in classes]
+        return replace(
+            self,
+            signal=self.signal[kept]
+            if self.signal.ndim == 3 and len(kept) < len(self.labels)
+            else self.signal,
+            labels=[classes[self.labels[trial]] for trial in kept],
+            cues=None if self.cues is None else self.cues[kept],
+        )
+
+
+def refuse_oversize(values: int, source: str) -> None:
+    if values > MOST_VALUES:
+        raise InputError(
+            f"{source}: {values:,} values are more than the {MOST_VALUES:,} that one recording may hold; "
+            "keep fewer `dataset.channels`, or save it as several runs"
+        )
+
+
+@contextmanager
+def reading(source: str | Path) -> Iterator[None]:
+    """Blame the file for whatever a library raises on it, which for a damaged one can be anything."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        cause = str(error) or type(error).__name__
+        raise InputError(f"{source} cannot be read ({cause}); copy or export it again") from error

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import ClassVar
 
-from pydantic import Field, field_validator
+from pydantic import field_validator
 
 from orbital_bench.data.recording import Recording, Subject
 from orbital_bench.extension.plugin import Plugin
@@ -20,7 +20,7 @@ class Dataset(Plugin):
     kind = "dataset"
     simulated: ClassVar[bool] = False
 
-    subjects: tuple[Subject, ...] = Field(default=(), min_length=1)
+    subjects: tuple[Subject, ...] = ()
     """The subjects to study."""
 
     @field_validator("subjects")

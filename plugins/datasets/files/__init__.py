@@ -1,0 +1,1 @@
+"""The `files` dataset: a user's own recordings."""

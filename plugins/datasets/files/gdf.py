@@ -1,0 +1,57 @@
+"""What is particular to GDF files from Graz: hidden classes, and several runs in one file."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from orbital_bench.data.recording import Recording, reading
+from orbital_bench.errors import InputError
+
+HIDDEN_CUE = "783"
+NEW_RUN = "32766"
+CUE_OF_CLASS_ZERO = 768
+
+
+def revealed(recording: Recording, labels_file: Path) -> Recording:
+    """Each hidden cue of an evaluation file, replaced by the cue of its class."""
+    hidden = [trial for trial, mark in enumerate(recording.labels) if mark == HIDDEN_CUE]
+    if not hidden:
+        return recording
+    if not labels_file.is_file():
+        raise InputError(
+            f"{recording.source}: the labels of {len(hidden)} cues (code {HIDDEN_CUE}) are missing, as in "
+            f"the competition's evaluation files; put them at {labels_file}, or set `dataset.labels`"
+        )
+    from scipy.io import loadmat
+
+    with reading(labels_file):
+        classes = np.ravel(loadmat(labels_file, variable_names=["classlabel"]).get("classlabel", []))
+    if len(classes) != len(hidden):
+        raise InputError(
+            f"{labels_file} has {len(classes)} values of `classlabel`, but {recording.source} has "
+            f"{len(hidden)} cues without a label; use the true labels of that recording"
+        )
+    if not np.isin(classes, range(1, 13)).all():
+        raise InputError(f"{labels_file}: `classlabel` must number the classes from 1; use the true labels")
+    marks = list(recording.labels)
+    for trial, number in zip(hidden, classes, strict=True):
+        marks[trial] = str(CUE_OF_CLASS_ZERO + int(number))
+    return replace(recording, labels=marks)
+
+
+def runs(recording: Recording) -> Iterator[Recording]:
+    """The file's runs, without the gaps between them, so that no filter reaches across one."""
+    assert recording.cues is not None
+    marks, cues, signal = np.array(recording.labels, dtype=str), recording.cues, recording.signal
+    edges = np.unique([0, *cues[marks == NEW_RUN], signal.shape[1]]).astype(int)
+    if len(edges) == 2:
+        yield recording
+        return
+    # A gap is stored as NaN, or as the lowest value of every channel.
+    recorded = np.flatnonzero((signal > np.fmin.reduce(signal, axis=1, keepdims=True)).any(axis=0))
+    for samples in filter(len, np.split(recorded, np.searchsorted(recorded, edges[1:-1]))):
+        begin, end = samples[0], samples[-1] + 1
+        inside = (cues >= begin) & (cues < end)
+        yield replace(recording, signal=signal[:, begin:end], labels=marks[inside], cues=cues[inside] - begin)

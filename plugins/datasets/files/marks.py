@@ -1,0 +1,10 @@
+"""Event marks, which every format spells in its own way."""
+
+import re
+
+
+def plain_mark(mark: object) -> str:
+    """`7`, `7.0` and BrainVision's `Stimulus/S  7` are all `7`; `Comment/Left` is `left`."""
+    text = re.sub(r"^(stimulus|comment)/", "", str(mark).strip().casefold())
+    number = re.fullmatch(r"(?:s *)?(\d+)(?:\.0*)?", text)
+    return str(int(number[1])) if number else text

@@ -1,0 +1,124 @@
+"""A user's own recordings, in any common format."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, field_validator
+
+from orbital_bench.data.recording import Recording, Subject
+from orbital_bench.errors import InputError
+from orbital_bench.extension.kinds.dataset import Dataset
+from orbital_bench.plugins.datasets.files.finding import Found, companions, find, natural, unpadded
+from orbital_bench.plugins.datasets.files.formats import read_file
+from orbital_bench.plugins.datasets.files.marks import plain_mark
+
+MICROVOLTS = {"auto": None, "V": 1e6, "mV": 1e3, "uV": 1.0}
+
+
+class Files(Dataset):
+    """Your own recordings: EDF, BDF, GDF, BrainVision, EEGLAB, FIF, a BIDS folder, or .npz arrays."""
+
+    name = "files"
+    libraries = ("mne-bids",)
+
+    path: str | tuple[str, ...] = Field(min_length=1)
+    """A file, a BIDS folder, or a pattern with `{subject}`, `{day}`, `{run}` and `*`; or a list of them."""
+    classes: dict[str, Subject | tuple[Subject, ...]] | tuple[Subject, ...] = Field(min_length=2)
+    """Each class with its event mark or marks, as in `{left: 769, right: 770}`; or just the marks."""
+    subjects: tuple[Subject, ...] = ()
+    """The subjects to study. By default, all that `path` finds."""
+    runs: tuple[Subject, ...] = ()
+    """The values of `{run}` to read. By default, all."""
+    task: str | None = None
+    """In a BIDS folder, the task to read. By default, all."""
+    channels: tuple[str, ...] | None = None
+    """The channels to keep, in this order. By default, the EEG channels that are not marked bad."""
+    unit: Literal["auto", "V", "mV", "uV"] = "auto"
+    """The unit of the values as MNE or NumPy reads them. `auto` tells volts from microvolts by amplitude."""
+    labels: str | None = None
+    """The folder of the true labels of GDF evaluation files, such as A01E.mat. By default, their own."""
+
+    @field_validator("classes", mode="before")
+    @classmethod
+    def _names_as_text(cls, classes: Any) -> Any:
+        return {str(name): marks for name, marks in classes.items()} if isinstance(classes, dict) else classes
+
+    @field_validator("classes")
+    @classmethod
+    def _each_mark_once(cls, classes: Any) -> Any:
+        counts = Counter(mark for mark, _ in _marks(classes))
+        if twice := [mark for mark, count in counts.items() if count > 1]:
+            raise ValueError(f"the mark {twice[0]} is listed twice; give each mark to one class")
+        return classes
+
+    def class_names(self) -> tuple[str, ...]:
+        return tuple(sorted(map(str, self.classes)))
+
+    def subject_names(self, root: Path | None = None) -> tuple[Subject, ...]:
+        return self.subjects or tuple(sorted({one.subject for one in self._find(root)}, key=natural))
+
+    def files(self, subject: Subject, root: Path | None, *, download: bool = True) -> list[Path]:
+        files = []
+        for found in self._of(subject, root):
+            files += [found.path, *companions(found)]
+            if found.path.suffix.lower() == ".gdf" and (labels := self._labels_file(found, root)).is_file():
+                files.append(labels)
+        return list(dict.fromkeys(files))
+
+    def read(self, subject: Subject, root: Path | None) -> Iterator[Recording]:
+        classes = dict(_marks(self.classes))
+        for found in self._of(subject, root):
+            parts = read_file(found, self.channels, classes, self._labels_file(found, root))
+            parts = [replace(part, labels=list(map(plain_mark, part.labels))) for part in parts]
+            runs = [run for part in parts if (run := part.classified(classes)).labels]
+            if not runs:
+                present = Counter(mark for part in parts for mark in part.labels).most_common(20)
+                raise InputError(
+                    f"{found.path} has none of the marks {', '.join(classes)}; it has "
+                    f"{', '.join(f'{mark} ({count}×)' for mark, count in present) or 'no marks at all'}. "
+                    "Correct `dataset.classes`, or leave the file out with `path`, `runs` or `task`"
+                )
+            numbered = len({(run.day, run.run) for run in runs}) < len(runs)
+            for number, run in enumerate(runs, 1):
+                name = f"{run.run}#{number}" if numbered else run.run
+                yield replace(run, microvolts=MICROVOLTS[self.unit], run=name)
+
+    def _find(self, root: Path | None) -> list[Found]:
+        patterns = [self.path] if isinstance(self.path, str) else self.path
+        found = [one for pattern in patterns for one in find(pattern, root or Path(), self.task)]
+        if twice := [path for path, count in Counter(one.path for one in found).items() if count > 1]:
+            raise InputError(f"dataset.path names {twice[0]} twice; make its entries distinct")
+        return found
+
+    def _of(self, subject: Subject, root: Path | None) -> list[Found]:
+        everyone = self._find(root)
+        found = [one for one in everyone if one.subject == unpadded(subject)]
+        if not found:
+            present = sorted({str(one.subject) for one in everyone}, key=natural)
+            raise InputError(
+                f"dataset.subjects: `path` finds no subject {subject}; choose from {', '.join(present)}"
+            )
+        chosen = set(map(unpadded, self.runs))
+        if missing := chosen - {unpadded(one.run) for one in found}:
+            raise InputError(
+                f"dataset.runs: subject {subject} has no run {min(missing, key=natural)}; "
+                f"choose from {', '.join(dict.fromkeys(one.run for one in found))}"
+            )
+        return [one for one in found if not chosen or unpadded(one.run) in chosen]
+
+    def _labels_file(self, found: Found, root: Path | None) -> Path:
+        folder = (root or Path()) / Path(self.labels).expanduser() if self.labels else found.path.parent
+        return folder / f"{found.path.stem}.mat"
+
+
+def _marks(classes: Any) -> list[tuple[str, str]]:
+    """Each mark with its class."""
+    named = classes.items() if isinstance(classes, dict) else [(str(mark), mark) for mark in classes]
+    return [
+        (plain_mark(mark), name)
+        for name, marks in named
+        for mark in (marks if isinstance(marks, tuple) else (marks,))
+    ]

@@ -1,0 +1,76 @@
+import mne
+import numpy as np
+import pytest
+import torch
+
+from orbital_bench.data.inputs import as_arrays
+from orbital_bench.data.layout import Layout
+from orbital_bench.errors import InputError
+from tests.data.writers import CLASSES, sample
+
+X = sample().windows().astype(np.float32)
+Y = np.array([0, 1, 1, 0, 0, 1])
+
+
+def epochs():
+    info = mne.create_info(["C3", "Cz", "FC4", "STI"], 100, ["eeg"] * 3 + ["stim"])
+    return mne.EpochsArray(X[:, [0, 1, 2, 2]], info, sample().events(), event_id=CLASSES, verbose="error")
+
+
+def windows():
+    from braindecode.datasets import create_from_X_y
+
+    return create_from_X_y(X, Y, drop_last_window=False, sfreq=100)
+
+
+FORMS = {
+    "arrays": lambda: (X.astype(float), Y.astype(float)[:, None]),
+    "lists": lambda: (list(X), Y.tolist()),
+    "tensors": lambda: (torch.tensor(X, requires_grad=True), torch.tensor(Y)),
+    "torch dataset": lambda: (torch.utils.data.TensorDataset(torch.tensor(X), torch.tensor(Y)),),
+    "epochs": lambda: (epochs(),),
+    "braindecode": lambda: (windows(),),
+}
+
+
+@pytest.mark.filterwarnings("ignore:`drop_last_window`")
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_arrays(form):
+    x, y = as_arrays(*FORMS[form]())
+    np.testing.assert_array_equal(x, X, strict=True)
+    np.testing.assert_array_equal(y, Y, strict=True)
+
+
+def test_epochs_follow_a_decoders_layout():
+    layout = Layout(channels=("FC4", "C3"), samples=450, rate=100, classes=("right", "feet", "left"))
+    x, y = as_arrays(epochs(), layout=layout)
+    np.testing.assert_array_equal(x, X[:, [2, 0]])
+    np.testing.assert_array_equal(y, 2 - 2 * Y)
+    with pytest.raises(InputError, match="100 Hz, but the decoder at 250 Hz"):
+        as_arrays(epochs(), layout=layout.model_copy(update={"rate": 250}))
+
+
+def test_epochs_of_one_class_need_labels():
+    with pytest.raises(InputError, match="pass y"):
+        as_arrays(epochs()["right"])
+    assert as_arrays(epochs()["right"], [1, 1, 1])[1].tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "message"),
+    [
+        (X, None, "y is missing"),
+        (X[0], Y, r"shape \(3, 450\)"),
+        (X[:0], Y[:0], "none empty"),
+        ([X[0], X[1, :2]], Y[:2], "one shape"),
+        (X * 1j, Y, "real numbers"),
+        (np.where(np.arange(6)[:, None, None] == 4, np.nan, X), Y, "trial 4, channel 0"),
+        (X, np.eye(2)[Y], r"shape \(6, 2\)"),
+        (X, Y - 1, "whole numbers from 0"),
+        (X, Y / 2, "whole numbers from 0"),
+        (X, ["left"] * 6, "whole numbers from 0"),
+    ],
+)
+def test_bad_input_is_explained(x, y, message):
+    with pytest.raises(InputError, match=message):
+        as_arrays(x, y)

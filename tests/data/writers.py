@@ -1,0 +1,182 @@
+"""One made-up recording, and a writer for each format."""
+
+import struct
+from dataclasses import dataclass
+
+import mne
+import numpy as np
+from scipy.io import savemat
+
+CLASSES = {"left": 769, "right": 770}
+
+
+@dataclass
+class Sample:
+    signal: np.ndarray  # microvolts
+    channels: list
+    rate: int
+    cues: np.ndarray
+    codes: np.ndarray
+
+    def raw(self, first_samp=0):
+        info = mne.create_info(self.channels, self.rate, "eeg")
+        raw = mne.io.RawArray(self.signal * 1e-6, info, first_samp=first_samp, verbose="error")
+        return raw.set_annotations(mne.Annotations(self.cues / self.rate, 0, self.codes.astype(str)))
+
+    def events(self):
+        return np.column_stack([self.cues, np.zeros_like(self.cues), self.codes])
+
+    def windows(self):
+        """From 0.5 s before each cue to 4 s after it."""
+        return np.stack([self.signal[:, cue - self.rate // 2 : cue + 4 * self.rate] for cue in self.cues])
+
+
+def sample(seed=0, rate=100, codes=(769, 770, 770, 769, 769, 770), channels=("C3", "Cz", "FC4")):
+    signal = np.random.default_rng(seed).normal(0, 20, (len(channels), rate * (5 * len(codes) + 4)))
+    return Sample(signal, list(channels), rate, rate * (2 + 5 * np.arange(len(codes))) + 3, np.array(codes))
+
+
+def edf(one, path):
+    one.raw().export(path.with_suffix(".edf"), verbose="error")
+    return path.with_suffix(".edf")
+
+
+def bdf(one, path):
+    """As BioSemi writes it: events in a status channel, below the amplifier's own bits."""
+    from edfio import Bdf, BdfSignal
+
+    status = np.full(one.signal.shape[1], 2.0**20)
+    for cue, code in zip(one.cues, one.codes, strict=True):
+        status[cue : cue + 3] += code
+    signals = [
+        BdfSignal(values, one.rate, label=name, physical_dimension="uV")
+        for name, values in zip(one.channels, one.signal, strict=True)
+    ]
+    signals.append(BdfSignal(status, one.rate, label="Status", physical_range=(-(2**23), 2**23 - 1)))
+    Bdf(signals).write(path.with_suffix(".bdf"))
+    return path.with_suffix(".bdf")
+
+
+def gdf(one, path):
+    """GDF 1.99, the competition's version, in one record of 16-bit samples."""
+    count, length = one.signal.shape
+    header = bytearray(b"GDF 1.99".ljust(256, b"\0"))
+    struct.pack_into("<H", header, 184, count + 1)
+    struct.pack_into("<qIIH", header, 236, 1, length, one.rate, count)
+
+    def each(code, value):
+        return struct.pack(f"<{count}{code}", *[value] * count)
+
+    header += b"".join(name.encode().ljust(16) for name in one.channels) + bytes(86 * count) + each("H", 4275)
+    header += each("d", -327.68) + each("d", 327.67) + each("d", -32768) + each("d", 32767)
+    header += bytes(80 * count) + each("i", length) + each("i", 3) + bytes(32 * count)
+    values = np.rint(np.nan_to_num(one.signal * 100, nan=-32768)).astype("<i2").tobytes()
+    events = b"\1" + len(one.cues).to_bytes(3, "little") + struct.pack("<f", one.rate)
+    events += (one.cues + 1).astype("<u4").tobytes() + one.codes.astype("<u2").tobytes()
+    path.with_suffix(".gdf").write_bytes(header + values + events)
+    return path.with_suffix(".gdf")
+
+
+def brainvision(one, path):
+    from pybv import write_brainvision
+
+    write_brainvision(
+        data=one.signal * 1e-6,
+        sfreq=one.rate,
+        ch_names=one.channels,
+        fname_base=path.name,
+        folder_out=path.parent,
+        events=one.events()[:, [0, 2]],
+    )
+    return path.with_suffix(".vhdr")
+
+
+def _eeglab_fields(one):
+    places = np.rec.fromarrays([np.array(one.channels, dtype=object)], names="labels")
+    return {"nbchan": float(len(one.channels)), "srate": float(one.rate), "chanlocs": places}
+
+
+def eeglab(one, path):
+    one.signal.astype("<f4").T.tofile(path.with_suffix(".fdt"))
+    events = np.rec.fromarrays([one.codes.astype(float), one.cues + 1.0], names="type,latency")
+    fields = {
+        "data": f"{path.name}.fdt",
+        "trials": 1.0,
+        "pnts": one.signal.shape[1],
+        "event": events,
+        "xmin": 0,
+    }
+    savemat(path.with_suffix(".set"), {"EEG": _eeglab_fields(one) | fields})
+    return path.with_suffix(".set")
+
+
+def eeglab_epochs(one, path):
+    x, marks = one.windows(), one.codes.astype(str).astype(object)
+    numbers = np.arange(len(x)) + 1.0
+    latencies = (numbers - 1) * x.shape[2] + one.rate // 2 + 1
+    fields = {
+        "data": x.transpose(1, 2, 0),
+        "trials": len(x),
+        "pnts": x.shape[2],
+        "xmin": -0.5,
+        "xmax": 4 - 1 / one.rate,
+        "event": np.rec.fromarrays([marks, latencies, numbers], names="type,latency,epoch"),
+        "epoch": np.rec.fromarrays([numbers, marks, 0 * numbers], names="event,eventtype,eventlatency"),
+    }
+    savemat(path.with_suffix(".set"), {"EEG": _eeglab_fields(one) | fields})
+    return path.with_suffix(".set")
+
+
+def fif(one, path):
+    one.raw(first_samp=1234).save(path.with_suffix(".fif"), verbose="error")
+    return path.with_suffix(".fif")
+
+
+def fif_epochs(one, path):
+    epochs = mne.Epochs(one.raw(), one.events(), CLASSES, -1, 4.2, baseline=None, verbose="error")
+    epochs.save(path.with_suffix(".fif"), verbose="error")
+    return path.with_suffix(".fif")
+
+
+def bids(one, path, **entities):
+    from mne_bids import BIDSPath, write_raw_bids
+
+    place = BIDSPath(root=path, datatype="eeg", **{"subject": "01", "task": "imagery", **entities})
+    marks = {str(code): int(code) for code in one.codes}
+    write_raw_bids(
+        one.raw(), place, event_id=marks, format="BrainVision", allow_preload=True, verbose="error"
+    )
+    return path
+
+
+def npz(one, path):
+    np.savez(path, x=one.signal, y=one.codes, cues=one.cues, rate=one.rate, channels=one.channels)
+    return path.with_suffix(".npz")
+
+
+def npz_epochs(one, path):
+    np.savez(path, X=one.windows() * 1e-6, y=one.codes * 1.0, sfreq=one.rate, ch_names=one.channels)
+    return path.with_suffix(".npz")
+
+
+CONTINUOUS = [edf, bdf, gdf, brainvision, eeglab, fif, bids, npz]
+EPOCHED = [eeglab_epochs, fif_epochs, npz_epochs]
+
+
+def bnci(path, runs):
+    """A BNCI Horizon .mat file from (samples by channels, one-based trial starts, classes from 1)."""
+    names = np.array(["left hand", "right hand", "feet", "tongue"], dtype=object)
+    cells = np.empty((1, len(runs)), dtype=object)
+    for index, (signal, starts, classes) in enumerate(runs):
+        cells[0, index] = {
+            "X": signal,
+            "trial": np.array(starts, dtype=np.int32)[:, None],
+            "y": np.array(classes, dtype=np.uint8)[:, None],
+            "fs": np.uint8(250),
+            "classes": names[: max(classes, default=4) if len(set(classes)) == 2 else 4],
+            "artifacts": np.zeros((len(starts), 1), dtype=np.uint8),
+            "gender": "female",
+            "age": np.uint8(22),
+        }
+    path.parent.mkdir(parents=True, exist_ok=True)
+    savemat(path, {"data": cells})
