@@ -1,0 +1,157 @@
+"""The inner products between the input gradients of EEGNet's second-layer neurons, at one trial.
+
+With S the first ELU's slopes, they form the banded matrix B S (A Aᵀ) S Bᵀ. It is built from the inside out,
+in float32, from factors scaled so that no entry exceeds 1: rounding is then one absolute allowance.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from orbital_bench.plugins.models.eegnet.fold import Folded
+from orbital_bench.plugins.models.kernels.compiling import helper, kernel
+from orbital_bench.plugins.models.kernels.linear import product
+from orbital_bench.plugins.models.kernels.vectors import LANES, fma, load, splat, store
+from orbital_bench.plugins.models.verification.convolution import Array
+from orbital_bench.plugins.models.verification.energy import FilterEnergy, schur_levels
+from orbital_bench.plugins.models.verification.rounding import FIXED_ROUNDINGS, TINY, gamma
+
+_REGISTERS = 6
+_BLOCK = _REGISTERS * LANES
+# Smaller slopes count as zero, since their products would be subnormal, and slow.
+_FLAT = 2.0**-24
+
+
+def gram_lags(taps1: int, pool: int, taps2: int) -> int:
+    """Neurons this many steps apart, or more, share no input."""
+    return (taps1 + pool - 2) // pool + taps2
+
+
+@dataclass(frozen=True)
+class Gram:
+    table: Array
+    """`[lag, h, g, q]` times both scales is no less than |gradient of (g, q) · gradient of (h, q + lag)|."""
+    scales: Array
+    length: int
+
+    @property
+    def norms(self) -> Array:
+        """No less than the ℓ2 norm of each neuron's gradient."""
+        squares = np.einsum("ggq->gq", self.table[0])[: len(self.scales), : self.length]
+        return self.scales * np.sqrt(squares, dtype=np.float64)
+
+    def levels(self, weights: Array, sweeps: int) -> Array:
+        return schur_levels(self._couple, weights * self.scales**2, sweeps)
+
+    def _couple(self, values: Array) -> Array:
+        lags, *_, width = self.table.shape
+        given, out = np.zeros((2, len(values), width + lags), np.float32)
+        peak = values.max() + TINY
+        given[:, : self.length] = values / peak + 1e-9  # Clear of underflow.
+        _multiply(self.table, given, out)
+        return out[:, : self.length] * np.float64(
+            peak * (1 + gamma(4 * lags * len(values) + FIXED_ROUNDINGS))
+        )
+
+
+class GramBuilder:
+    def __init__(self, first: FilterEnergy, weights: Folded) -> None:
+        depthwise, self.pool = weights.depthwise.numpy(), weights.pool1
+        gains = np.abs(depthwise).sum(1, keepdims=True) + TINY
+        pointwise = weights.pointwise.numpy() * (gains * first.norms).T
+        self.scales = np.abs(pointwise).sum(1, keepdims=True) + TINY
+        self.depthwise = (depthwise / gains).astype(np.float32)
+        self.pointwise = (pointwise / self.scales).astype(np.float32)
+        mixtures, taps = depthwise.shape
+        self.lags = gram_lags(first.unit.taps, self.pool, taps)
+        self.reach = self.lags - taps
+        margin = self.pool * (self.reach + 1) - first.unit.taps
+        overlaps = np.pad(first.unit.overlaps, ((0, 0), (0, 0), (margin, margin)))
+        self.overlaps = np.ascontiguousarray(overlaps, np.float32)
+        self.allowance = np.float32(gamma(2 * (self.pool + taps + mixtures) + FIXED_ROUNDINGS))
+
+    def __call__(self, slopes: Array) -> Gram:
+        (filters, mixtures), taps = self.pointwise.shape, self.depthwise.shape[1]
+        pooled = slopes.shape[1] // self.pool
+        length = pooled + 1 - taps % 2
+        width, side = -(-length // _BLOCK) * _BLOCK, max(filters, mixtures)
+
+        phases = np.zeros((mixtures, self.pool, width + 2 * self.reach), np.float32)
+        windows = slopes[:, : pooled * self.pool].reshape(mixtures, pooled, self.pool).transpose(0, 2, 1)
+        phases[..., self.reach : self.reach + pooled] = (windows >= _FLAT) * windows / self.pool
+        # torch aligns its memory to cache lines.
+        table = torch.empty(self.lags, side, side, width, dtype=torch.float32).numpy()
+        half_mixed = torch.empty(filters, mixtures, width, dtype=torch.float32).numpy()
+        half_filtered = torch.empty(self.lags, width, dtype=torch.float32).numpy()
+        pairs = np.zeros((2 * self.reach + 1, width + taps), np.float32)
+        _fill_depthwise(self.overlaps, phases, self.depthwise, pairs, half_filtered, table)
+        _mix_in_place(self.pointwise, self.allowance, half_mixed, table)
+        return Gram(table, self.scales, length)
+
+
+@helper
+def _pool_pair(overlaps: Any, early: Any, late: Any, padding: int, nearest: int, pairs: Any) -> None:
+    """`pairs[reach + m, padding + p]` for one mixture's pooled step p and another's step p + m."""
+    pool, reach = len(early), len(pairs) // 2
+    for p in range(0, early.shape[1] - 2 * reach, _BLOCK):
+        for row in range(nearest, len(pairs)):
+            summed = splat(0, _REGISTERS)
+            for i in range(pool):
+                inner = splat(0, _REGISTERS)
+                for j in range(pool):
+                    overlap = overlaps[pool * (row + 1) - 1 + j - i]
+                    inner = fma(overlap, load(late, (j, p + row), _REGISTERS), inner)
+                summed = fma(inner, load(early, (i, p + reach), _REGISTERS), summed)
+            store(pairs, (row, padding + p), summed)
+
+
+@kernel
+def _fill_depthwise(overlaps: Any, phases: Any, taps: Any, pairs: Any, half: Any, table: Any) -> None:
+    """The matrix as it stands before the pointwise convolution, as `table[lag, early, late, q]`."""
+    (mixtures, count), (lags, width), reach = taps.shape, half.shape, len(pairs) // 2
+    for f in range(mixtures):
+        for g in range(mixtures):
+            _pool_pair(overlaps[f, g], phases[f], phases[g], count // 2, max(reach + 1 - count, 0), pairs)
+            for q in range(0, width, _BLOCK):
+                for lag in range(lags):
+                    summed = splat(0, _REGISTERS)
+                    for k in range(max(lag - reach, 0), min(lag + reach + 1, count)):
+                        summed = fma(taps[f, k], load(pairs, (reach + lag - k, q + k), _REGISTERS), summed)
+                    store(half, (lag, q), summed)
+                for lag in range(lags):
+                    summed = splat(0, _REGISTERS)
+                    for k in range(min(lags - lag, count)):
+                        summed = fma(taps[g, k], load(half, (lag + k, q), _REGISTERS), summed)
+                    store(table, (lag, f, g, q), summed)
+
+
+@kernel
+def _mix_in_place(pointwise: Any, allowance: Any, half: Any, table: Any) -> None:
+    filters, mixtures = pointwise.shape
+    for lag in range(len(table)):
+        for f in range(mixtures):
+            product(pointwise, table[lag, f], half[:, f])
+        for h in range(filters):
+            block = table[lag, h, :filters]
+            product(pointwise, half[h], block)
+            for g in range(filters):
+                for q in range(block.shape[1]):
+                    block[g, q] = abs(block[g, q]) + allowance
+
+
+@kernel
+def _multiply(table: Any, given: Any, out: Any) -> None:
+    """Add the product with the symmetric matrix of which `table` is one half."""
+    filters = len(given)
+    for lag in range(len(table)):
+        for h in range(filters):
+            for q in range(0, table.shape[3], 3 * LANES):
+                late, summed = load(given, (h, q + lag), 3), splat(0, 3)
+                for g in range(filters):
+                    entries = load(table, (lag, h, g, q), 3)
+                    summed = fma(entries, load(given, (g, q), 3), summed)
+                    if lag > 0:
+                        store(out, (g, q), fma(entries, late, load(out, (g, q), 3)))
+                store(out, (h, q + lag), summed + load(out, (h, q + lag), 3))

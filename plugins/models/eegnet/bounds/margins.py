@@ -1,0 +1,148 @@
+"""A quadratic under EEGNet's margin. In the notation of the comments, the network is
+
+z = A x + bias1,   v = B ELU(z) + bias2,   margin = a · ELU(v) + constant
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from orbital_bench.plugins.models.eegnet.bounds.elu import EluRange
+from orbital_bench.plugins.models.eegnet.bounds.gram import GramBuilder
+from orbital_bench.plugins.models.eegnet.fold import Folded
+from orbital_bench.plugins.models.verification.balls import Ball
+from orbital_bench.plugins.models.verification.convolution import Array, Convolution
+from orbital_bench.plugins.models.verification.energy import FilterEnergy
+from orbital_bench.plugins.models.verification.rounding import FIXED_ROUNDINGS, TINY, gamma
+from orbital_bench.plugins.models.verification.search import Minorant
+
+# A change of v has three parts: through the slopes at the trial, through their drift, and rounding.
+# (a + b + c)² ≤ a²/p + b²/q + c²/r for any shares that add up to 1.
+_LINEAR_SHARE, _DRIFT_SHARE, _ROUNDING_SHARE = 0.74, 0.25, 0.01
+
+
+class EEGNetExpander:
+    def __init__(self, weights: Folded, sizes: Folded, ball: Ball) -> None:
+        self.pool1, self.pool2 = weights.pool1, weights.pool2
+        self.first, self.second = _convolutions(weights)
+        self.first_sizes, self.second_sizes = _convolutions(sizes)
+        self.bias1, self.bias2 = weights.bias1.numpy()[:, None], weights.bias2.numpy()[:, None]
+        self.bias1_sizes, self.bias2_sizes = sizes.bias1.numpy()[:, None], sizes.bias2.numpy()[:, None]
+        self.classifier, self.bias3 = weights.classifier.numpy(), weights.bias3.numpy()
+        self.classes = len(self.bias3)
+
+        importance = np.sqrt(np.abs(self.classifier).mean((0, 2)) @ np.square(self.second.filters).sum(2))
+        self.shares = ball.channel_shares(self.first.filters, importance)
+        self.first_energy = FilterEnergy(self.first.filters / np.sqrt(self.shares), self.first.padding)
+        self.second_energy = FilterEnergy(self.second.filters, self.second.padding)
+        self.gram = GramBuilder(self.first_energy, weights)
+        self.reach1 = ball.reach(self.first.filters)[:, None]
+        span = self.first.taps + self.pool1 * self.second.taps - 1
+        self.radius2 = np.sqrt(ball.energy(self.shares.repeat(span, 1)))
+
+        # Sums that follow a max-norm constraint count twice: it has a sum of its own.
+        mixtures, channels, taps = self.first.filters.shape
+        self.gamma1 = gamma(taps + 2 * channels + FIXED_ROUNDINGS)
+        self.gamma2 = gamma(self.pool1 + self.second.taps + mixtures + FIXED_ROUNDINGS)
+        self.gamma3 = gamma(self.pool2 + 2 * self.classifier[0].size + FIXED_ROUNDINGS)
+
+    def margins(self, x: Array, label: int, eps: float) -> "EEGNetMargins":
+        return EEGNetMargins(self, x, label, eps)
+
+
+@dataclass(frozen=True)
+class _Anchor:
+    """Both layers at one point of the ball."""
+
+    slope1: Array
+    bend1: Array
+    drift: Array
+    """Over `_DRIFT_SHARE`, the square of how far a secant from here can differ from the slope at the trial."""
+    features: Array
+    slope2: Array
+    bend2: Array
+
+
+class EEGNetMargins:
+    """ELU lies above its tangents, so a neuron's bend counts only where it has a negative weight."""
+
+    def __init__(self, net: EEGNetExpander, x: Array, label: int, eps: float) -> None:
+        self.net, self.label = net, label
+        self.z = net.first(x) + net.bias1
+        self.error1 = net.gamma1 * (net.first_sizes.upper(np.abs(x) + eps) + net.bias1_sizes) + TINY
+        reach1 = eps * net.reach1 + self.error1
+        self.range1 = EluRange(self.z - reach1, self.z + reach1)
+        h, self.slope, bend = self.range1.expand(self.z)
+        self.gram = net.gram(self.slope)
+
+        def through_sizes(values: Array) -> Array:
+            return net.second_sizes.upper(_pool(values, net.pool1))
+
+        self.error2 = net.gamma2 * (through_sizes(1 + np.abs(self.z) + reach1) + net.bias2_sizes) + TINY
+        self.both_errors = through_sizes(self.error1) + self.error2
+        half_rise = 0.5 * bend * reach1**2
+        centre = self._second_layer(h + half_rise)
+        reach2 = eps * net.radius2 * self.gram.norms + through_sizes(half_rise) + self.both_errors
+        self.range2 = EluRange(centre - reach2, centre + reach2)
+
+        sizes = _pool(1 + np.abs(centre) + reach2, net.pool2)
+        self.logit_errors = (
+            net.gamma3 * (np.tensordot(np.abs(net.classifier), sizes) + np.abs(net.bias3)) + TINY
+        )
+        self._trial = self._anchor(self.z, h, self.slope, bend)
+
+    def minorant(self, rival: int, anchor: Array, sweeps: int) -> Minorant:
+        net, here = self.net, self._trial
+        if anchor.any():
+            z = self.z + net.first(anchor)
+            here = self._anchor(z, *self.range1.expand(z))
+        weights = net.classifier[self.label] - net.classifier[rival]
+        length1, length2 = here.slope1.shape[1], here.slope2.shape[1]
+
+        weights2 = _unpool(weights, net.pool2, length2)
+        sensitivity2, bends2 = weights2 * here.slope2, np.maximum(-weights2, 0) * here.bend2
+        weights1 = _unpool(net.second.adjoint(sensitivity2), net.pool1, length1)
+        sensitivity1, bends1 = weights1 * here.slope1, np.maximum(-weights1, 0) * here.bend1
+        bends1 += here.drift * _unpool(net.second_energy(bends2, sweeps)[None], net.pool1, length1)
+
+        value = np.vdot(weights, here.features) + net.bias3[self.label] - net.bias3[rival]
+        allowance = self.logit_errors[self.label] + self.logit_errors[rival]
+        allowance += np.vdot(np.abs(sensitivity1), self.error1) + np.vdot(np.abs(sensitivity2), self.error2)
+        allowance += (
+            np.vdot(bends1, self.error1**2) + np.vdot(bends2, self.both_errors**2)
+        ) / _ROUNDING_SHARE
+
+        pooled_levels = net.second.spread(self.gram.levels(bends2, sweeps))
+        levels = (
+            net.first.spread(net.pool1 * _unpool(pooled_levels[None], net.pool1, length1)[0]) / _LINEAR_SHARE
+        )
+        levels += net.first_energy(bends1, sweeps) / (1 - _ROUNDING_SHARE)
+        return Minorant(value - allowance, net.first.adjoint(sensitivity1), net.shares * levels)
+
+    def _second_layer(self, h: Array) -> Array:
+        return self.net.second(_pool(h, self.net.pool1)) + self.net.bias2
+
+    def _anchor(self, z: Array, h: Array, slope1: Array, bend1: Array) -> _Anchor:
+        steepest = np.minimum(slope1 + bend1 * (self.range1.high - z), 1)
+        flattest = np.maximum(slope1 - bend1 * (z - self.range1.low), 0)
+        drift = np.maximum(steepest - self.slope, self.slope - flattest) ** 2 / _DRIFT_SHARE
+        activity, slope2, bend2 = self.range2.expand(self._second_layer(h))
+        return _Anchor(slope1, bend1, drift, _pool(activity, self.net.pool2), slope2, bend2)
+
+
+def _convolutions(weights: Folded) -> tuple[Convolution, Convolution]:
+    first = (weights.spatial[:, :, None] * weights.temporal[:, None]).numpy()
+    second = (weights.pointwise[:, :, None] * weights.depthwise).numpy()
+    return Convolution(first, first.shape[2] // 2), Convolution(second, second.shape[2] // 2)
+
+
+def _pool(signal: Array, size: int) -> Array:
+    end = signal.shape[1] // size * size
+    return np.add.reduce([signal[:, start:end:size] for start in range(size)]) / size
+
+
+def _unpool(values: Array, size: int, length: int) -> Array:
+    """The adjoint of `_pool`."""
+    signal = np.zeros((len(values), length))
+    signal[:, : values.shape[1] * size] = (values / size).repeat(size, 1)
+    return signal

@@ -1,0 +1,116 @@
+"""Certificates for ShallowConvNet: a quadratic under the logarithm of each window's power."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.lib.stride_tricks import sliding_window_view
+
+from orbital_bench.extension.kinds.model import Verifier
+from orbital_bench.plugins.models.shallow.fold import Folded, fold
+from orbital_bench.plugins.models.verification import rounding
+from orbital_bench.plugins.models.verification.balls import Ball
+from orbital_bench.plugins.models.verification.convolution import Array, Convolution
+from orbital_bench.plugins.models.verification.energy import FilterEnergy
+from orbital_bench.plugins.models.verification.rounding import FIXED_ROUNDINGS, TINY, gamma
+from orbital_bench.plugins.models.verification.search import Minorant, QuadraticVerifier
+
+# (a + b)² ≤ a²/(1 − share) + b²/share, where a is the perturbation's effect and b is rounding's.
+_ROUNDING_SHARE = 0.02
+# Where a window's amplitude may fall below this part of its largest, a constant bounds its logarithm better.
+_STEADY = 0.1
+
+
+def verifier_for(net: Any) -> Verifier | None:
+    if not rounding.computes_in_float32(net) or not net.pool_nonlin_exp.epsilon >= TINY:
+        return None
+    net = rounding.cpu_copy(net)
+    weights, sizes = fold(net, torch.float64), fold(rounding.majorant(net), torch.float64)
+    prepare = partial(ShallowExpander, weights, sizes, net.n_filters_time)
+    return QuadraticVerifier(prepare, rounding.input_limit(net))
+
+
+class ShallowExpander:
+    def __init__(self, weights: Folded, sizes: Folded, temporal_filters: int, ball: Ball) -> None:
+        self.window, self.stride, self.floor = weights.window, weights.stride, weights.floor
+        filters, self.bias = weights.filters.numpy(), weights.bias.numpy()[:, None]
+        self.classifier, self.offset = weights.classifier.numpy(), weights.offset.numpy()
+        self.classes = len(self.offset)
+        self.filter = Convolution(filters)
+        self.shares = ball.channel_shares(filters, np.abs(self.classifier).mean((0, 2)))
+        self.energy = FilterEnergy(filters / np.sqrt(self.shares), padding=0)
+        span = self.window + self.filter.taps - 1
+        budget = ball.energy(self.shares.repeat(span, 1))
+        self.amplitude_reach = self.energy.peak_gains() * np.sqrt(budget / self.window)
+        self.reach = ball.reach(filters)[:, None]
+
+        # The network merges its two convolutions in float32, then sums channels × taps products. Whatever
+        # their order, no partial sum exceeds half of (the sum of their sizes + the size of their sum).
+        terms = filters[0].size
+        self.summing = gamma(terms + 1) * (1 + gamma(2 * terms + temporal_filters + FIXED_ROUNDINGS)) / 2
+        merging = gamma(temporal_filters + FIXED_ROUNDINGS) * (1 + 2 * self.summing)
+        self.filter_error = Convolution(self.summing * np.abs(filters) + merging * sizes.filters.numpy())
+        bias_roundings = terms + filters.shape[1] + temporal_filters + FIXED_ROUNDINGS
+        self.bias_error = gamma(bias_roundings) * sizes.bias.numpy()[:, None] + TINY
+
+    def margins(self, x: Array, label: int, eps: float) -> "ShallowMargins":
+        return ShallowMargins(self, x, label, eps)
+
+    def pool(self, signal: Array) -> Array:
+        return sliding_window_view(signal, self.window, axis=1)[:, :: self.stride].mean(2)
+
+    def unpool(self, values: Array, length: int) -> Array:
+        """The adjoint of `pool`."""
+        block = np.gcd(self.window, self.stride)
+        step, windows = self.stride // block, values.shape[1]
+        blocks = np.zeros((len(values), -(-length // block)))
+        for start in range(self.window // block):
+            blocks[:, start : start + windows * step : step] += values
+        return (blocks / self.window).repeat(block, 1)[:, :length]
+
+
+class ShallowMargins:
+    """With ẑ a window's signal at the anchor, Δ its change, p̂ = mean ẑ² and n the least amplitude:
+
+    −mean Δ² / (n √p̂)  ≤  log p − log p̂ − 2 mean ẑΔ / p̂  ≤  mean Δ² / p̂
+    """
+
+    def __init__(self, net: ShallowExpander, x: Array, label: int, eps: float) -> None:
+        self.net, self.label = net, label
+        linear = net.filter(x)
+        self.signal = linear + net.bias
+        self.error = net.filter_error.upper(np.abs(x) + eps) + net.bias_error
+        self.error += net.summing * (np.abs(linear) + eps * net.reach)
+
+        self.power = net.pool(self.signal**2)
+        self.error_power = net.pool(self.error**2)
+        amplitude, reach = np.sqrt(self.power), eps * net.amplitude_reach + np.sqrt(self.error_power)
+        self.least, most = (amplitude - reach).clip(min=0), amplitude + reach
+        self.steady = (self.least**2 > net.floor) & (self.least > _STEADY * most)
+        self.lowest, self.highest = (np.log((end**2).clip(min=net.floor)) for end in (self.least, most))
+
+        sizes = 1 + np.maximum(np.abs(self.lowest), np.abs(self.highest))
+        errors = gamma(sizes.size + FIXED_ROUNDINGS) * sizes + 2 * gamma(net.window + FIXED_ROUNDINGS)
+        self.logit_errors = np.tensordot(np.abs(net.classifier), errors) + TINY
+        self.logit_errors += gamma(sizes.size + FIXED_ROUNDINGS) * np.abs(net.offset)
+
+    def minorant(self, rival: int, anchor: Array, sweeps: int) -> Minorant:
+        net, signal, power = self.net, self.signal, self.power
+        if anchor.any():
+            signal = signal + net.filter(anchor)
+            power = net.pool(signal**2)
+        weights = net.classifier[self.label] - net.classifier[rival]
+        logarithms = np.where(self.steady, np.log(power), np.where(weights > 0, self.lowest, self.highest))
+        slopes = np.where(self.steady, weights / power, 0)
+        bends = np.where(slopes > 0, slopes * np.sqrt(power) / self.least, -slopes)
+
+        length = signal.shape[1]
+        sensitivity = signal * net.unpool(2 * slopes, length)
+        value = np.vdot(weights, logarithms) + net.offset[self.label] - net.offset[rival]
+        allowance = (
+            np.vdot(np.abs(sensitivity), self.error) + np.vdot(bends, self.error_power) / _ROUNDING_SHARE
+        )
+        allowance += self.logit_errors[self.label] + self.logit_errors[rival]
+        levels = net.energy(net.unpool(bends / (1 - _ROUNDING_SHARE), length), sweeps)
+        return Minorant(value - allowance, net.filter.adjoint(sensitivity), net.shares * levels)

@@ -1,0 +1,1 @@
+"""What the verifiers of all architectures share. docs/certificates.md has the method."""
