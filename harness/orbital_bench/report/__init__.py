@@ -1,0 +1,1 @@
+"""A run's report: one offline page, and its figures and tables as files. Nothing here imports torch."""
