@@ -55,7 +55,7 @@ class Adapter(Attack):
         import torch
 
         from orbital_bench.plugins.attacks.as_image import AsImage
-        from orbital_bench.robustness.contest import seeded
+        from orbital_bench.robustness.torch_state import seeded
 
         model, seed = AsImage(target, RADIUS).eval(), int(target.generators[0].integers(2**31))
         with seeded(seed, target.x.device), torch.enable_grad():

@@ -36,19 +36,17 @@ class FAB(Attack):
         points = target.x.clone()
         if target.runs.any():
             points.lerp_(target.random_start(), per_trial(torch.as_tensor(target.runs > 0).to(points) / 2))
-        for step in range(self.steps):
+        for _ in range(self.steps):
             points = _towards_boundary(target, points)
-            if step == 0:
-                # The boundary may never come within reach, and an attack must propose something.
-                target.propose(target.ball.project(points))
             logits = target.logits(points)
             target.propose(points, logits, where=target.ball.contains(points))
             crossed = logits.argmax(1) != target.y
             points.lerp_(target.x, per_trial(crossed.to(points) * (1 - RETREAT)))
-            target.retire_repeats(points)
             (points,) = target.drop(points)
             if not target:
                 return
+        # The boundary stayed out of reach. The last try spends the whole radius in its direction.
+        target.propose(target.ball.ascend_(target.x.clone(), points - target.x, target.ball.eps))
 
 
 def _towards_boundary(target: Target, points: Tensor) -> Tensor:

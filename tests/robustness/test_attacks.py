@@ -180,7 +180,7 @@ def test_iterates_follow_autoattack(attack, norm, proposals, monkeypatch):
         original = APGDAttack(box, loss=attack.name[5:], **shared | {"eps": 5 * eps / 16})
         original.init_hyperparam(box.images(x))
         original.attack_single_run(box.images(x), y, x_init=box.images(proposals[0][0]))
-    ours = proposals[-1][0]
+    ours = proposals[-2 if attack.name == "fab" else -1][0]
     apart = (ours - theirs[-1]).flatten(1).norm(dim=1) / (ours - x).flatten(1).norm(dim=1)
     # Rounding can tip a comparison of two losses, and from there a trial goes its own way.
     assert apart.median() < 0.01

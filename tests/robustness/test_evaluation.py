@@ -54,7 +54,7 @@ def test_any_form_of_the_same_trials_gives_the_same_result():
         (torch.utils.data.TensorDataset(X, Y), None),
     ]:
         assert_same(ob.evaluate(NET, x, y, **QUICK), expected)
-    for mode in torch.no_grad, torch.inference_mode:
+    for mode in torch.no_grad, torch.inference_mode, lambda: torch.autocast("cpu"):
         with mode():
             assert_same(ob.evaluate(NET, X.clone(), Y, **QUICK), expected)
     assert_same(ob.evaluate(Linear(3).double(), X, Y, **QUICK), expected)

@@ -10,9 +10,10 @@ from orbital_bench.errors import InputError, RunError
 from orbital_bench.extension.kinds.attack import Attack
 from orbital_bench.robustness import diagnosis, gradient_free
 from orbital_bench.robustness.certification import audited_trials, certified_trials
-from orbital_bench.robustness.contest import Contest, seeded
+from orbital_bench.robustness.contest import Contest
 from orbital_bench.robustness.outcomes import Outcomes
 from orbital_bench.robustness.threat import Threat
+from orbital_bench.robustness.torch_state import full_precision, seeded
 from orbital_bench.seeds import seed_from
 
 # What joins the union when gradients are unusable, unless the caller has asked for it already.
@@ -41,7 +42,7 @@ def confirm(
     name in `Attack.sources`. Without `probe`, nothing looks for false robustness.
     """
     columns = _columns(attacks, sources or {})
-    with seeded(seed_from(seed, "confirm"), x.device):
+    with seeded(seed_from(seed, "confirm"), x.device), full_precision(x.device):
         contest = Contest.prepare(net, x, y, threat, seed_from(seed), training, sources)
         labels, predictions = y.cpu().numpy().copy(), contest.outputs.argmax(1).cpu().numpy()
         clean = predictions == labels
@@ -105,7 +106,7 @@ def _diagnose(
         return found, np.zeros_like(clean)
     probed = diagnosis.probe(contest, standing, found)
     others = {name: broken[name] for name, attack in columns.items() if not attack.white_box()}
-    diagnosis.compare(standing, {**others, "probe": probed}, found)
+    diagnosis.compare(contest, clean & ~standing, {**others, "probe": probed}, found)
     return found, probed
 
 

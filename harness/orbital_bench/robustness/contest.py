@@ -1,8 +1,7 @@
 """A decoder and its trials, made ready for attack."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -21,17 +20,6 @@ from orbital_bench.robustness.target import Target
 from orbital_bench.robustness.threat import Threat
 from orbital_bench.robustness.universal import Fitting, broadcast
 from orbital_bench.seeds import seed_from
-
-
-@contextmanager
-def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Seed torch for a model or an attack that draws from it, and give the caller's state back afterwards."""
-    with torch.random.fork_rng(devices=[] if device.type == "cpu" else [device], device_type=device.type):
-        torch.default_generator.manual_seed(seed)
-        if device.type == "cuda":
-            with torch.cuda.device(device):
-                torch.cuda.manual_seed(seed)
-        yield
 
 
 @dataclass(frozen=True)

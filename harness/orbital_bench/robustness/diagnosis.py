@@ -92,10 +92,14 @@ def probe(contest: Contest, standing: np.ndarray, diagnosis: Diagnosis) -> np.nd
     return broken
 
 
-def compare(standing: np.ndarray, others: Mapping[str, np.ndarray], diagnosis: Diagnosis) -> None:
-    """Flag the attacks without the model's gradients that broke trials which the white-box ones left."""
+def compare(
+    contest: Contest, fallen: np.ndarray, others: Mapping[str, np.ndarray], diagnosis: Diagnosis
+) -> None:
+    """Flag the attacks without the model's gradients that did better than the white-box ones, which broke `fallen`."""
     for name, broken in others.items():
-        if count := int((broken & standing).sum()):
+        # Two universal perturbations of equal strength break different trials, so there only the totals tell.
+        extra = (broken & ~fallen).sum() if contest.fitting is None else broken.sum() - fallen.sum()
+        if extra > (0 if contest.fitting is None else 2 * np.sqrt((broken ^ fallen).sum())):
             diagnosis.distrust_gradients(
-                f"black-box-wins: '{name}' broke {count} of the trials that survived every white-box attack"
+                f"black-box-wins: '{name}' added {extra} to the trials that the white-box attacks broke"
             )

@@ -15,9 +15,9 @@ from orbital_bench.errors import InputError
 from orbital_bench.extension import registry
 from orbital_bench.extension.kinds.attack import Attack
 from orbital_bench.robustness.confirmation import confirm
-from orbital_bench.robustness.contest import seeded
 from orbital_bench.robustness.outcomes import Outcomes
 from orbital_bench.robustness.threat import Norm, Threat
+from orbital_bench.robustness.torch_state import seeded
 
 PAPER_ATTACKS = ("pgd", "apgd-ce", "apgd-dlr", "fab")
 

@@ -8,9 +8,10 @@ from torch import Tensor, nn
 
 from orbital_bench.robustness import losses
 from orbital_bench.robustness.ascent import lower_margins
-from orbital_bench.robustness.contest import Contest, seeded
+from orbital_bench.robustness.contest import Contest
 from orbital_bench.robustness.judge import plain_outputs
 from orbital_bench.robustness.threat import Threat
+from orbital_bench.robustness.torch_state import full_precision, seeded
 from orbital_bench.seeds import seed_from
 
 STEPS = 10
@@ -21,7 +22,7 @@ def worst_case(net: nn.Module, x: Tensor, y: Tensor, threat: Threat, seed: int =
 
     Each trial gets its own perturbation, also under a universal threat.
     """
-    with seeded(seed_from(seed, "margins"), x.device):
+    with seeded(seed_from(seed, "margins"), x.device), full_precision(x.device):
         contest = Contest.prepare(net, x, y, threat.model_copy(update={"universal": False}), seed_from(seed))
         record = contest.lowest("margin", partial(lower_margins, steps=STEPS), np.arange(len(x)))
         inputs = torch.empty_like(contest.arena.region.x)

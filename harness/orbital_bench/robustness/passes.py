@@ -5,6 +5,7 @@ on any other device torch runs the same lines on whole tensors.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -14,7 +15,12 @@ import torch
 from numba.extending import overload, register_jitable
 from torch import Tensor
 
-compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
+
+def compiled(function: Callable[..., Any]) -> Any:
+    dispatcher = numba.njit(function, nogil=True, error_model="numpy")
+    with suppress(RuntimeError):  # numba found no folder that it may write to
+        dispatcher.enable_caching()
+    return dispatcher
 
 
 def is_fused(*tensors: Tensor) -> bool:

@@ -13,8 +13,8 @@ from torch import Tensor
 from orbital_bench.robustness.ball import ROUNDINGS, SLACK, Ball, per_trial
 from orbital_bench.robustness.threat import Threat
 
-# Filtering raises a signal's peaks. Each round clips them and filters again, and brings them nearer the limit.
-CLIPPING_ROUNDS = 6
+# Filtering raises a signal's peaks, and scaling them back alone would waste a third of the radius.
+LEVELLING_ROUNDS = 12
 
 
 @dataclass(frozen=True)
@@ -111,6 +111,11 @@ class Region:
         if self.threat.norm == "l2":
             return filtered
         limit = per_trial(self.ball.length(change))
-        for _ in range(CLIPPING_ROUNDS):
-            filtered = filtered - 2 * self._filtered(filtered - filtered.clamp(-limit, limit))
-        return filtered * (limit / filtered.abs().amax(2, keepdim=True)).nan_to_num(0).clamp(max=1)
+        # ADMM for the signal in both the band and the cube that is nearest to twice `filtered`.
+        clipped, excess = (2 * filtered).clamp(-limit, limit), torch.zeros_like(filtered)
+        for _ in range(LEVELLING_ROUNDS):
+            levelled = 0.4 * filtered + 0.8 * self._filtered(clipped - excess)
+            excess += levelled
+            clipped = excess.clamp(-limit, limit)
+            excess -= clipped
+        return levelled * (limit / levelled.abs().amax(2, keepdim=True)).nan_to_num(0).clamp(max=1)
