@@ -4,18 +4,23 @@ import contextlib
 import hashlib
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
 import numba
 import torch
+from torch import Tensor
 
 # Without numba's runtime, slices cost no reference counting. In return a kernel cannot allocate.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 # Starting a thread takes about as long as one small trial.
 _TRIALS_PER_THREAD = 8
+
+# glibc returns freed memory to the system, and faulting a batch back in takes half as long as a kernel does.
+# But it keeps blocks up to the largest size that it has seen freed, under 32 MiB (see `man mallopt`).
+torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
 
 
 def helper(function: Callable[..., Any]) -> Any:
@@ -48,6 +53,24 @@ def over_trials(work: Callable[[int, int], None], trials: int) -> None:
         others = pool.map(work, edges[1:-1], edges[2:])
         work(0, edges[1])
         list(others)
+
+
+def for_trials(
+    compiled: Any, batch: Sequence[Tensor], *shared: Any, scratch: Callable[[], tuple[Any, ...]] = tuple
+) -> None:
+    """Call `compiled(*batch, *shared, *scratch())`, each thread with its own trials and scratch.
+
+    Tensors arrive as contiguous arrays, so those that the kernel fills must be contiguous already.
+    """
+    rows = [as_array(tensor) for tensor in batch]
+    common = [as_array(value) if isinstance(value, Tensor) else value for value in shared]
+    over_trials(
+        lambda start, stop: compiled(*(each[start:stop] for each in rows), *common, *scratch()), len(rows[0])
+    )
+
+
+def as_array(tensor: Tensor) -> Any:
+    return tensor.contiguous().numpy(force=True)
 
 
 @cache

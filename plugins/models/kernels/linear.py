@@ -5,6 +5,9 @@ Arrays are float32 with a contiguous last axis. The order of each sum depends on
 
 from typing import Any
 
+import torch
+from numba.extending import register_jitable
+
 from orbital_bench.plugins.models.kernels.compiling import helper, inline
 from orbital_bench.plugins.models.kernels.vectors import (
     LANES,
@@ -129,3 +132,19 @@ def lags(a: Any, x: Any, out: Any) -> None:
         first += 4 * LANES
     for k in range(first, len(out), 4):
         _four_lags(a, x, out, k, 1)
+
+
+def empty_rows(rows: int, samples: int) -> Any:
+    """Scratch whose rows start on register boundaries."""
+    return torch.empty(rows, margin(samples), dtype=torch.float32).numpy()
+
+
+def padded_rows(rows: int, samples: int, taps: int) -> Any:
+    """Zeroed rows for a filter to read. Their samples belong at `margin(taps)`."""
+    return torch.zeros(rows, 2 * margin(taps) + margin(samples) + SLACK, dtype=torch.float32).numpy()
+
+
+@register_jitable
+def margin(count: int) -> int:
+    """Rounded up to whole registers."""
+    return count + -count % LANES

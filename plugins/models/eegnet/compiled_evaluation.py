@@ -1,0 +1,172 @@
+"""The folded EEGNet's logits and input gradient on the CPU, a trial at a time so that it stays in cache.
+
+Each pass does `Folded.logits`' arithmetic. The forward one keeps only the activations' slopes.
+"""
+
+import threading
+from collections.abc import Hashable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+
+from orbital_bench.plugins.models.eegnet.fold import Folded
+from orbital_bench.plugins.models.kernels.compiling import as_array, for_trials, kernel
+from orbital_bench.plugins.models.kernels.linear import (
+    correlate,
+    empty_rows,
+    gram,
+    margin,
+    padded_rows,
+    product,
+)
+from orbital_bench.plugins.models.kernels.pooling import elu_pool, unpool
+
+_ZERO, _ONE = np.float32(0), np.float32(1)
+
+
+class CompiledEEGNet(nn.Module):
+    """For a float32 fold on the CPU whose activation is ELU."""
+
+    def __init__(self, folded: Folded) -> None:
+        super().__init__()
+        self.folded = folded
+        filters = folded.temporal, folded.depthwise
+        mixers = folded.spatial, folded.pointwise, folded.classifier.flatten(1)
+        self.forward_weights = tuple(
+            map(as_array, (*filters, *mixers, folded.bias1, folded.bias2, folded.bias3))
+        )
+        self.backward_weights = tuple(map(as_array, (*(taps.flip(1) for taps in filters), *mixers)))
+
+    def forward(self, x: Tensor) -> Tensor:
+        folded = self.folded
+        # The kernels check no bounds. torch names what is wrong with any other input.
+        fits = x.ndim == 3 and x.dtype == torch.float32 and x.is_cpu and x.shape[1] == folded.spatial.shape[1]
+        if not fits or folded.lengths(x.shape[2])[-1] != folded.classifier.shape[2]:
+            return folded.logits(x)
+        if x.requires_grad and torch.is_grad_enabled():
+            return _Differentiable.apply(x, self)
+        return self.logits_and_slopes(x, keep=False)[0]
+
+    def logits_and_slopes(self, x: Tensor, keep: bool) -> tuple[Tensor, Tensor, Tensor]:
+        folded, (trials, _, samples) = self.folded, x.shape
+        _, pooled, _, steps = folded.lengths(samples)
+        results = (
+            x.new_empty(trials, folded.bias3.shape[0]),
+            x.new_empty(trials, folded.bias1.shape[0], margin(pooled * folded.pool1) * keep),
+            x.new_empty(trials, folded.bias2.shape[0], margin(steps * folded.pool2) * keep),
+        )
+        self.run(_forward, (x, *results), self.forward_weights, samples)
+        return results
+
+    def run(self, direction: Any, batch: tuple[Tensor, ...], weights: tuple[Any, ...], samples: int) -> None:
+        folded = self.folded
+        filtered, pooled, separated, steps = folded.lengths(samples)
+        shapes = tuple(weight.shape for weight in weights[:5])
+        pooling = folded.pool1, pooled, folded.pool2, steps, folded.max_pool
+
+        def scratch() -> tuple[Any, ...]:
+            return (
+                _scratch((threading.get_ident(), direction, samples, pooling), shapes, filtered, separated),
+            )
+
+        for_trials(direction, batch, weights, pooling, scratch=scratch)
+
+
+@lru_cache(maxsize=16)
+def _scratch(user: Hashable, shapes: Any, filtered: int, separated: int) -> tuple[Any, ...]:
+    """One trial's rows: before each filter, after each, after the pointwise layer, and the features.
+
+    The padding stays zero, as each `user` always writes to the same places.
+    """
+    (mixtures, taps1), (_, taps2), _, (outputs, _), (_, features) = shapes
+    return (
+        padded_rows(mixtures, filtered, taps1),
+        padded_rows(mixtures, separated, taps2),
+        empty_rows(mixtures, filtered),
+        empty_rows(mixtures, separated),
+        empty_rows(outputs, separated),
+        empty_rows(1, features),
+    )
+
+
+class _Differentiable(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, net: CompiledEEGNet) -> Tensor:
+        logits, *slopes = net.logits_and_slopes(x, keep=True)
+        ctx.net, ctx.shape = net, x.shape
+        ctx.save_for_backward(*slopes)
+        return logits
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
+        gradient = upstream.new_empty(ctx.shape)
+        ctx.net.run(
+            _backward, (upstream, *ctx.saved_tensors, gradient), ctx.net.backward_weights, ctx.shape[2]
+        )
+        return gradient, None
+
+
+@kernel
+def _forward(
+    x: Any, logits: Any, slopes1: Any, slopes2: Any, weights: Any, pooling: Any, scratch: Any
+) -> None:
+    temporal, depthwise, spatial, pointwise, classifier, bias1, bias2, bias3 = weights
+    pool1, pooled, pool2, steps, maximum = pooling
+    mixed, activated, filtered, separated, combined, features = scratch
+    taps1, taps2, used1, used2 = temporal.shape[1], depthwise.shape[1], pooled * pool1, steps * pool2
+    at1, at2 = margin(taps1), margin(taps2)
+    for n in range(len(x)):
+        product(spatial, x[n], mixed[:, at1 : at1 + x.shape[2]])
+        for row in range(len(temporal)):
+            h = filtered[0, :used1]
+            correlate(mixed[row, at1 - taps1 // 2 :], temporal[row], bias1[row], h)
+            elu_pool(
+                h, _ONE, _ZERO, pool1, maximum, activated[row, at2 : at2 + pooled], slopes1[n, row, :used1], h
+            )
+        for row in range(len(depthwise)):
+            correlate(activated[row, at2 - taps2 // 2 :], depthwise[row], _ZERO, separated[row, :used2])
+        product(pointwise, separated, combined[:, :used2])
+        for row in range(len(pointwise)):
+            h, out = combined[row, :used2], features[0, row * steps : (row + 1) * steps]
+            elu_pool(h, _ONE, bias2[row], pool2, maximum, out, slopes2[n, row, :used2], h)
+        gram(classifier, features, logits[n : n + 1].T)
+        for label in range(len(bias3)):
+            logits[n, label] += bias3[label]
+
+
+@kernel
+def _backward(
+    upstream: Any, slopes1: Any, slopes2: Any, gradient: Any, weights: Any, pooling: Any, scratch: Any
+) -> None:
+    """The layers in reverse. A filter's transpose has the taps reversed, and the other padding."""
+    temporal, depthwise, spatial, pointwise, classifier = weights
+    pool1, pooled, pool2, steps, maximum = pooling
+    filtered, separated, mixed, activated, combined, features = scratch
+    taps1, taps2, used1, used2 = temporal.shape[1], depthwise.shape[1], pooled * pool1, steps * pool2
+    at1, at2 = margin(taps1), margin(taps2)
+    for n in range(len(gradient)):
+        product(upstream[n : n + 1], classifier, features[:, : classifier.shape[1]])
+        for row in range(len(pointwise)):
+            unpool(
+                features[0, row * steps : (row + 1) * steps],
+                pool2,
+                maximum,
+                slopes2[n, row, :used2],
+                combined[row],
+            )
+        product(pointwise.T, combined, separated[:, at2 : at2 + used2])
+        for row in range(len(temporal)):
+            correlate(
+                separated[row, at2 - (taps2 - 1) // 2 :], depthwise[row], _ZERO, activated[row, :pooled]
+            )
+            unpool(activated[row, :pooled], pool1, maximum, slopes1[n, row, :used1], filtered[row, at1:])
+        for row in range(len(temporal)):
+            correlate(
+                filtered[row, at1 - (taps1 - 1) // 2 :], temporal[row], _ZERO, mixed[row, : gradient.shape[2]]
+            )
+        product(spatial.T, mixed, gradient[n])
