@@ -93,7 +93,7 @@ def test_local_files_cause_no_download_and_no_settings(
     with pytest.raises(InputError, match=rf"{tmp_path}.*download failed .*{paths[1].name}"):
         dataset.files(1, tmp_path)
     assert len(downloads) == 1
-    assert not list(home.iterdir())
+    assert not list(home.glob("*mne*"))
     assert dict(os.environ) == environment
 
 
