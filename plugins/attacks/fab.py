@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from pydantic import PositiveInt
@@ -67,9 +68,8 @@ def _towards_boundary(target: Target, points: Tensor) -> Tensor:
     normal = gradients[0]
     for rival, gradient in enumerate(gradients[1:], 1):
         copy_rows_(nearest[0] == rival, (normal, gradient))
-    change = points - target.x
     from_here = -lead / slope
-    from_clean = from_here + (normal * change).flatten(1).sum(1) / slope
+    from_clean = from_here + (points - ball.centre).mul_(normal).sum((1, 2)) / slope
     pull = (from_here.abs() / (from_here.abs() + from_clean.abs())).nan_to_num(0).clamp(max=MAX_PULL)
     distance = (OVERSHOOT * from_here.lerp(from_clean, pull)).nan_to_num(0, 0, 0)
-    return points.addcmul_(change, per_trial(-pull)).addcmul_(ball.steepest(normal), per_trial(distance))
+    return replace(ball, eps=torch.inf).ascend_(points.lerp_(ball.centre, per_trial(pull)), normal, distance)

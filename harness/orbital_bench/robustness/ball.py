@@ -38,8 +38,7 @@ class Ball:
 
     def dual_length(self, gradient: Tensor) -> Tensor:
         """How much a linear function with this gradient gains over a step of length one."""
-        flat = gradient.flatten(1)
-        return flat.abs().sum(1) if self.norm == "linf" else torch.linalg.vector_norm(flat, dim=1)
+        return passes.absolute_sums(gradient) if self.norm == "linf" else self.length(gradient)
 
     def steepest(self, gradient: Tensor) -> Tensor:
         """The step of length one that gains most. A useless gradient gives no step."""

@@ -10,7 +10,7 @@ from orbital_bench.errors import RunError
 from orbital_bench.robustness.region import Region
 
 # Samples in one pass of the plain model. On a CPU, larger batches fall out of the cache and run slower.
-CPU_BATCH, DEVICE_BATCH = 2**17, 2**22
+CPU_BATCH, DEVICE_BATCH = 2**18, 2**22
 
 
 @torch.no_grad()
@@ -18,6 +18,14 @@ def plain_outputs(net: nn.Module, x: Tensor) -> Tensor:
     trials = max(1, (CPU_BATCH if x.is_cpu else DEVICE_BATCH) // x[0].numel())
     # A copy, because a model may write to its input.
     return torch.cat([net(batch.clone()) for batch in x.split(trials)])
+
+
+def fooled(plain: nn.Module, region: Region, inputs: Tensor, y: Tensor) -> np.ndarray:
+    """Whether the plain model gets each input wrong. An input outside the threat's set is an error."""
+    if not region.contains(inputs).all():
+        raise RunError("it proposed an input that the threat does not allow")
+    outputs = plain_outputs(plain, region.tightened(inputs))
+    return ((outputs.argmax(1) != y) | outputs.isnan().any(1)).cpu().numpy()
 
 
 class Referee(Protocol):
@@ -46,12 +54,7 @@ class Judge:
     def _try(self, trials: np.ndarray, points: Tensor) -> None:
         index = torch.as_tensor(trials, device=points.device)
         region = self.region[index]
-        inputs = region.realise(points)
-        if not region.contains(inputs).all():
-            raise RunError("it proposed an input that the threat does not allow")
-        outputs = plain_outputs(self.plain, region.tightened(inputs))
-        wrong = (outputs.argmax(1) != self.y[index]) | outputs.isnan().any(1)
-        self.settled[trials[wrong.cpu().numpy()]] = True
+        self.settled[trials[fooled(self.plain, region, region.realise(points), self.y[index])]] = True
 
 
 class Record:

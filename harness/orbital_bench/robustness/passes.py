@@ -6,7 +6,7 @@ on any other device torch runs the same lines on whole tensors.
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numba
@@ -16,8 +16,11 @@ from numba.extending import overload, register_jitable
 from torch import Tensor
 
 
-def compiled(function: Callable[..., Any]) -> Any:
-    dispatcher = numba.njit(function, nogil=True, error_model="numpy")
+def compiled(function: Callable[..., Any], any_order: bool = False) -> Any:
+    """A sum is vectorised only if its terms may be added in `any_order`."""
+    dispatcher = numba.njit(
+        function, nogil=True, error_model="numpy", fastmath={"reassoc"} if any_order else False
+    )
     with suppress(RuntimeError):  # numba found no folder that it may write to
         dispatcher.enable_caching()
     return dispatcher
@@ -139,6 +142,23 @@ def within(point: Tensor, centre: Tensor, eps: float, rounding: float) -> Tensor
         number = rows.dtype.type
         return torch.from_numpy(_inside_rows(rows, _rows(centre), number(eps), number(rounding)))
     return _inside(point, centre, eps, rounding).flatten(1).all(1)
+
+
+@partial(compiled, any_order=True)
+def _absolute_sum_rows(values: Any, sums: Any) -> None:
+    for row in range(len(values)):
+        v, total = values[row], sums[row]
+        for i in range(len(v)):
+            total += abs(v[i])
+        sums[row] = total
+
+
+def absolute_sums(values: Tensor) -> Tensor:
+    if not is_fused(values):
+        return values.abs().sum((1, 2))
+    sums = values.new_zeros(len(values))
+    _absolute_sum_rows(_rows(values), sums.numpy())
+    return sums
 
 
 @cache
