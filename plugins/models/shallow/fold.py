@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from orbital_bench.plugins.models.stock import is_stock
 
@@ -28,6 +29,11 @@ class Folded:
     """(classes, filters, windows)"""
     offset: Tensor
     """(classes,)"""
+
+    def logits(self, x: Tensor) -> Tensor:
+        """As in braindecode, a trial longer than the classifier gets a prediction for each crop."""
+        power = F.avg_pool1d(F.conv1d(x, self.filters, self.bias).square(), self.window, self.stride)
+        return F.conv1d(power.clamp(min=self.floor).log(), self.classifier, self.offset).squeeze(2)
 
 
 def recognised(net: Any) -> bool:
