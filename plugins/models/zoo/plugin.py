@@ -94,7 +94,7 @@ class Braindecode(Model):
     def narrowed(self, reduction: float) -> Self:
         if self.model not in COUPLINGS:
             raise InputError(
-                f"{self.model} cannot be pruned, because which of its channels are coupled is not known; give "
+                f"{self.model} cannot be pruned, because its coupled channels are not known; give "
                 f"it `widths: [0]`, or use {', '.join(COUPLINGS)}, or the models `eegnet` and `shallow`"
             )
         narrowest = COUPLINGS[self.model].narrowest
@@ -106,3 +106,9 @@ class Braindecode(Model):
 
         groups = COUPLINGS[self.model].groups(net)
         return pruned(net, groups, self.widths(), narrow.widths(), choose)
+
+    @classmethod
+    def accelerator(cls, net: nn.Module) -> Accelerator | None:
+        from orbital_bench.plugins.models.zoo.accelerator import FoldedFront, foldable
+
+        return FoldedFront(net) if foldable(net) else None

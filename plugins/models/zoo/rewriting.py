@@ -1,0 +1,132 @@
+"""Cheaper equivalents of runs of layers in evaluation mode, where each layer feeds the next and no other."""
+
+import sys
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+CONVOLUTIONS = (nn.Conv1d, nn.Conv2d)
+BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d)
+INCREASING = (nn.ELU, nn.ReLU)
+MAX_POOLS = (nn.MaxPool1d, nn.MaxPool2d)
+
+
+def computes(layer: nn.Module, *kinds: type[nn.Module]) -> bool:
+    """Whether the layer does what one of those classes does: no hook and no `forward` of its own."""
+    hooked = layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks
+    forward = getattr(layer.forward, "__func__", None)
+    return not hooked and any(isinstance(layer, kind) and forward is kind.forward for kind in kinds)
+
+
+def is_combined(layer: nn.Module) -> bool:
+    """Whether it is braindecode's temporal and spatial convolution in one layer."""
+    modules = sys.modules.get("braindecode.modules")
+    return modules is not None and computes(layer, modules.CombinedConv)
+
+
+def is_temporal(layer: Any) -> bool:
+    """Whether it filters each row or column of a one-channel image alike."""
+    return (
+        computes(layer, nn.Conv2d)
+        and layer.in_channels == 1
+        and layer.kernel_size.count(1) == 1
+        and layer.padding_mode == "zeros"
+    )
+
+
+def rewritable(layer: nn.Module) -> bool:
+    return is_combined(layer) or computes(layer, *CONVOLUTIONS, *BATCH_NORMS, *INCREASING, *MAX_POOLS)
+
+
+class Front(nn.Module):
+    """A temporal convolution and the spatial one after it, without the signals in between."""
+
+    def __init__(self, temporal: Any, spatial: Any) -> None:
+        super().__init__()
+        self.time_last = temporal.kernel_size[0] == 1
+        axis = int(self.time_last)
+        self.stride, self.dilation = (1, temporal.stride[axis]), (1, temporal.dilation[axis])
+        self.padding = temporal.padding if isinstance(temporal.padding, str) else (0, temporal.padding[axis])
+        # (groups, spatial filters, temporal filters, channels) and (groups, temporal filters, taps)
+        mix = spatial.weight.flatten(2).unflatten(0, (spatial.groups, -1))
+        taps = temporal.weight.flatten(1).unflatten(0, (spatial.groups, -1))
+        passed_on = torch.einsum("gstc,gt->gs", mix, _bias(temporal).unflatten(0, (spatial.groups, -1)))
+        self.bias = passed_on.flatten() + _bias(spatial)
+        # Where a spatial filter reads one temporal filter, mixing first leaves one signal to filter.
+        self.mix = mix.flatten(0, 2) if mix.shape[2] == 1 else None
+        if self.mix is None:
+            filters = torch.einsum("gstc,gtk->gsck", mix, taps).flatten(0, 1)
+        else:
+            filters = taps.repeat_interleave(mix.shape[1], 0)
+        self.filters = filters[:, :, None].contiguous(memory_format=torch.channels_last)
+
+    def forward(self, image: Tensor) -> Tensor:
+        x = image.squeeze(1).mT if self.time_last else image.squeeze(1)
+        x, groups = (x.contiguous(), 1) if self.mix is None else (x @ self.mix.T, len(self.mix))
+        y = F.conv2d(
+            x.mT[:, :, None], self.filters, self.bias, self.stride, self.padding, self.dilation, groups
+        )
+        # Not `y.mT`: torch also reads the layout from the stride of the axis of length one.
+        return y if self.time_last else y[:, :, 0].mT[:, :, None].permute(0, 3, 1, 2)
+
+
+@torch.no_grad()
+def rewritten(run: list[Any]) -> list[nn.Module]:
+    """As many layers as `run`, which together compute the same. The layers of `run` are used up."""
+    layers: list[Any] = []
+    for layer in run:
+        layers.append(Front(layer.conv_time, layer.conv_spat) if is_combined(layer) else layer)
+        if len(layers) > 1:
+            layers[-2:] = _pair(*layers[-2:])
+    return [*layers, *(nn.Identity() for _ in run[len(layers) :])]
+
+
+def _pair(first: Any, second: Any) -> list[nn.Module]:
+    if isinstance(second, BATCH_NORMS) and second.running_var is not None:
+        if isinstance(first, Front):
+            first.filters, first.bias = _normalised(first.filters, first.bias, second)
+            return [first]
+        if isinstance(first, CONVOLUTIONS):
+            return [_with_weights(first, *_normalised(first.weight, _bias(first), second))]
+    if is_temporal(first) and isinstance(second, nn.Conv2d) and _crosses(first, second):
+        return [Front(first, second)]
+    if isinstance(first, INCREASING) and getattr(first, "alpha", 1) > 0 and isinstance(second, MAX_POOLS):
+        return [second, first]
+    return [first, second]
+
+
+def _crosses(temporal: nn.Conv2d, spatial: nn.Conv2d) -> bool:
+    time = int(temporal.kernel_size[0] == 1)
+    return spatial.kernel_size[time] == spatial.stride[time] == 1 and spatial.padding in ("valid", (0, 0))
+
+
+def _bias(layer: Any) -> Tensor:
+    return layer.weight.new_zeros(len(layer.weight)) if layer.bias is None else layer.bias
+
+
+def _normalised(weight: Tensor, bias: Tensor, norm: Any) -> tuple[Tensor, Tensor]:
+    scale = (norm.running_var + norm.eps).rsqrt() * (norm.weight if norm.affine else 1)
+    shifted = (bias - norm.running_mean) * scale + (norm.bias if norm.affine else 0)
+    return weight * scale.view(-1, *[1] * (weight.ndim - 1)), shifted
+
+
+def _with_weights(layer: Any, weight: Tensor, bias: Tensor) -> nn.Module:
+    """A plain convolution of the same geometry, since a constrained one would constrain the new weights."""
+    kind = nn.Conv1d if isinstance(layer, nn.Conv1d) else nn.Conv2d
+    names = [
+        "in_channels",
+        "out_channels",
+        "kernel_size",
+        "stride",
+        "padding",
+        "dilation",
+        "groups",
+        "padding_mode",
+    ]
+    plain = kind(**{name: getattr(layer, name) for name in names}, device="meta")
+    if kind is nn.Conv2d:
+        weight = weight.clone(memory_format=torch.channels_last)
+    plain.weight, plain.bias = (nn.Parameter(each, requires_grad=False) for each in (weight, bias))
+    return plain
