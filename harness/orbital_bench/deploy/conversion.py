@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from orbital_bench.deploy.board.engine import Graph, Precision
-from orbital_bench.deploy.board.ort import ort
+from orbital_bench.deploy.board.ort import imported
 from orbital_bench.deploy.forms import deployable
 from orbital_bench.deploy.half import halved
 from orbital_bench.errors import InputError, RunError
@@ -65,7 +65,7 @@ class Conversion:
             model = half.model
         elif precision == "fp32" and self.folded:
             _spell_out_elu(model.graph)
-        facts = {"format": FORMAT, "precision": precision, "folded": self.folded, **(metadata or {})}
+        facts = {**(metadata or {}), "format": FORMAT, "precision": precision, "folded": self.folded}
         helper.set_model_props(model, {key: json.dumps(value) for key, value in facts.items()})
         onnx.checker.check_model(model, full_check=True)
         self._check_logits(model, precision)
@@ -107,7 +107,7 @@ class Conversion:
 
 
 def convert(net: nn.Module, example: Tensor, folded: bool) -> Conversion:
-    """Trace `net`, folded if asked and if a model plugin can. `net` and torch's generator stay as they are."""
+    """Trace `net`, folded if asked and if a model plugin can. `net` and the generator are untouched."""
     probes = _probes(example)
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         source = copy.deepcopy(net).cpu().float().eval()
@@ -205,6 +205,7 @@ def _spell_out_elu(graph: onnx.GraphProto) -> None:
 
 
 def _session(model: onnx.ModelProto) -> Any:
+    ort = imported()
     options = ort.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     try:

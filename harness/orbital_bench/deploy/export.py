@@ -1,5 +1,6 @@
 """`ob.export`: a decoder as one self-contained ONNX file."""
 
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any, get_args
@@ -10,9 +11,9 @@ from torch import Tensor, nn
 
 from orbital_bench.data.layout import Layout
 from orbital_bench.deploy.board.engine import Precision
-from orbital_bench.deploy.board.files import write_whole
 from orbital_bench.deploy.conversion import convert
 from orbital_bench.errors import InputError
+from orbital_bench.files import replacing
 from orbital_bench.networks.decoder import Decoder
 from orbital_bench.options import Options
 
@@ -26,13 +27,14 @@ def export(
     *,
     layout: Layout | None = None,
     preprocessing: Options | None = None,
+    notes: Mapping[str, Any] | None = None,
 ) -> Path:
     """Write `net` in evaluation mode, once ONNX Runtime has given the same logits for `example`.
 
     `example` holds one or more real trials, `(trials, channels, samples)`; the file takes any number.
     `precision` is by default int8 for a quantised network, and fp32 for any other. `folded` applies where a
     model plugin can fold the network; a quantised one keeps the form it was trained in. The layout, which
-    a `Decoder` brings along, and the preprocessing go into the file's metadata as JSON.
+    a `Decoder` brings along, the preprocessing and the notes go into the file's metadata as JSON.
     """
     if precision is not None and precision not in get_args(Precision):
         raise InputError(f"unknown precision {precision!r}; choose from {', '.join(get_args(Precision))}")
@@ -57,8 +59,15 @@ def export(
             f"but the layout has {len(layout.classes)} classes"
         )
     precision = precision or ("int8" if conversion.quantised else "fp32")
-    write_whole(Path(path), conversion.graph(precision, metadata(layout, preprocessing)).onnx)
-    return Path(path)
+    graph = conversion.graph(precision, {**(notes or {}), **metadata(layout, preprocessing)})
+    path = Path(path).expanduser()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as draft:
+            draft.write_bytes(graph.onnx)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: cannot be written as a file: {error}") from error
+    return path
 
 
 def metadata(layout: Layout | None, preprocessing: Options | None) -> dict[str, Any]:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from orbital_bench.deploy.board.engine import Platform, Precision
 from orbital_bench.errors import InputError
@@ -14,16 +14,24 @@ from orbital_bench.extension.kinds.backend import Backend
 from orbital_bench.options import Options
 
 Form = Literal["folded", "unfolded"]
+# Every latency is kept for the percentiles, and an hour of them fills a few hundred megabytes.
+LONGEST = 3600
 
 
 class Target(Options):
     """A backend, and the precisions to measure on it."""
 
     backend: Annotated[Backend, ByName(Backend)]
-    precisions: tuple[Precision, ...] = Field(("fp32", "int8"), min_length=1)
-    """int8 is measured on the QAT variants, and the others on the rest."""
+    precisions: tuple[Precision, ...] = Field(
+        default_factory=lambda given: given["backend"].usual_precisions() if given else (), min_length=1
+    )
+    """int8 is measured on the QAT variants, and the others on the rest. By default, the backend's usual."""
     otherwise: Target | None = None
     """What to measure where this backend is absent. The run says so. Without it, absence is an error."""
+
+    def chain(self) -> list[Target]:
+        """This target, and each that may take its place."""
+        return [self, *(self.otherwise.chain() if self.otherwise else [])]
 
 
 class Jetson(Options):
@@ -39,8 +47,8 @@ class Jetson(Options):
 class Availability:
     ready: tuple[tuple[Target, Platform], ...]
     """What this machine measures."""
-    absent: tuple[tuple[Target, str], ...]
-    """The targets that gave way to their `otherwise`, each with the reason."""
+    substitutions: tuple[str, ...]
+    """A line to show for each target that gave way to its `otherwise`."""
 
 
 class Profiling(Options):
@@ -52,15 +60,29 @@ class Profiling(Options):
     graphs: tuple[Form, ...] = Field(("folded",), min_length=1)
     """`unfolded` is the graph layer for layer, as in the paper. A QAT variant keeps the form it learned."""
     runs: int = Field(5, ge=1, le=1000)
-    seconds: float = Field(60, gt=0, le=3600)
+    seconds: float = Field(60, gt=0)
     """The length of each run."""
-    warm_up: float = Field(5, ge=0, le=3600)
+    warm_up: float = Field(5, ge=0, le=LONGEST)
     """Seconds of inference before the first run."""
     jetson: Jetson = Jetson()
 
+    @model_validator(mode="after")
+    def _bounded(self) -> Self:
+        if self.runs * self.seconds > LONGEST:
+            raise ValueError(f"runs × seconds is {self.runs * self.seconds:g}, and the limit is {LONGEST}")
+        return self
+
+    def timing(self) -> dict[str, Any]:
+        """The arguments of the measuring loop."""
+        return self.model_dump(include={"runs", "seconds", "warm_up"})
+
+    def method(self) -> dict[str, Any]:
+        """How each export is measured, without what is measured or where."""
+        return self.model_dump(exclude={"targets", "graphs"})
+
     def availability(self) -> Availability:
         """Which targets this machine measures. Raises `InputError` if one can be neither met nor replaced."""
-        ready, absent = [], []
+        ready, substitutions = [], []
         for index, target in enumerate(self.targets):
             place = f"profiling.targets.{index}"
             while True:
@@ -70,14 +92,15 @@ class Profiling(Options):
                 except InputError as error:
                     if target.otherwise is None:
                         raise InputError(f"{place}: {error}") from error
-                    absent.append((target, str(error)))
+                    names = target.otherwise.backend.name, target.backend.name
+                    substitutions.append(f"Profiling with {names[0]} in the place of {names[1]}: {error}.")
                     target, place = target.otherwise, f"{place}.otherwise"
-            if lacking := [each for each in target.precisions if each not in platform.precisions]:
-                raise InputError(
-                    f"{place}.precisions: {platform.runtime} does not compute in {lacking[0]} on "
-                    f"{platform.device}; choose from {', '.join(platform.precisions)}"
-                )
+            try:
+                for precision in target.precisions:
+                    platform.require(precision)
+            except InputError as error:
+                raise InputError(f"{place}.precisions: {error}") from error
             if platform.stand_in:
                 raise InputError(f"{place}: {platform.runtime} is a stand-in, so its figures mean nothing")
             ready.append((target, platform))
-        return Availability(tuple(ready), tuple(absent))
+        return Availability(tuple(ready), tuple(substitutions))

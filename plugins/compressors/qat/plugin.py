@@ -17,14 +17,14 @@ if TYPE_CHECKING:
 
 
 class QAT(Compressor):
-    """INT8 weights by output channel and activations by tensor, with scales that recovery goes on to learn."""
+    """INT8 weights by output channel and activations by tensor, with scales that recovery then learns."""
 
     name = "qat"
 
     folded: bool = True
     """Quantise the folded graph. The paper's is not folded, and cannot be once it is quantised."""
     float_layers: tuple[PositiveInt, ...] = ()
-    """Layers with weights to leave in floating point, counted from 1, for a runtime that cannot build them."""
+    """Layers with weights to leave float, counted from 1, for a runtime that cannot build them in INT8."""
 
     def compress(self, decoder: Decoder, reduction: float, calibration: Tensor) -> Decoder:
         from dataclasses import replace

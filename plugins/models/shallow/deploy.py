@@ -82,7 +82,7 @@ class BlockConvolution(nn.Module):
         super().__init__()
         self.direct = direct
         """What a quantiser takes instead, since integers cannot carry a spectrum."""
-        filters, _, _, taps = direct.weight.shape
+        taps = direct.weight.shape[-1]
         size = 16 * math.ceil(taps * 2.5 / 16)
         self.hop, self.length = size - taps + 1, samples - taps + 1
         self.blocks = math.ceil(self.length / self.hop)

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
+from orbital_bench.errors import InputError
+
 if TYPE_CHECKING:
     import numpy as np
 
@@ -39,11 +41,21 @@ class Platform:
     stand_in: bool = False
     """The runtime is an imitation. What it measures is refused by every result."""
 
+    def require(self, precision: str) -> None:
+        if precision not in self.precisions:
+            raise InputError(
+                f"{self.runtime} does not compute in {precision} on {self.device}; "
+                f"choose from {', '.join(self.precisions)}"
+            )
+
 
 @dataclass(frozen=True)
 class Engine:
     infer: Callable[[np.ndarray], np.ndarray]
     """From one trial `(1, channels, samples)` to its logits `(1, classes)`, both in host memory."""
     facts: dict[str, Any] = field(default_factory=dict)
-    """How it was built, as JSON. Tables show `layer_precisions` (a count of each) and `reformats`."""
+    """How it was built, as JSON. Tables show `layer_precisions` (a count of each) and `reformats`.
+
+    A `log` stays out of the summary.
+    """
     close: Callable[[], object] = lambda: None

@@ -1,9 +1,15 @@
 """ONNX Runtime, imported with its telemetry off."""
 
 import os
+from typing import Any
 
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+from orbital_bench.errors import InputError
 
-import onnxruntime as ort
 
-__all__ = ["ort"]
+def imported() -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    try:
+        import onnxruntime
+    except ImportError as error:
+        raise InputError("ONNX Runtime is not installed; run `pip install onnxruntime`") from error
+    return onnxruntime

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 from orbital_bench.extension.plugin import Plugin
 
 if TYPE_CHECKING:
-    from orbital_bench.deploy.board.engine import Engine, Graph, Platform
+    from orbital_bench.deploy.board.engine import Engine, Graph, Platform, Precision
 
 
 class Backend(Plugin):
@@ -18,8 +18,13 @@ class Backend(Plugin):
     portable: ClassVar[str | None] = None
     """A module that runs this backend on a board, with Python 3.10 and numpy but no torch or pydantic.
 
-    It defines `platform(**options)` and `load(graph, **options)`, and `profile --bundle` ships it.
+    It defines `platform(**options)` and `load(graph, **options)`, and `profile --bundle` ships it. Of the
+    harness it may import `deploy.board` and `errors`.
     """
+
+    def usual_precisions(self) -> tuple[Precision, ...]:
+        """What is measured where a suite names none."""
+        return ("fp32",)
 
     @abstractmethod
     def platform(self) -> Platform:

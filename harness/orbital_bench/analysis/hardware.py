@@ -1,0 +1,159 @@
+"""The paper's Table III, the accuracy of each timed engine, and the comparison of precisions."""
+
+import shlex
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from orbital_bench.analysis.measurements import Measurement, Spread
+from orbital_bench.analysis.summary import Summary
+from orbital_bench.analysis.table import Table
+from orbital_bench.analysis.tables import ABSENT, percent, titled
+
+NOT_MEASURED = "not measured"
+MARK = " *"
+WIDER = {"int8": ("fp16", "fp32"), "fp16": ("fp32",), "fp32": ()}
+
+
+def hardware_tables(summary: Summary) -> list[Table]:
+    """Up to three tables for each model on each device and runtime."""
+    groups: dict[tuple[str, str], list[Measurement]] = {}
+    for one in summary.hardware:
+        groups.setdefault((one.model, one.place), []).append(one)
+    tables = []
+    for number, ((model, place), rows) in enumerate(groups.items(), start=1):
+        rows.sort(key=lambda one: (not one.folded, len(WIDER[one.precision])))
+        for name, title, (header, cells, notes) in [
+            ("hardware", "Latency, power and energy", _cost(rows)),
+            ("engines", "Accuracy of the timed engines", _accuracy(rows)),
+            ("precision", "Lower precision against higher", _precisions(rows)),
+        ]:
+            if cells:
+                heading = titled(summary, f"{title}: {model} on {place}")
+                tables.append(Table(f"{name}-{number}", heading, header, cells, notes))
+    return tables
+
+
+def advice(summary: Summary, folder: Path) -> list[str]:
+    """How to get the rows of each backend that the suite asks for and that nothing has measured."""
+    targets = (summary.provenance["suite"].get("profiling") or {}).get("targets", [])
+    measured = {one.backend["name"] for one in summary.hardware}
+    run, lines = shlex.quote(str(folder)), []
+    for target in targets:
+        if target["otherwise"] and (name := target["backend"]["name"]) not in measured:
+            option = "" if name == "tensorrt" else f" --backend {name}"
+            lines += [
+                f"This machine has no {name}, so these are not its rows. To get them from a Jetson:",
+                f"  orbital-bench profile {run} --bundle jetson{option}",
+                "  sudo -E python3 jetson/run.py      (on the board, with the folder copied there)",
+                f"  orbital-bench profile {run} --import jetson/result.json",
+            ]
+    return lines
+
+
+Body = tuple[tuple[str, ...], tuple[tuple[str, ...], ...], tuple[str, ...]]
+
+
+def _cost(rows: list[Measurement]) -> Body:
+    header = (
+        *("Variant", "Graph", "Precision", "Latency, ms", "Active power, W", "Energy, mJ"),
+        *("p50, ms", "p99, ms", "Per second", "Nominal MACs", "Executed MACs"),
+    )
+    cells = tuple(
+        (
+            *_named(one),
+            *(_spread(one.latency_ms, 4), _spread(one.power_w, 3), _spread(one.energy_mj, 4)),
+            *(f"{one.p50_ms:.4f}", f"{one.p99_ms:.4f}", f"{one.throughput:,.0f}"),
+            *(f"{one.nominal_macs:,}", f"{one.executed_macs:,}"),
+        )
+        for one in rows
+    )
+    timing = " or ".join(_distinct(f"{one.runs} × {one.seconds:g} s" for one in rows))
+    power = _distinct(
+        f"Power: {one.power_source}. Energy is power × latency, idle power included."
+        if one.power_source
+        else f"Power was not measured: {one.unmetered}."
+        for one in rows
+    )
+    method = f"Mean ± SD over runs ({timing}), one trial a call, on the host's clock with copies included."
+    return header, cells, (method, *power, *_marks(rows))
+
+
+def _accuracy(rows: list[Measurement]) -> Body:
+    header = (
+        *("Variant", "Graph", "Precision", "Agreement", "Clean", "Replay (upper bound)"),
+        *("Source clean", "Source replay", "Reformats", "Layers"),
+    )
+    cells = tuple(
+        (
+            *_named(one, mark=False),
+            *map(percent, (one.agreement, one.clean, one.replay, one.source_clean, one.source_replay)),
+            str(one.engine.get("reformats", ABSENT)),
+            ", ".join(f"{kind} ×{count}" for kind, count in one.engine.get("layer_precisions", {}).items())
+            or "unknown",
+        )
+        for one in rows
+    )
+    first = rows[0]
+    notes = (
+        f"Percent of the {first.trials} test trials of subject {first.subject}, seed {first.seed}. "
+        "Agreement is with the torch model that was exported.",
+        "Replay feeds the engine the worst input found for that model. The engine itself is not attacked, "
+        "so this is an upper bound on its robust accuracy, and nothing is ranked by it.",
+    )
+    return header, cells, notes
+
+
+def _precisions(rows: list[Measurement]) -> Body:
+    header = ("Variant", "Graph", "Precision", "Against", "Latency", "Energy", "Agreement")
+    pairs = list(_pairs(rows))
+    cells = tuple(
+        (
+            *_named(low),
+            f"{high.precision.upper()} {high.name}{MARK * bool(high.departures)}",
+            _ratio(low.latency_ms, high.latency_ms),
+            _ratio(low.energy_mj, high.energy_mj),
+            percent(low.agreement),
+        )
+        for low, high in pairs
+    )
+    notes = ["Ratios of the means: above 1, the lower precision costs more."]
+    if any(
+        set(low.engine.get("layer_precisions", ())) - {"int8"} for low, _ in pairs if low.precision == "int8"
+    ):
+        notes.append("The runtime computed some layers of the INT8 graphs in floating point: see Layers.")
+    return header, cells, (*notes, *_marks(one for pair in pairs for one in pair))
+
+
+def _pairs(rows: list[Measurement]) -> Iterator[tuple[Measurement, Measurement]]:
+    """Each row with the next wider precision of the same graph. A QAT variant meets its source."""
+    by_key = {(one.name, one.folded, one.precision): one for one in rows}
+    for low in rows:
+        keys = [(low.name.removesuffix("-QAT"), low.folded, wider) for wider in WIDER[low.precision]]
+        if high := next((by_key[key] for key in keys if key in by_key), None):
+            yield low, high
+
+
+def _named(one: Measurement, mark: bool = True) -> tuple[str, str, str]:
+    return one.name + MARK * (mark and bool(one.departures)), one.form, one.precision.upper()
+
+
+def _marks(rows: Iterable[Measurement]) -> list[str]:
+    return _distinct(
+        f"{MARK.strip()} Not as the suite asks: {'; '.join(one.departures)}."
+        for one in rows
+        if one.departures
+    )
+
+
+def _spread(value: Spread | None, digits: int) -> str:
+    if value is None:
+        return NOT_MEASURED
+    return f"{value.mean:.{digits}f}" + ("" if value.sd is None else f" ± {value.sd:.{digits}f}")
+
+
+def _ratio(low: Spread | None, high: Spread | None) -> str:
+    return f"{low.mean / high.mean:.2f}×" if low and high else NOT_MEASURED
+
+
+def _distinct(lines: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(lines))

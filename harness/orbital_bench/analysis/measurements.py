@@ -1,0 +1,118 @@
+"""What was measured of an exported decoder on one device, and which figures the efficiency point uses."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean, stdev
+from typing import Any, Self
+
+from orbital_bench.deploy.board.engine import Precision
+from orbital_bench.options import Options
+
+
+class Spread(Options):
+    """Over the timed runs."""
+
+    mean: float
+    sd: float | None
+    """None for a single run."""
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> Self:
+        return cls(mean=fmean(values), sd=stdev(values) if len(values) > 1 else None)
+
+
+class Shipped(Options):
+    """One export of one decoder."""
+
+    model: str
+    name: str
+    subject: str
+    seed: int
+    folded: bool
+    precision: Precision
+    nominal_macs: int
+    executed_macs: int
+    source_clean: float
+    source_replay: float
+    """The two accuracies of the torch model that was exported."""
+
+    @property
+    def form(self) -> str:
+        return "folded" if self.folded else "unfolded"
+
+
+class Measurement(Shipped):
+    backend: dict[str, Any]
+    device: str
+    runtime: str
+    imported: bool
+    """It was measured from a bundle, on another machine."""
+    runs: int
+    seconds: float
+    latency_ms: Spread
+    p50_ms: float
+    p99_ms: float
+    throughput: float
+    """Inferences a second, one at a time."""
+    power_w: Spread | None
+    energy_mj: Spread | None
+    """Power times latency, with nothing taken off for idling."""
+    power_source: str | None
+    unmetered: str | None
+    """Why there is no power."""
+    sensor: dict[str, str]
+    jetson: dict[str, Any] | None
+    """The power mode and the clocks, as the measurement began."""
+    departures: tuple[str, ...]
+    """How those differed from what the suite asks for."""
+    trials: int
+    agreement: float
+    clean: float
+    replay: float
+    """Right on the trial and on the worst input found for the source model: only an upper bound."""
+    engine: dict[str, Any]
+
+    @property
+    def place(self) -> str:
+        """Figures are comparable where this is the same."""
+        state = self.jetson or {}
+        clocks = {True: "clocks fixed", False: "clocks not fixed", None: None}[state.get("fixed_clocks")]
+        return ", ".join(filter(None, [self.device, state.get("power_mode"), clocks, self.runtime]))
+
+    @property
+    def row(self) -> tuple[str, ...]:
+        """A later measurement of the same row takes an earlier one's place."""
+        return self.place, self.model, self.name, self.form, self.precision
+
+
+@dataclass(frozen=True)
+class Costs:
+    where: str
+    energy: dict[str, float]
+    """By variant. Empty unless every one was metered."""
+    latency: dict[str, float]
+
+
+def costs(measurements: Iterable[Measurement], model: str, names: Iterable[str]) -> Costs | None:
+    """The costs of these variants on one device, graph and precision, or None if none covers them all.
+
+    A board's rows come before this machine's, unmarked before marked, and metered before unmetered.
+    Among equals, the suite's first graph and precision are taken.
+    """
+    wanted = set(names)
+    groups: dict[str, list[Measurement]] = {}
+    for one in measurements:
+        if one.model == model and one.name in wanted:
+            groups.setdefault(f"{one.form} {one.precision.upper()} on {one.place}", []).append(one)
+    whole = {where: rows for where, rows in groups.items() if {one.name for one in rows} == wanted}
+    if not whole:
+        return None
+
+    def drawbacks(where: str) -> list[bool]:
+        each = [(not one.imported, bool(one.departures), not one.energy_mj) for one in whole[where]]
+        return [any(column) for column in zip(*each, strict=True)]
+
+    where = min(whole, key=drawbacks)
+    energy = {one.name: one.energy_mj.mean for one in whole[where] if one.energy_mj}
+    latency = {one.name: one.latency_ms.mean for one in whole[where]}
+    return Costs(where, energy if energy.keys() == wanted else {}, latency)

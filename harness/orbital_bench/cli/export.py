@@ -1,0 +1,85 @@
+"""`orbital-bench export`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from orbital_bench.cli.shared import json_option, plugin_option
+from orbital_bench.errors import InputError
+
+
+@click.command("export")
+@click.argument("folder", metavar="RUN", type=click.Path(path_type=Path))
+@click.argument("variant")
+@click.option(
+    "--out",
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    help="[default: MODEL-VARIANT-SUBJECT-PRECISION.onnx]",
+)
+@click.option("--model", help="Needed where several models have this variant.")
+@click.option("--subject", help="Whose decoder. Needed where the run has several subjects.")
+@click.option("--seed", type=int, help="[default: the first]")
+@click.option(
+    "--precision",
+    type=click.Choice(["fp32", "fp16", "int8"], case_sensitive=False),
+    help="[default: int8 for a QAT variant, else fp32]",
+)
+@click.option("--unfolded", is_flag=True, help="The graph layer for layer, as in the paper.")
+@plugin_option
+@json_option
+def command(
+    folder: Path,
+    variant: str,
+    out: Path | None,
+    model: str | None,
+    subject: str | None,
+    seed: int | None,
+    precision: Any,
+    unfolded: bool,
+    as_json: bool,
+) -> None:
+    """Write one of a run's decoders as an ONNX file.
+
+    VARIANT is a name from the run's tables, such as Full, S25-TRADES or S25-TRADES-QAT.
+    """
+    from orbital_bench.study.folder import RunFolder
+
+    run = RunFolder(folder)
+    chosen, subjects = run.variant(variant, model), run.manifest.setting.subjects
+    # A decoder fits one person, so the first subject's would be a wrong default.
+    if (subject := subjects[0] if subject is None and len(subjects) == 1 else subject) not in subjects:
+        raise InputError(
+            f"each subject has a decoder of their own; give --subject, from {', '.join(subjects)}"
+        )
+    if (seed := chosen.seeds[0] if seed is None else seed) not in chosen.seeds:
+        raise InputError(f"--seed {seed}: {variant} has the seeds {', '.join(map(str, chosen.seeds))}")
+    precision = precision or ("int8" if chosen.role == "quantised" else "fp32")
+    stem = "".join(c if c.isalnum() or c in "-." else "_" for c in f"{chosen.model}-{variant}-{subject}")
+    out = out or Path(f"{stem}-{precision}{'-unfolded' * unfolded}.onnx")
+    if out.suffix.lower() != ".onnx":
+        raise InputError(f"--out {out}: name a file that ends in .onnx")
+    stored = run.read("decoder", chosen.model, variant, subject, seed)
+
+    from orbital_bench.data.preprocessing import Preprocessing
+    from orbital_bench.deploy.export import export
+    from orbital_bench.networks.decoder import Decoder
+
+    decoder = Decoder.from_artefact(stored)
+    if unfolded and getattr(decoder.net, "folded", False):
+        raise InputError(f"{variant} was quantised folded; train it with the compressor's `folded: false`")
+    path = export(
+        decoder,
+        out,
+        run.fold(subject, seed).test.x,
+        precision,
+        not unfolded,
+        preprocessing=Preprocessing(**run.manifest.suite["preprocessing"]),
+        notes={"simulated": run.manifest.setting.simulated, "variant": variant},
+    )
+    if as_json:
+        click.echo(json.dumps({"path": str(path), "precision": precision, "subject": subject, "seed": seed}))
+    simulated = ", trained on simulated data" * run.manifest.setting.simulated
+    click.echo(f"Wrote {path}: {variant} in {precision}, subject {subject}, seed {seed}{simulated}", err=True)

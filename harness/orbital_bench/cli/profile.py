@@ -1,0 +1,140 @@
+"""`orbital-bench profile`."""
+
+from __future__ import annotations
+
+import shlex
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from orbital_bench.cli.shared import json_option, plugin_option
+from orbital_bench.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from orbital_bench.deploy.settings import Profiling
+    from orbital_bench.study.folder import RunFolder
+
+say = partial(click.echo, err=True)
+PATH = click.Path(path_type=Path)
+
+
+@click.command("profile")
+@click.argument("folder", metavar="RUN", type=PATH)
+@click.option("--bundle", metavar="DIR", type=PATH, help="Write a folder that measures on a board.")
+@click.option("--import", "result", metavar="FILE", type=PATH, help="Merge the result.json of a bundle.")
+@click.option(
+    "--backend",
+    metavar="NAME",
+    help="A name, or YAML such as '{name: onnxruntime, provider: cuda}'. "
+    "[default: the suite's; for a bundle, tensorrt]",
+)
+@click.option(
+    "--precision",
+    "precisions",
+    multiple=True,
+    type=click.Choice(["fp32", "fp16", "int8"], case_sensitive=False),
+    help="Repeat it for several. [default: the suite's, or the backend's usual]",
+)
+@click.option(
+    "--set",
+    "overrides",
+    metavar="KEY=VALUE",
+    multiple=True,
+    help="Change the suite's `profiling` block, such as seconds=10 or 'graphs=[folded, unfolded]'.",
+)
+@plugin_option
+@json_option
+def command(
+    folder: Path,
+    bundle: Path | None,
+    result: Path | None,
+    backend: str | None,
+    precisions: tuple[str, ...],
+    overrides: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Measure a run's decoders here or on a board.
+
+    With no option, it measures on this machine. The rows join the run's summary and its efficiency point.
+    """
+    from orbital_bench.analysis.hardware import hardware_tables
+    from orbital_bench.analysis.tables import operating_points
+    from orbital_bench.cli.terminal import show
+    from orbital_bench.study import hardware
+    from orbital_bench.study.bundle import read_result
+    from orbital_bench.study.folder import RunFolder
+    from orbital_bench.study.results import write_results
+
+    if result and (bundle or backend or precisions or overrides):
+        raise InputError("--import takes its settings from the bundle; give it no other option but --json")
+    run = RunFolder(folder)
+    profiling = (
+        None if result else _settings(run, backend or ("tensorrt" if bundle else None), precisions, overrides)
+    )
+    lacking: list[str] = []
+    run.manifest  # noqa: B018  Locking would make a folder of a mistyped name.
+    with run.locked():
+        if result:
+            found, lacking = read_result(run, result)
+            hardware.add(run, found)
+            say(f"Merged {len(found)} measurements into {folder}")
+        elif profiling and bundle:
+            _bundle(run, profiling, bundle)
+            return
+        elif profiling:
+            _measure(run, profiling)
+        summary = write_results(run)
+    if as_json:
+        click.echo(summary.model_dump_json(indent=1))
+    else:
+        show([*hardware_tables(summary), operating_points(summary)])
+    if lacking:
+        raise RunError("\n  ".join(["the result lacks some of the bundle's models:", *lacking]))
+
+
+def _settings(
+    run: RunFolder, backend: str | None, precisions: tuple[str, ...], overrides: tuple[str, ...]
+) -> Profiling:
+    from orbital_bench.deploy.settings import Profiling, Target
+    from orbital_bench.suite.document import Document, parse
+    from orbital_bench.suite.loader import validated
+
+    block = Document(run.manifest.suite.get("profiling") or {}, {(): "profiling"})
+    profiling = validated(Profiling, block, [one.removeprefix("profiling.") for one in overrides])
+    targets = profiling.targets
+    if backend:
+        asked = parse(backend, "--backend", numbered=False).values
+        named = [one for target in targets for one in target.chain() if one.backend.name == asked]
+        chosen = named[0] if named else validated(Target, Document({"backend": asked}, {(): "--backend"}), ())
+        targets = (chosen.model_copy(update={"otherwise": None}),)
+    if precisions:
+        # Whatever took its place would not be asked for these precisions.
+        targets = tuple(
+            one.model_copy(update={"precisions": precisions, "otherwise": None}) for one in targets
+        )
+    return profiling.model_copy(update={"targets": targets})
+
+
+def _measure(run: RunFolder, profiling: Profiling) -> None:
+    profiling.availability()  # Before the wait for torch.
+    from orbital_bench.study.profiler import Profiler
+
+    say(
+        f"Each export takes {profiling.warm_up + profiling.runs * profiling.seconds:g} s. Keep the machine idle."
+    )
+    Profiler(run, profiling, say).measure_here()
+
+
+def _bundle(run: RunFolder, profiling: Profiling, folder: Path) -> None:
+    from orbital_bench.study.profiler import Profiler
+
+    count = Profiler(run, profiling, say).bundle(folder, profiling.targets[0])
+    minutes = count * (profiling.warm_up + profiling.runs * profiling.seconds) / 60
+    say(
+        f"Wrote {count} exports to {folder}, which take {minutes:.1f} min to time. Copy it to the board, and there:"
+    )
+    say(f"  sudo -E python3 {shlex.quote(str(Path(folder.resolve().name, 'run.py')))}")
+    say("Then bring back its result.json:")
+    say(f"  orbital-bench profile {shlex.quote(str(run.path))} --import result.json")

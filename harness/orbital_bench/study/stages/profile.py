@@ -1,0 +1,90 @@
+"""Find the worst inputs of a profiled decoder, export it, and measure the export."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+import torch
+
+from orbital_bench.analysis.measurements import Shipped
+from orbital_bench.analysis.scores import Variant
+from orbital_bench.artefact import Artefact
+from orbital_bench.deploy.board.engine import Graph, Precision
+from orbital_bench.deploy.board.measure import measure
+from orbital_bench.deploy.conversion import convert
+from orbital_bench.deploy.export import metadata
+from orbital_bench.deploy.readings import Job, Reading, accuracies
+from orbital_bench.deploy.settings import Profiling
+from orbital_bench.errors import RunError
+from orbital_bench.extension.kinds.backend import Backend
+from orbital_bench.networks.decoder import Decoder
+from orbital_bench.options import Options
+from orbital_bench.robustness.judge import plain_outputs
+from orbital_bench.robustness.margins import worst_case
+from orbital_bench.robustness.threat import Threat
+from orbital_bench.study.cell import Cell
+from orbital_bench.study.stages.tensors import decoder_on, labelled
+
+
+def replay(inputs: Mapping[str, Artefact], device: str, cell: Cell, threat: Threat) -> Artefact:
+    """An input that only just crosses the boundary is undone by rounding, so these go as far as they can."""
+    fold = cell.fold(inputs)
+    net, (x, y) = decoder_on(inputs["decoder"], device).net, labelled(fold.test, device)
+    worst, _ = worst_case(net, x, y, threat.bound_to(fold.layout), cell.seed_for("replay"))
+    with torch.no_grad():
+        answers = [plain_outputs(net, trials).argmax(1).tolist() for trials in (x, worst)]
+    return Artefact(
+        {"worst": worst.cpu().numpy()}, {"predictions": answers[0], "worst_predictions": answers[1]}
+    )
+
+
+def prepare(
+    inputs: Mapping[str, Artefact],
+    cell: Cell,
+    variant: Variant,
+    folded: bool,
+    precision: Precision,
+    preprocessing: Options | None = None,
+) -> tuple[Graph, Job]:
+    decoder, test = Decoder.from_artefact(inputs["decoder"]), cell.fold(inputs).test
+    conversion = convert(decoder.net, torch.from_numpy(test.x), folded)
+    source = inputs["replay"].facts
+    clean, replayed = accuracies(test.y, source["predictions"], source["worst_predictions"])
+    shipped = Shipped(
+        model=variant.model,
+        name=variant.name,
+        subject=cell.subject,
+        seed=cell.seed,
+        folded=conversion.folded,
+        precision=precision,
+        nominal_macs=inputs["decoder"].facts["size"]["macs"],
+        executed_macs=conversion.executed_macs(),
+        source_clean=clean,
+        source_replay=replayed,
+    )
+    graph = conversion.graph(precision, metadata(decoder.layout, preprocessing))
+    return graph, Job(shipped=shipped, labels=test.y.tolist(), predictions=source["predictions"])
+
+
+def profile(
+    inputs: Mapping[str, Artefact],
+    device: str,
+    cell: Cell,
+    variant: Variant,
+    folded: bool,
+    precision: Precision,
+    backend: Backend,
+    planned: dict[str, Any],
+    method: dict[str, Any],
+) -> Artefact:
+    """`planned` is the platform that the task's key names, and `method` the timing and the Jetson's state."""
+    platform, profiling = backend.platform(), Profiling(**method)
+    if asdict(platform) != planned:
+        raise RunError(
+            f"this worker has {platform.runtime} on {platform.device}, but the run was planned for "
+            f"{planned['runtime']} on {planned['device']}; use `orbital-bench profile` on the machine to measure"
+        )
+    graph, job = prepare(inputs, cell, variant, folded, precision)
+    trials, worst = cell.fold(inputs).test.x, inputs["replay"].arrays["worst"]
+    reading = Reading(**measure(backend.load(graph), platform, trials, worst, **profiling.timing()))
+    return Artefact(facts=job.scored(reading, backend.spec(), profiling).model_dump(mode="json"))

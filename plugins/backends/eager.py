@@ -1,0 +1,55 @@
+"""The `torch` backend."""
+
+from __future__ import annotations
+
+import copy
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Literal
+
+from orbital_bench.deploy.board import cuda, host
+from orbital_bench.deploy.board.engine import Engine, Graph, Platform
+from orbital_bench.errors import InputError
+from orbital_bench.extension.kinds.backend import Backend
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+class Torch(Backend):
+    """The graph in eager PyTorch and FP32: what deploying nothing costs."""
+
+    name = "torch"
+
+    device: Literal["cpu", "cuda"] = "cpu"
+    """On the CPU it takes one thread."""
+
+    def platform(self) -> Platform:
+        runtime = f"torch {version('torch')}"
+        if self.device == "cpu":
+            return Platform(host.processor(), f"{runtime}, 1 thread", ("fp32",))
+        import torch
+
+        name, uuid = cuda.gpu()
+        if not torch.cuda.is_available():
+            raise InputError(f"{runtime} cannot use the {name}; install a build for this CUDA version")
+        return Platform(name, runtime, ("fp32",), uuid)
+
+    def load(self, graph: Graph) -> Engine:
+        from contextlib import ExitStack
+
+        import torch
+
+        self.platform().require(graph.precision)
+        module = copy.deepcopy(graph.module).to(self.device)
+        restore = ExitStack()
+        restore.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(1)
+        if self.device == "cuda":
+            # By default cuDNN's convolutions round to TF32.
+            restore.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))
+
+        @torch.inference_mode()
+        def infer(trial: np.ndarray) -> np.ndarray:
+            return module(torch.tensor(trial, device=self.device)).cpu().numpy()
+
+        return Engine(infer, close=restore.close)

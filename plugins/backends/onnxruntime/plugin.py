@@ -1,0 +1,35 @@
+"""The `onnxruntime` backend."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from orbital_bench.deploy.board.engine import Engine, Graph, Platform, Precision
+from orbital_bench.extension.kinds.backend import Backend
+
+
+class OnnxRuntime(Backend):
+    """ONNX Runtime, held to one execution provider."""
+
+    name = "onnxruntime"
+    libraries = ("onnxruntime", "onnxruntime-gpu")
+    portable = "orbital_bench.plugins.backends.onnxruntime.runtime"
+
+    provider: Literal["cpu", "cuda", "tensorrt"] = "cpu"
+    """The last two need onnxruntime-gpu in the place of onnxruntime."""
+    threads: int = Field(1, ge=1, le=256)
+
+    def usual_precisions(self) -> tuple[Precision, ...]:
+        from orbital_bench.plugins.backends.onnxruntime import runtime
+
+        return runtime.PRECISIONS[self.provider]
+
+    def platform(self) -> Platform:
+        from orbital_bench.plugins.backends.onnxruntime import runtime
+
+        return runtime.platform(self.provider, self.threads)
+
+    def load(self, graph: Graph) -> Engine:
+        from orbital_bench.plugins.backends.onnxruntime import runtime
+
+        return runtime.load(graph, self.provider, self.threads)

@@ -1,0 +1,105 @@
+"""ONNX Runtime sessions that never fall back to another provider. This file also runs on a board."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from orbital_bench.deploy.board import cuda, host
+from orbital_bench.deploy.board.engine import Engine, Graph, Platform, Precision
+from orbital_bench.deploy.board.ort import imported
+from orbital_bench.errors import InputError, RunError
+
+PROVIDERS = {
+    "cpu": "CPUExecutionProvider",
+    "cuda": "CUDAExecutionProvider",
+    "tensorrt": "TensorrtExecutionProvider",
+}
+# Each runs any file, but the CPU widens FP16, CUDA computes Q/DQ in float, and TensorRT rounds FP32 to TF32.
+PRECISIONS: dict[str, tuple[Precision, ...]] = {
+    "cpu": ("fp32", "int8"),
+    "cuda": ("fp32", "fp16"),
+    "tensorrt": ("fp16", "int8"),
+}
+REFORMATS = {"Cast", "DequantizeLinear", "QuantizeLinear", "ReorderInput", "ReorderOutput", "Transpose"}
+TYPES = {"float": "fp32", "float16": "fp16", "int8": "int8", "uint8": "int8"}
+
+
+def platform(provider: str, threads: int) -> Platform:
+    ort = imported()
+    runtime = f"ONNX Runtime {ort.__version__}"
+    if provider == "cpu":
+        return Platform(
+            host.processor(), f"{runtime}, {threads} thread{'s' * (threads > 1)}", PRECISIONS["cpu"]
+        )
+    if PROVIDERS[provider] not in ort.get_available_providers():
+        raise InputError(
+            f"{runtime} has no {provider} provider; "
+            "run `pip uninstall onnxruntime` and then `pip install onnxruntime-gpu`"
+        )
+    name, uuid = cuda.gpu()
+    # A provider is listed even where its libraries are missing, so only a session can tell.
+    try:
+        _session(
+            str(Path(ort.__file__).parent / "datasets/sigmoid.onnx"), provider, "fp16", ort.SessionOptions()
+        )
+    except RunError as error:
+        raise InputError(f"{error}; install the CUDA, cuDNN and TensorRT that it was built for") from error
+    return Platform(name, f"{runtime}, {provider} provider", PRECISIONS[provider], uuid)
+
+
+def load(graph: Graph, provider: str, threads: int) -> Engine:
+    platform(provider, threads).require(graph.precision)
+    options = imported().SessionOptions()
+    options.intra_op_num_threads = threads
+    options.add_free_dimension_override_by_name("batch", 1)
+    with tempfile.TemporaryDirectory() as folder:
+        # One profiled call shows which kernels this very session runs. Then profiling is off for good.
+        options.enable_profiling, options.profile_file_prefix = True, f"{folder}/kernels"
+        session = _session(graph.onnx, provider, graph.precision, options)
+        (source,) = session.get_inputs()
+        name = source.name
+
+        def infer(trial: np.ndarray) -> np.ndarray:
+            return session.run(None, {name: trial})[0]
+
+        infer(np.zeros((1, *source.shape[1:]), np.float32))
+        events = json.loads(Path(session.end_profiling()).read_bytes())
+    # TensorRT's part is a single kernel to ONNX Runtime, which says nothing of its layers.
+    return Engine(infer, {} if provider == "tensorrt" else _kernels(events))
+
+
+def _session(model: bytes | str, provider: str, precision: Precision, options: Any) -> Any:
+    settings: dict[str, dict[str, Any]] = {
+        "cpu": {},
+        "cuda": {"use_tf32": 0},
+        "tensorrt": {"trt_fp16_enable": True, "trt_int8_enable": precision == "int8"},
+    }
+    wanted = PROVIDERS[provider]
+    options.log_severity_level = 3
+    if provider != "cpu":
+        options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    try:
+        session = imported().InferenceSession(
+            model, options, [(wanted, settings[provider])], enable_fallback=0
+        )
+    except Exception as error:
+        raise RunError(f"ONNX Runtime's {provider} provider cannot run the graph: {error}") from error
+    if (used := session.get_providers()[0]) != wanted:
+        raise RunError(f"ONNX Runtime could not start its {provider} provider, and took {used}")
+    return session
+
+
+def _kernels(events: list[dict[str, Any]]) -> dict[str, Any]:
+    kernels = [event["args"] for event in events if event["name"].endswith("_kernel_time")]
+    layers = [kernel for kernel in kernels if kernel["op_name"] not in {*REFORMATS, "Reshape"}]
+    types = [next(iter(layer["input_type_shape"][0])) for layer in layers if layer["input_type_shape"]]
+    return {
+        "layer_precisions": dict(Counter(TYPES.get(name, "other") for name in types)),
+        "reformats": sum(kernel["op_name"] in REFORMATS for kernel in kernels),
+    }

@@ -1,0 +1,1 @@
+"""NVIDIA TensorRT, through its Python API."""

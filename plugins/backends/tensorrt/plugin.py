@@ -1,0 +1,34 @@
+"""The `tensorrt` backend."""
+
+from typing import Literal
+
+from orbital_bench.deploy.board.engine import Engine, Graph, Platform, Precision
+from orbital_bench.extension.kinds.backend import Backend
+
+
+class TensorRT(Backend):
+    """TensorRT 10.3 to 11, on a Jetson or another NVIDIA GPU. It has not yet run on hardware."""
+
+    name = "tensorrt"
+    portable = "orbital_bench.plugins.backends.tensorrt.runtime"
+
+    cuda_graph: bool = True
+    """Replay the copies and the kernels as one CUDA graph. If capture fails, so does the measurement."""
+    typing: Literal["auto", "strong", "weak"] = "auto"
+    """Strong takes each layer's precision from the file; weak lets TensorRT choose, and is gone in 11.
+
+    `auto` is strong from 10.12, where NVIDIA calls it complete.
+    """
+
+    def usual_precisions(self) -> tuple[Precision, ...]:
+        return ("fp16", "int8")
+
+    def platform(self) -> Platform:
+        from orbital_bench.plugins.backends.tensorrt import runtime
+
+        return runtime.platform(self.cuda_graph, self.typing)
+
+    def load(self, graph: Graph) -> Engine:
+        from orbital_bench.plugins.backends.tensorrt import runtime
+
+        return runtime.load(graph, self.cuda_graph, self.typing)
