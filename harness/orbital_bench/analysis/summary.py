@@ -39,6 +39,8 @@ class VariantSummary(Variant):
     majority: float
     screening: Screening | None
     flags: tuple[str, ...]
+    reliable: bool
+    """False where the attacks had no usable gradients, so that the union may be far above the truth."""
     sound: bool
     """False if a flag bars it from being selected or ranked."""
 

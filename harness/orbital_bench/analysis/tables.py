@@ -1,6 +1,6 @@
 """The paper's Tables I and II, the screening and the operating points, from a summary."""
 
-from orbital_bench.analysis.scores import FULL
+from orbital_bench.analysis.scores import FULL, Scores
 from orbital_bench.analysis.statistics import FEWEST_FOR_SIGNIFICANCE
 from orbital_bench.analysis.summary import Summary, VariantSummary
 from orbital_bench.analysis.table import Table
@@ -43,7 +43,9 @@ def confirmation(summary: Summary, variants: list[VariantSummary], number: int) 
 
     rows = tuple(
         (
-            variant.name + "".join(f" [{flags.index(flag) + 1}]" for flag in variant.flags),
+            variant.name
+            + " (unreliable)" * (not variant.reliable)
+            + "".join(f" [{flags.index(flag) + 1}]" for flag in variant.flags),
             "/".join(map(str, variant.widths)) or ABSENT,
             reduction(variant, "parameters"),
             reduction(variant, "macs"),
@@ -56,11 +58,11 @@ def confirmation(summary: Summary, variants: list[VariantSummary], number: int) 
     )
     seeds = max(len(variant.seeds) for variant in variants)
     notes = [
-        f"Percent of all test trials; {_counted(seeds, 'seed')} averaged within each of "
-        f"{_counted(len(summary.subjects), 'subject')}. Threat: {summary.threat}.",
+        f"Percent of all test trials; {counted(seeds, 'seed')} averaged within each of "
+        f"{counted(len(summary.subjects), 'subject')}. Threat: {summary.threat}.",
         f"Certified ≤ true robust accuracy ≤ union. Always answering the majority class scores {percent(variants[0].majority)}.",
         *([f"Full has {full.parameters:,} parameters and {full.macs:,} MACs."] if full else []),
-        *(f"{v.name} has {_counted(len(v.seeds), 'seed')}." for v in variants if len(v.seeds) < seeds),
+        *(f"{v.name} has {counted(len(v.seeds), 'seed')}." for v in variants if len(v.seeds) < seeds),
         *summary.notes,
         *summary.caveats,
         *(f"[{index}] Flagged: {flag}" for index, flag in enumerate(flags, start=1)),
@@ -77,6 +79,24 @@ def confirmation(summary: Summary, variants: list[VariantSummary], number: int) 
     )
     title = titled(summary, f"Table I. Confirmation of {variants[0].model}")
     return Table(f"confirmation-{number}", title, header, rows, tuple(notes))
+
+
+def bracket(name: str, scores: Scores, notes: tuple[str, ...]) -> Table:
+    """Table I's row for a single decoder."""
+    (one,) = scores.all()
+    columns = {"Clean": one.clean, **{attack.upper(): kept for attack, kept in one.survived.items()}}
+    columns |= {"Union": one.union}
+    certified = None if one.certified is None else one.certified.mean()
+    row = (name, *(percent(kept.mean()) for kept in columns.values()), percent(certified))
+    lower = "No certificate; " if certified is None else f"Certified {percent(certified)} ≤ "
+    notes = (
+        f"{lower}true robust accuracy ≤ union {percent(one.union.mean())}, in percent of {len(one.clean)} trials. "
+        f"Always answering the majority class scores {percent(float(scores.majority_rate()))}.",
+        *notes,
+        *(f"Flagged: {flag}" for flag in scores.flags()),
+        *["The union is unreliable."] * (not one.reliable),
+    )
+    return Table("bracket", "Confirmation", ("Decoder", *columns, "Certified"), (row,), notes)
 
 
 def screening(summary: Summary, variants: list[VariantSummary], number: int) -> Table:
@@ -145,5 +165,5 @@ def operating_points(summary: Summary) -> Table:
     return Table("points", titled(summary, "Operating points"), header, tuple(rows), (*notes, closing))
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"

@@ -8,7 +8,7 @@ import click
 
 from orbital_bench.errors import InputError, RunError
 
-COMMANDS = ("run", "validate", "schema", "plugins")
+COMMANDS = ("run", "evaluate", "validate", "schema", "cache", "plugins")
 
 
 class Commands(click.Group):

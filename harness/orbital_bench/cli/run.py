@@ -19,6 +19,7 @@ from orbital_bench.cli.shared import data_option, device_option, json_option, pl
 @set_option
 @click.option("--jobs", metavar="N", type=int, help="Worker processes. [default: one to a core, or to a GPU]")
 @device_option
+@click.option("--scheduler", metavar="ADDRESS", help="Train and attack on this Dask scheduler's workers.")
 @plugin_option
 @click.option("--dry-run", is_flag=True, help="List the tasks and what is cached, and run nothing.")
 @json_option
@@ -29,6 +30,7 @@ def command(
     overrides: tuple[str, ...],
     jobs: int | None,
     device: str,
+    scheduler: str | None,
     dry_run: bool,
     as_json: bool,
 ) -> None:
@@ -47,7 +49,7 @@ def command(
         return
 
     start = time.monotonic()
-    summary = run(suite, out, data=data, overrides=overrides, jobs=jobs, device=device)
+    summary = run(suite, out, data=data, overrides=overrides, jobs=jobs, device=device, scheduler=scheduler)
     if as_json:
         click.echo(summary.model_dump_json(indent=1))
     else:

@@ -123,9 +123,7 @@ def create(kind: Any, spec: str | Mapping[str, Any] | Plugin) -> Any:
     if isinstance(spec, str):
         spec = {"name": spec}
     if not isinstance(spec, Mapping) or not isinstance(spec.get("name"), str):
-        raise InputError(
-            f"expected the name of a {kind.kind} plugin, or a mapping with `name` and its options"
-        )
+        raise InputError(f"expected the {kind.kind}'s name, or a mapping with `name` and its options")
     options = dict(spec)
     name, known = options.pop("name"), of_kind(kind)
     if name not in known:

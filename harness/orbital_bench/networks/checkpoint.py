@@ -20,7 +20,7 @@ NESTED_UNDER = ("state_dict", "model_state_dict", "model")
 
 def load_checkpoint(net: nn.Module, path: Path, layout: Layout) -> nn.Module:
     """Fill `net` with all of a safetensors file or a torch state dict, and put it in evaluation mode."""
-    weights = _read(path)
+    weights = read_weights(path)
     recorded = recorded_layout(path)
     if recorded and (recorded.classes, recorded.channels) != (layout.classes, layout.channels):
         raise InputError(
@@ -49,7 +49,7 @@ def recorded_layout(path: Path) -> Layout | None:
     return Layout(**json.loads(metadata["facts"])["layout"]) if "orbital_bench_format" in metadata else None
 
 
-def _read(path: Path) -> dict[str, Tensor]:
+def read_weights(path: Path) -> dict[str, Tensor]:
     try:
         content: Any = (
             load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)

@@ -18,6 +18,12 @@ def library_versions(libraries: Iterable[str]) -> dict[str, str | None]:
     return {library: _version(library) for library in sorted(libraries)}
 
 
+def code_identity(modules: Iterable[str], libraries: Iterable[str]) -> dict[str, str]:
+    """What must be equal for two processes to compute the same thing, by module and by library."""
+    versions = {library: f"{library} {version}" for library, version in library_versions(libraries).items()}
+    return {module: source_digest(module) for module in modules} | versions
+
+
 @cache
 def source_digest(module: str) -> str:
     """A digest of a module and all that it imports, at any depth and however lazily, without running any.
@@ -49,7 +55,6 @@ def _version(library: str) -> str | None:
         return None
 
 
-@cache
 def _path_of(module: str) -> Path | None:
     if file := getattr(sys.modules.get(module), "__file__", None):
         return Path(file)

@@ -1,6 +1,7 @@
 """A run's folder: the manifest that names its results, and the store that holds them."""
 
 import json
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -24,9 +25,10 @@ from orbital_bench.study.task import task_name
 
 MANIFEST = "run.json"
 FORMAT = 1
-DERIVED = ("summary.json", "outcomes.csv")
+REPORT_PAGE, REPORT_FILES = "report.html", "report"
+DERIVED = ("summary.json", "outcomes.csv", REPORT_PAGE)
 """Rebuilt from the store at the end of every run."""
-OURS = (MANIFEST, *DERIVED, "store", "logs", "hardware")
+OURS = (MANIFEST, *DERIVED, REPORT_FILES, "store", "logs", "hardware")
 
 
 class Manifest(Options):
@@ -83,16 +85,20 @@ class RunFolder:
 
     def begin(self, manifest: Manifest) -> None:
         """Make the folder this suite's. The store stays, and nothing derived from another suite does."""
+        previous = None
         if taken := [name for name in OURS if (self.path / name).exists()]:
             try:
-                RunFolder(self.path).manifest  # noqa: B018
+                previous = RunFolder(self.path).manifest
             except InputError as error:
                 raise InputError(f"{error}. Its {taken[0]} is left as it is; choose another --out") from error
-        write_text(self.path / MANIFEST, manifest.model_dump_json(indent=1))
+        if manifest != previous:
+            for name in DERIVED:
+                (self.path / name).unlink(missing_ok=True)
+            shutil.rmtree(self.path / REPORT_FILES, ignore_errors=True)
+            write_text(self.path / MANIFEST, manifest.model_dump_json(indent=1))
         self.store.folder.mkdir(exist_ok=True)
-        stale = [*(self.path / name for name in DERIVED), *self.store.folder.glob(f".*{PARTIAL_SUFFIX}")]
-        for path in [*stale, *self.path.glob("logs/*.log")]:
-            path.unlink(missing_ok=True)
+        for path in [*self.store.folder.glob(f".*{PARTIAL_SUFFIX}"), *self.path.glob("logs/*.log")]:
+            path.unlink()
 
     def variant(self, name: str, model: str | None = None) -> Variant:
         """`model` may be left out where only one model has a variant of that name."""

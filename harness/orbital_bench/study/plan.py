@@ -1,5 +1,6 @@
 """The graph of tasks that carries out a suite."""
 
+import os
 from collections.abc import Mapping
 from itertools import product
 from pathlib import Path
@@ -12,6 +13,7 @@ from orbital_bench.errors import InputError
 from orbital_bench.extension import registry
 from orbital_bench.extension.kinds.objective import Objective
 from orbital_bench.study.cell import TRIALS, Cell
+from orbital_bench.study.diagnostics import add_diagnostics
 from orbital_bench.study.fingerprint import file_digest, forget_sources, library_versions
 from orbital_bench.study.task import Task, task_name
 from orbital_bench.suite.schema import Suite
@@ -55,6 +57,7 @@ class Plan:
                 self._add_decoder(derivation, subject, seed)
             for derivation in present:
                 self._add_attacks(derivation.variant, subject, seed)
+        add_diagnostics(self)
 
     def decoder(self, variant: Variant, subject: str, seed: int) -> Task:
         return self.tasks[task_name("decoder", variant.model, variant.name, subject, seed)]
@@ -83,7 +86,10 @@ class Plan:
 
     def _add_trials(self, subject: Subject, download: bool) -> None:
         dataset = self.suite.dataset
-        digests = [file_digest(path) for path in dataset.files(subject, self.root, download=download)]
+        paths = [path.absolute() for path in dataset.files(subject, self.root, download=download)]
+        digests = [file_digest(path) for path in paths]
+        # Names can carry the day and the run. Where their folder is does not matter.
+        names = [os.path.relpath(path, os.path.commonpath([path.parent for path in paths])) for path in paths]
         self.data_digests[str(subject)] = digests
         # Only this subject, so that adding another recomputes nothing of this one's.
         alone = dataset.model_copy(update={"subjects": (subject,)})
@@ -93,7 +99,7 @@ class Plan:
                 f"{STAGES}.load:load",
                 {"dataset": alone, "subject": subject, "preprocessing": self.suite.preprocessing},
                 local={"root": self.root},
-                identity=[digests, library_versions(loading.LIBRARIES)],
+                identity=[digests, names, library_versions(loading.LIBRARIES)],
             )
         )
 

@@ -18,9 +18,9 @@ SECONDS_BETWEEN_LINES = 15
 class Progress:
     """A bar on a terminal, and an occasional line in a log."""
 
-    def __init__(self, tasks: Sequence[Task], jobs: int, quiet: bool = False) -> None:
+    def __init__(self, tasks: Sequence[Task], quiet: bool = False) -> None:
         self.console = Console(stderr=True, quiet=quiet, markup=False, highlight=False)
-        self.total, self.jobs = len(tasks), jobs
+        self.total = len(tasks)
         self.left = Counter(map(_kind, tasks))
         self.seconds: dict[tuple[str, str, bool], list[float]] = defaultdict(list)
         self.last_line = time.monotonic()
@@ -48,10 +48,10 @@ class Progress:
     def started(self, task: Task) -> None:
         self.bar.update(self.row, description=task.name)
 
-    def finished(self, task: Task, seconds: float, failed: bool) -> None:
+    def finished(self, task: Task, seconds: float, jobs: int, failed: bool) -> None:
         self.left[_kind(task)] -= 1
         self.seconds[_kind(task)].append(seconds)
-        left = f"about {timedelta(seconds=round(self.seconds_left()))} left"
+        left = f"about {timedelta(seconds=round(self.seconds_left(jobs)))} left"
         self.bar.update(self.row, advance=1, left=left)
         if failed:
             self.console.print(f"failed: {task.name}")
@@ -59,12 +59,12 @@ class Progress:
             self.last_line = time.monotonic()
             self.console.print(f"{self.total - self.left.total()}/{self.total} tasks, {left}")
 
-    def seconds_left(self) -> float:
+    def seconds_left(self, jobs: int) -> float:
         """Tasks differ a hundredfold, so each kind counts at its own pace, or the usual one until it has run."""
         pace = {kind: fmean(seconds) for kind, seconds in self.seconds.items()}
         usual = fmean(pace.values())
         return sum(
-            count * pace.get(kind, usual) / (1 if kind[2] else self.jobs) for kind, count in self.left.items()
+            count * pace.get(kind, usual) / (1 if kind[2] else jobs) for kind, count in self.left.items()
         )
 
 

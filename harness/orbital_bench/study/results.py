@@ -135,6 +135,7 @@ def _variant_summary(one: Finished, selection: Selection | None) -> VariantSumma
         majority=float(test.majority_rate()),
         screening=screening,
         flags=test.flags(),
+        reliable=test.reliable(),
         sound=test.sound(),
     )
 

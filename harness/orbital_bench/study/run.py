@@ -2,11 +2,14 @@
 
 import re
 import traceback
+from concurrent.futures import BrokenExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 from orbital_bench.analysis.summary import Summary
 from orbital_bench.errors import InputError, RunError
 from orbital_bench.files import write_text
+from orbital_bench.study.cluster import ClusterWorkers
 from orbital_bench.study.devices import worker_devices
 from orbital_bench.study.folder import RunFolder
 from orbital_bench.study.plan import Plan
@@ -15,7 +18,7 @@ from orbital_bench.study.provenance import manifest_of
 from orbital_bench.study.results import write_results
 from orbital_bench.study.scheduler import execute
 from orbital_bench.study.task import Task
-from orbital_bench.study.workers import Workers
+from orbital_bench.study.workers import LocalWorkers, Workers
 from orbital_bench.suite.loader import Overrides, load_suite
 
 FAILURES_SHOWN = 5
@@ -29,6 +32,7 @@ def run(
     overrides: Overrides = (),
     jobs: int | None = None,
     device: str = "cpu",
+    scheduler: str | None = None,
     quiet: bool = False,
 ) -> Summary:
     """Run a suite, given by path or packaged name, or resume it. Returns what `summary.json` holds.
@@ -42,19 +46,27 @@ def run(
         missing = list(
             {task.key: task for task in plan.tasks.values() if not folder.store.holds(task.key)}.values()
         )
-        devices = worker_devices(device, jobs) if missing else []
-        folder.begin(manifest_of(plan, device))
-        with Workers(folder.store, devices) as workers, Progress(missing, len(devices), quiet) as progress:
-            checks = set(plan.checks)
-            failures = execute([task for task in missing if task in checks], folder.store, workers, progress)
+        devices = worker_devices("cpu" if scheduler else device, jobs) if missing else []
+        checks = {task.key for task in plan.checks}
+        first = [task for task in missing if task.key in checks]
+        middle = [task for task in missing if task.key not in checks and not task.exclusive]
+        last = [task for task in missing if task.exclusive]
+        with ExitStack() as stack:
+            local = stack.enter_context(LocalWorkers(folder.store, devices))
+            workers: Workers = local
+            if scheduler and middle:
+                workers = cluster = stack.enter_context(ClusterWorkers(folder.store, scheduler, device))
+                cluster.refuse_other_code(middle)
+            folder.begin(manifest_of(plan, device))
+            progress = stack.enter_context(Progress(missing, quiet))
+            # The user's files, and the device to be measured, are on this machine.
+            failures = execute(first, folder.store, local, progress)
             if bad_input := next(
                 (error for error in failures.values() if isinstance(error, InputError)), None
             ):
                 raise InputError(str(bad_input))
-            if not failures:
-                failures = execute(
-                    [task for task in missing if task not in checks], folder.store, workers, progress
-                )
+            failures |= execute(middle, folder.store, workers, progress)
+            failures |= execute(last, folder.store, local, progress)
         summary = write_results(folder)
         if failures:
             raise RunError(_log(failures, folder))
@@ -77,11 +89,15 @@ def _log(failures: dict[Task, Exception], folder: RunFolder) -> str:
     for task, error in failures.items():
         log = logs / f"{re.sub(r'[^A-Za-z0-9]+', '-', task.name)[:100]}-{task.key[:6]}.log"
         write_text(log, "".join(traceback.format_exception(error)))
-        cause = next(iter(str(error).splitlines()), "")
-        lines.append(
-            f"  {task.name}: {cause if isinstance(error, RunError | InputError) else f'{type(error).__name__}: {cause}'}"
-        )
+        lines.append(f"  {task.name}: {_cause(error)}")
     heading = (
         f"{len(failures)} of the tasks failed; their logs are in {logs}. The same command resumes the run."
     )
     return "\n".join([heading, *lines[:FAILURES_SHOWN]])
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, BrokenExecutor):
+        return "its worker was killed, most often for running out of memory; try fewer --jobs"
+    first_line = str(error).partition("\n")[0]
+    return first_line if isinstance(error, RunError | InputError) else f"{type(error).__name__}: {first_line}"

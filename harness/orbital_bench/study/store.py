@@ -62,6 +62,9 @@ class Store:
     def path(self, key: str) -> Path:
         return self.folder / f"{key}.safetensors"
 
+    def stored_keys(self) -> list[str]:
+        return sorted(path.stem for path in self.folder.glob(f"{'[0-9a-f]' * 32}.safetensors"))
+
     def read(self, key: str) -> Artefact:
         return read_artefact(self.path(key))
 

@@ -5,12 +5,14 @@ import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 from pydantic import BaseModel
 
+from orbital_bench.artefact import Artefact
 from orbital_bench.extension.plugin import Plugin
-from orbital_bench.study.fingerprint import library_versions, source_digest
+from orbital_bench.study.fingerprint import code_identity
 
 # Whatever the plugins, these compute every stage.
 LIBRARIES = ("numba", "numpy", "scipy", "torch")
@@ -39,22 +41,32 @@ class Task:
     cost_class: str = ""
     """Tasks of one function and one class take about as long as each other."""
 
-    @cached_property
-    def key(self) -> str:
+    @property
+    def code(self) -> tuple[frozenset[str], frozenset[str]]:
+        """The modules and the libraries that compute it."""
         plugins = {type(plugin) for plugin in plugins_in(self.options)}
         modules = {self.function.partition(":")[0], *(plugin.__module__ for plugin in plugins)}
         libraries = {*LIBRARIES, *(library for plugin in plugins for library in plugin.libraries)}
+        return frozenset(modules), frozenset(libraries)
+
+    @cached_property
+    def key(self) -> str:
         description = {
             "function": self.function,
             "options": self.options,
             "inputs": {name: task.key for name, task in self.inputs.items()},
             "identity": self.identity,
-            "source": sorted(source_digest(module) for module in modules),
-            "libraries": library_versions(libraries),
+            # Without the modules' names, because a single file's is made from where it lies.
+            "code": sorted(map(str, code_identity(*self.code).values())),
         }
         return hashlib.sha256(json.dumps(description, sort_keys=True, default=_plain).encode()).hexdigest()[
             :32
         ]
+
+
+def call(function: str, inputs: Mapping[str, Artefact], device: str, options: Mapping[str, Any]) -> Artefact:
+    module, _, name = function.partition(":")
+    return getattr(import_module(module), name)(inputs, device, **options)
 
 
 def _plain(value: BaseModel) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Worker processes. Each has one thread, so that a result never depends on how many there are."""
+"""Local worker processes. Each has one thread, so that a result never depends on how many there are."""
 
 import os
 import signal
@@ -6,10 +6,9 @@ import threading
 import time
 import warnings
 from collections.abc import Mapping
-from concurrent.futures import Future
-from importlib import import_module
+from concurrent.futures import BrokenExecutor, Future
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import loky
 
@@ -17,7 +16,7 @@ from orbital_bench.artefact import Artefact
 from orbital_bench.extension import registry
 from orbital_bench.study.devices import WORKER_BYTES
 from orbital_bench.study.store import Store, read_artefact
-from orbital_bench.study.task import Task
+from orbital_bench.study.task import Task, call
 
 ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"),
@@ -26,7 +25,15 @@ ENVIRONMENT = {
 }
 
 
-class Workers:
+class Workers(Protocol):
+    def __len__(self) -> int:
+        """How many tasks can run at once."""
+
+    def submit(self, task: Task) -> Future[Artefact]:
+        """Start a task whose inputs are in the store. Only called while a worker is free."""
+
+
+class LocalWorkers:
     """One executor to a process, so that a worker's death costs only the task that it was on.
 
     They are loky's, because the standard library's would run a script that calls `run` again in each worker.
@@ -34,7 +41,7 @@ class Workers:
 
     def __init__(self, store: Store, devices: list[str]) -> None:
         self.store, self.devices = store, devices
-        self._executors: dict[int, loky.ProcessPoolExecutor] = {}
+        self._slots: dict[int, tuple[loky.ProcessPoolExecutor, Future[Artefact]]] = {}
 
     def __len__(self) -> int:
         return len(self.devices)
@@ -43,22 +50,28 @@ class Workers:
         return self
 
     def __exit__(self, *error: object) -> None:
-        for slot in list(self._executors):
-            self.retire(slot)
+        for executor, _ in self._slots.values():
+            executor.shutdown(kill_workers=True)
 
-    def submit(self, slot: int, task: Task) -> Future[Artefact]:
-        if slot not in self._executors:
-            arguments = (os.getpid(), registry.installed().files)
-            self._executors[slot] = loky.ProcessPoolExecutor(
-                1, initializer=_start, initargs=arguments, env=ENVIRONMENT
-            )
+    def submit(self, task: Task) -> Future[Artefact]:
+        slot = next(
+            slot for slot in range(len(self)) if slot not in self._slots or self._slots[slot][1].done()
+        )
         inputs = {name: self.store.path(source.key) for name, source in task.inputs.items()}
-        options = {**task.options, **task.local}
-        return self._executors[slot].submit(_execute, task.function, inputs, self.devices[slot], options)
+        work = (_execute, task.function, inputs, self.devices[slot], {**task.options, **task.local})
+        executor = self._slots[slot][0] if slot in self._slots else _new_executor()
+        try:
+            future = executor.submit(*work)
+        except BrokenExecutor:
+            executor = _new_executor()
+            future = executor.submit(*work)
+        self._slots[slot] = executor, future
+        return future
 
-    def retire(self, slot: int) -> None:
-        """End a worker. The slot's next task starts a new one."""
-        self._executors.pop(slot).shutdown(kill_workers=True)
+
+def _new_executor() -> loky.ProcessPoolExecutor:
+    arguments = (os.getpid(), registry.installed().files)
+    return loky.ProcessPoolExecutor(1, initializer=_start, initargs=arguments, env=ENVIRONMENT)
 
 
 def _start(driver: int, plugin_files: list[Path]) -> None:
@@ -79,6 +92,4 @@ def _die_with(driver: int) -> None:
 
 
 def _execute(function: str, inputs: Mapping[str, Path], device: str, options: Mapping[str, Any]) -> Artefact:
-    module, _, name = function.partition(":")
-    artefacts = {name: read_artefact(path) for name, path in inputs.items()}
-    return getattr(import_module(module), name)(artefacts, device, **options)
+    return call(function, {name: read_artefact(path) for name, path in inputs.items()}, device, options)

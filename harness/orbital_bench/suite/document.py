@@ -15,6 +15,8 @@ MOST_BYTES = 256 * 1024
 MOST_DEPTH = 32
 MOST_VALUES = 50_000
 """Counted with every alias expanded."""
+# A mapping that changes one of these keys describes another thing, whose options differ.
+IDENTIFYING_KEYS = ("name", "by")
 
 Address = tuple[str | int, ...]
 
@@ -36,6 +38,19 @@ class _Constructor(SafeConstructor):
 
 
 _Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+
+
+def merge(old: Any, new: Any) -> Any:
+    """Mappings merge key by key, and anything else replaces."""
+    if not isinstance(new, dict):
+        return new
+    if isinstance(old, str) and "name" not in new:
+        return {"name": old, **new}
+    if not isinstance(old, dict) or any(
+        key in old and new.get(key, old[key]) != old[key] for key in IDENTIFYING_KEYS
+    ):
+        return new
+    return old | {key: merge(old.get(key), value) for key, value in new.items()}
 
 
 def read_file(path: Path) -> Document:

@@ -4,22 +4,21 @@ import copy
 from collections.abc import Iterable, Mapping
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from orbital_bench.errors import InputError
-from orbital_bench.options import suggestion
-from orbital_bench.suite.document import Address, Document, parse, read_file
+from orbital_bench.options import Options, suggestion
+from orbital_bench.suite.document import IDENTIFYING_KEYS, Address, Document, merge, parse, read_file
 from orbital_bench.suite.schema import Suite
 from orbital_bench.suite.variants import variants_of
 
 MOST_EXTENDS = 16
-# A mapping that changes one of these keys describes another thing, whose options differ.
-IDENTIFYING_KEYS = ("name", "by")
 
 Overrides = Iterable[str] | Mapping[str, Any]
+Loaded = TypeVar("Loaded", bound=Options)
 
 
 def packaged() -> dict[str, Path]:
@@ -30,6 +29,18 @@ def packaged() -> dict[str, Path]:
 def load_suite(suite: str | Path, overrides: Overrides = ()) -> Suite:
     """`overrides` are `KEY=VALUE` strings, or a mapping from dotted keys to values."""
     document = _read_with_parents(_locate(suite, Path()), ())
+    loaded = validated(Suite, document, overrides)
+    for model in loaded.models:
+        try:
+            variants_of(loaded, model)
+        except InputError as error:
+            raise InputError(f"{document.place_of(('models', model))}: models.{model}: {error}") from error
+    return loaded
+
+
+def validated(options: type[Loaded], document: Document, overrides: Overrides = ()) -> Loaded:
+    """The document after the overrides, or its first fault with the place where that was written."""
+    document = Document(merge(_written_defaults(options), document.values), dict(document.places))
     if isinstance(overrides, Mapping):
         for key, value in overrides.items():
             _override(document, key, Document(value, {(): f"override {key}"}))
@@ -40,15 +51,9 @@ def load_suite(suite: str | Path, overrides: Overrides = ()) -> Suite:
                 raise InputError(f"--set {override}: write KEY=VALUE, such as threat.eps=0.01")
             _override(document, key, parse(text, f"--set {override}", numbered=False))
     try:
-        loaded = Suite.model_validate(document.values)
+        return options.model_validate(document.values)
     except ValidationError as error:
         raise InputError(_explain(document, error.errors()[0])) from error
-    for model in loaded.models:
-        try:
-            variants_of(loaded, model)
-        except InputError as error:
-            raise InputError(f"{document.place_of(('models', model))}: models.{model}: {error}") from error
-    return loaded
 
 
 def _locate(suite: str | Path, folder: Path, place: str = "") -> Path:
@@ -79,20 +84,18 @@ def _read_with_parents(path: Path, children: tuple[Path, ...]) -> Document:
     if len(chain) > MOST_EXTENDS:
         raise InputError(f"{place}more than {MOST_EXTENDS} suites extend each other")
     inherited = _read_with_parents(parent, chain)
-    return Document(_merge(inherited.values, document.values), inherited.places | document.places)
+    return Document(merge(inherited.values, document.values), inherited.places | document.places)
 
 
-def _merge(old: Any, new: Any) -> Any:
-    """Mappings merge key by key, and anything else replaces."""
-    if not isinstance(new, dict):
-        return new
-    if isinstance(old, str) and "name" not in new:
-        return {"name": old, **new}
-    if not isinstance(old, dict) or any(
-        key in old and new.get(key, old[key]) != old[key] for key in IDENTIFYING_KEYS
-    ):
-        return new
-    return old | {key: _merge(old.get(key), value) for key, value in new.items()}
+def _written_defaults(options: type[Options]) -> dict[str, Any]:
+    """Those that name plugins, so that `attacks.pgd.steps` has an attack to change where no file lists one."""
+    return {
+        name: _written_defaults(cast(type[Options], field.annotation))
+        if field.default == {}
+        else field.default
+        for name, field in options.model_fields.items()
+        if field.validate_default
+    }
 
 
 def _override(document: Document, key: str, value: Document) -> None:
@@ -101,7 +104,7 @@ def _override(document: Document, key: str, value: Document) -> None:
 
     def replaced(old: Any) -> Any:
         if len(address) == len(steps):
-            return _merge(old, copy.deepcopy(value.values))
+            return merge(old, copy.deepcopy(value.values))
         step = steps[len(address)]
         if isinstance(old, list):
             index = _index_in(old, step, place)
@@ -111,7 +114,7 @@ def _override(document: Document, key: str, value: Document) -> None:
         document.places.setdefault(tuple(address), place)
         holder = old if isinstance(old, dict) else {"name": old} if isinstance(old, str) else {}
         if step in IDENTIFYING_KEYS and len(address) == len(steps):
-            return _merge(holder, {step: value.values})
+            return merge(holder, {step: value.values})
         return holder | {step: replaced(holder.get(step))}
 
     document.values = replaced(document.values)

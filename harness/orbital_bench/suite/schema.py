@@ -16,7 +16,9 @@ from orbital_bench.extension.kinds.dataset import Dataset
 from orbital_bench.extension.kinds.model import Model
 from orbital_bench.extension.kinds.objective import Objective
 from orbital_bench.options import Options
+from orbital_bench.report.settings import Reporting
 from orbital_bench.robustness.threat import Threat
+from orbital_bench.suite.document import merge
 from orbital_bench.training.recipe import Recipe, RecoveryRecipe
 
 
@@ -87,29 +89,35 @@ class ModelStudy(Options):
     """Paired tests. Holm's adjustment takes one model's comparisons as a family."""
 
 
-class Suite(Options):
+class Setup(Options):
+    """The trials, and how a decoder is judged on them."""
+
+    dataset: Annotated[Dataset, ByName(Dataset)] = _default("simulated")
+    preprocessing: Preprocessing = Preprocessing()
+    threat: Threat = Threat()
+    attacks: Annotated[tuple[AnyAttack, ...], Listed, Distinct, Field(min_length=1)] = _default(
+        ["pgd", "apgd-ce", "apgd-dlr", "fab"]
+    )
+    """The confirmation attacks. The union counts the trials that survive them all."""
+    certify: bool = True
+
+
+class Suite(Setup):
     """A study, from the recordings to the operating points."""
 
     model_config = ConfigDict(title="orbital-bench suite")
 
     title: str = ""
-    dataset: Annotated[Dataset, ByName(Dataset)] = _default("simulated")
-    preprocessing: Preprocessing = Preprocessing()
     split: Split = Split()
     seeds: Seeds = (1, 48, 550)
     models: dict[str, ModelStudy] = Field(min_length=1)
     """By the name that results carry. `null` drops one that an extended suite has."""
     pruning: AnyCompressor = _default("magnitude")
     recovery: Recovery = _default({})
-    threat: Threat = Threat()
     screening: AnyAttack = _default({"name": "pgd", "steps": 20, "restarts": 1})
     screen_on: Literal["validation", "test"] = "validation"
-    attacks: Annotated[tuple[AnyAttack, ...], Listed, Distinct, Field(min_length=1)] = _default(
-        ["pgd", "apgd-ce", "apgd-dlr", "fab"]
-    )
-    """The confirmation attacks. The union counts the trials that survive them all."""
-    certify: bool = True
     tolerances: Tolerances = Tolerances()
+    report: Reporting = Reporting()
 
     @field_validator("models", mode="before")
     @classmethod
@@ -117,9 +125,7 @@ class Suite(Options):
         if not isinstance(models, dict):
             return models
         return {
-            name: {"architecture": name, **study} if isinstance(study, dict) else study
-            for name, study in models.items()
-            if study is not None
+            name: merge({"architecture": name}, study) for name, study in models.items() if study is not None
         }
 
 

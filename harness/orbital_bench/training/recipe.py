@@ -15,9 +15,10 @@ class Recipe(Options):
     weight_decay: float = Field(0, ge=0)
     batch: int = Field(32, ge=1)
     epochs: int = Field(300, ge=1)
-    patience: int | None = Field(50, ge=1)
+    patience: int | None = Field(300, ge=1)
     """Stop after this many epochs without a lower validation loss, and restore the epoch with the lowest.
-    `null` trains for all the epochs and keeps the last, without reading the validation trials."""
+    `null` trains for all the epochs and keeps the last, without reading the validation trials.
+    On weak signals, EEGNet's validation loss can rise for sixty epochs before it falls."""
 
 
 class RecoveryRecipe(Recipe):

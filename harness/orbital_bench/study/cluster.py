@@ -1,0 +1,109 @@
+"""Workers on a Dask cluster. Inputs go out with the tasks and results come back: they share no folder."""
+
+import copy
+import pickle
+import platform
+import threading
+from collections.abc import Mapping
+from concurrent.futures import Future
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+from orbital_bench.artefact import Artefact
+from orbital_bench.errors import InputError
+from orbital_bench.extension import registry
+from orbital_bench.study.fingerprint import code_identity
+from orbital_bench.study.store import Store
+from orbital_bench.study.task import Task, call
+
+CONNECT_SECONDS = 15
+INPUTS_KEPT = 256
+"""How many recently used inputs stay on the cluster."""
+
+# A task seeds torch's global generator, so a worker's threads take turns.
+_one_at_a_time = threading.Lock()
+
+
+class ClusterWorkers:
+    def __init__(self, store: Store, address: str, device: str) -> None:
+        try:
+            import dask
+            from distributed import Client
+        except ImportError as error:
+            raise InputError(
+                "--scheduler needs Dask; install orbital-bench with its `cluster` extra"
+            ) from error
+        try:
+            self.client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
+            raise InputError(
+                f"--scheduler {address}: {error}; start `dask scheduler`, and check the address"
+            ) from error
+        self.store, self.device = store, device
+        self.executor = self.client.get_executor(pure=False)
+        self.input = lru_cache(INPUTS_KEPT)(self._send)
+        self.large_inputs = dask.config.set({"distributed.admin.large-graph-warning-threshold": "2GB"})
+
+    def __len__(self) -> int:
+        # One even before any worker has arrived, so that an adaptive cluster sees work.
+        return max(1, len(self.client.nthreads()))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self.large_inputs.__exit__(*error)
+        self.client.close()
+
+    def refuse_other_code(self, tasks: list[Task]) -> None:
+        """Ask the workers present now. One that joins later is asked with each task."""
+        for modules, libraries in {task.code for task in tasks}:
+            self.client.run(_require_same_code, *_expectation(modules, libraries))
+
+    def submit(self, task: Task) -> Future[Artefact]:
+        inputs = {name: self.input(source.key) for name, source in task.inputs.items()}
+        # Options hold plugins, which cannot be unpickled before their files are loaded.
+        options = pickle.dumps({**task.options, **task.local})
+        return self.executor.submit(
+            _execute, _expectation(*task.code), task.function, inputs, self.device, options
+        )
+
+    def _send(self, key: str) -> Any:
+        """As a task, not scattered: the scheduler can then make it again when a worker dies."""
+        return self.client.submit(_same, self.store.read(key), key=f"input-{key}")
+
+
+def _expectation(modules: frozenset[str], libraries: frozenset[str]) -> tuple[Any, ...]:
+    return registry.installed().files, modules, libraries, code_identity(modules, libraries)
+
+
+def _same(artefact: Artefact) -> Artefact:
+    return artefact
+
+
+def _require_same_code(
+    plugin_files: list[Path], modules: frozenset[str], libraries: frozenset[str], expected: dict[str, Any]
+) -> None:
+    for path in plugin_files:
+        registry.load_file(path)
+    registry.installed()
+    own = code_identity(modules, libraries)
+    if different := [name for name in expected if own[name] != expected[name]]:
+        raise InputError(
+            f"the worker on {platform.node()} has other code than this machine: {', '.join(different)}; "
+            "install the same versions there, and restart it"
+        )
+
+
+def _execute(
+    expectation: tuple[Any, ...], function: str, inputs: Mapping[str, Artefact], device: str, options: bytes
+) -> Artefact:
+    import torch
+    from threadpoolctl import threadpool_limits
+
+    with _one_at_a_time, threadpool_limits(1):
+        _require_same_code(*expectation)
+        torch.set_num_threads(1)
+        # Dask keeps one copy for every task on this worker, and a stage may write to what it is given.
+        return call(function, copy.deepcopy(inputs), device, pickle.loads(options))
