@@ -18,6 +18,7 @@ models:
     training: {rate: 1e-3, batch: 32, epochs: 300}  # ours
     widths: [0, 10, 20, 25, 30, 40, 50, 60]
     random_control: [25]
+    qat: {widths: [25, 50], seeds: 1, objective: trades, training: {epochs: 10}}  # the training is ours
     comparisons:
       - {of: Full-TRADES, against: Full}
       - {of: S25-TRADES, against: Full}
@@ -60,6 +61,16 @@ attacks:
   - apgd-ce
   - apgd-dlr
   - fab
+
+profiling:
+  targets:
+    - backend: tensorrt
+      precisions: [fp16, int8]
+      otherwise: {backend: onnxruntime, precisions: [fp32, int8]}  # ours; the run says when it applies
+  graphs: [folded, unfolded]  # the paper measured the second
+  runs: 5
+  seconds: 60
+  jetson: {power_mode: MAXN_SUPER, fixed_clocks: true}
 
 # The paper's figures, in percent. The report shows them beside ours, unless the data or the threat has changed.
 report:

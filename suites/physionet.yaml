@@ -19,3 +19,8 @@ models:
     training: {rate: 2e-3, batch: 30, epochs: 50, patience: null}
   shallow:
     training: {epochs: 50, patience: null}
+
+profiling:
+  targets: [{backend: onnxruntime}]
+  seconds: 1
+  warm_up: 0.5

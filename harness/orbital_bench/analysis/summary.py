@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+from orbital_bench.analysis.measurements import Measurement
 from orbital_bench.analysis.scores import Variant
 from orbital_bench.options import Options
 
@@ -70,6 +71,7 @@ class Summary(Setting):
     variants: tuple[VariantSummary, ...]
     comparisons: tuple[ComparisonSummary, ...]
     points: tuple[Point, ...]
+    hardware: tuple[Measurement, ...]
     notes: tuple[str, ...]
     """What the attacks had to say, such as a substituted loss."""
     incomplete: tuple[str, ...]

@@ -8,7 +8,7 @@ import click
 
 from orbital_bench.errors import InputError, RunError
 
-COMMANDS = ("run", "evaluate", "validate", "schema", "cache", "plugins")
+COMMANDS = ("run", "evaluate", "export", "profile", "validate", "schema", "doctor", "cache", "plugins")
 
 
 class Commands(click.Group):

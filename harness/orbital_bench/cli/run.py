@@ -38,6 +38,7 @@ def command(
 
     SUITE is a path, or the name of a packaged suite such as demo or orbital.
     """
+    from orbital_bench.analysis.hardware import advice, hardware_tables
     from orbital_bench.analysis.tables import result_tables
     from orbital_bench.cli.terminal import show
     from orbital_bench.study.run import folder_of, plan_of, run
@@ -53,11 +54,13 @@ def command(
     if as_json:
         click.echo(summary.model_dump_json(indent=1))
     else:
-        show(result_tables(summary))
+        show([*result_tables(summary), *hardware_tables(summary)])
     click.echo(
         f"Done in {timedelta(seconds=round(time.monotonic() - start))}. Results are in {folder.path}",
         err=True,
     )
+    for line in advice(summary, folder.path):
+        click.echo(line, err=True)
 
 
 def _list_tasks(cached: dict[str, bool], as_json: bool) -> None:

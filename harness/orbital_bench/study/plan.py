@@ -15,6 +15,7 @@ from orbital_bench.extension.kinds.objective import Objective
 from orbital_bench.study.cell import TRIALS, Cell
 from orbital_bench.study.diagnostics import add_diagnostics
 from orbital_bench.study.fingerprint import file_digest, forget_sources, library_versions
+from orbital_bench.study.profiling import add_profiling
 from orbital_bench.study.task import Task, task_name
 from orbital_bench.suite.schema import Suite
 from orbital_bench.suite.variants import Derivation, variants_of
@@ -58,6 +59,8 @@ class Plan:
             for derivation in present:
                 self._add_attacks(derivation.variant, subject, seed)
         add_diagnostics(self)
+        self.notices = add_profiling(self, suite.profiling) if suite.profiling else ()
+        """What the user should hear before the run starts."""
 
     def decoder(self, variant: Variant, subject: str, seed: int) -> Task:
         return self.tasks[task_name("decoder", variant.model, variant.name, subject, seed)]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 
 from orbital_bench.analysis.comparisons import Comparison
+from orbital_bench.analysis.measurements import Costs, costs
 from orbital_bench.analysis.scores import FULL, Scores, Variant
 from orbital_bench.analysis.selection import Candidate, Selection, Tolerances, select
 from orbital_bench.analysis.statistics import holm
@@ -13,6 +14,7 @@ from orbital_bench.analysis.summary import ComparisonSummary, Point, Screening, 
 from orbital_bench.analysis.table import spreadsheet_text
 from orbital_bench.files import replacing, write_text
 from orbital_bench.study.folder import RunFolder
+from orbital_bench.study.hardware import measurements
 
 CLEAN, UNION, CERTIFIED = attrgetter("clean"), attrgetter("union"), attrgetter("certified")
 
@@ -52,6 +54,7 @@ def summarise(run: RunFolder, finished: list[Finished]) -> Summary:
     manifest = run.manifest
     done = [one.variant for one in finished]
     missing = [variant for variant in manifest.variants if variant not in done]
+    measured = measurements(run)
     variants: list[VariantSummary] = []
     comparisons: list[ComparisonSummary] = []
     points: list[Point] = []
@@ -60,8 +63,13 @@ def summarise(run: RunFolder, finished: list[Finished]) -> Summary:
         selection = None
         # A choice among some of the candidates would pass for a choice among all.
         if not any(v.model == model and v.role in ("baseline", "candidate") for v in missing):
-            selection = _select(run, own)
-            points += _points(run, model, selection)
+            shipped = [
+                FULL,
+                *(n for n, one in own.items() if one.variant.role == "candidate" and one.variant.target),
+            ]
+            cost = costs(measured, model, shipped)
+            selection = _select(run, own, cost)
+            points += _points(run, model, selection, cost)
         variants += [_variant_summary(one, selection) for one in own.values()]
         comparisons += _comparisons(model, [Comparison(**written) for written in study["comparisons"]], own)
     return Summary(
@@ -69,6 +77,7 @@ def summarise(run: RunFolder, finished: list[Finished]) -> Summary:
         variants=tuple(variants),
         comparisons=tuple(comparisons),
         points=tuple(points),
+        hardware=measured,
         notes=tuple(
             dict.fromkeys(note for one in finished for cell in one.test.all() for note in cell.notes)
         ),
@@ -77,7 +86,7 @@ def summarise(run: RunFolder, finished: list[Finished]) -> Summary:
     )
 
 
-def _select(run: RunFolder, own: Mapping[str, Finished]) -> Selection:
+def _select(run: RunFolder, own: Mapping[str, Finished], cost: Costs | None) -> Selection:
     candidates = {
         name: Candidate(
             name,
@@ -88,6 +97,8 @@ def _select(run: RunFolder, own: Mapping[str, Finished]) -> Selection:
             union=one.test.mean(UNION),
             sound_on_screen=one.screen.sound() and one.test.reliable(),
             sound_on_test=one.test.sound(),
+            energy=cost.energy.get(name) if cost else None,
+            latency=cost.latency.get(name) if cost else None,
         )
         for name, one in own.items()
         if one.screen
@@ -96,7 +107,7 @@ def _select(run: RunFolder, own: Mapping[str, Finished]) -> Selection:
     return select(full, list(candidates.values()), Tolerances(**run.manifest.suite["tolerances"]))
 
 
-def _points(run: RunFolder, model: str, selection: Selection) -> Iterator[Point]:
+def _points(run: RunFolder, model: str, selection: Selection, cost: Costs | None) -> Iterator[Point]:
     suite = run.manifest.suite
     clean, robust, union = (f"{100 * suite['tolerances'][key]:g}" for key in ("clean", "robust", "union"))
     yield Point(
@@ -109,7 +120,8 @@ def _points(run: RunFolder, model: str, selection: Selection) -> Iterator[Point]
     yield Point(
         model=model, point="robustness", name=selection.robustness, rule="highest mean union", observed=True
     )
-    rule = f"cheapest by {selection.cost} with a union within {union} points of Full"
+    where = f" ({cost.where})" if cost else ""
+    rule = f"cheapest by {selection.cost}{where} with a union within {union} points of Full"
     yield Point(model=model, point="efficiency", name=selection.efficiency, rule=rule, observed=True)
 
 

@@ -59,6 +59,8 @@ def run(
                 cluster.refuse_other_code(middle)
             folder.begin(manifest_of(plan, device))
             progress = stack.enter_context(Progress(missing, quiet))
+            for notice in plan.notices:
+                progress.console.print(notice, soft_wrap=True)
             # The user's files, and the device to be measured, are on this machine.
             failures = execute(first, folder.store, local, progress)
             if bad_input := next(

@@ -9,6 +9,7 @@ from orbital_bench.analysis.comparisons import Comparison
 from orbital_bench.analysis.selection import Tolerances
 from orbital_bench.data.preprocessing import Preprocessing
 from orbital_bench.data.splits import Split
+from orbital_bench.deploy.settings import Profiling
 from orbital_bench.extension.fields import ByName
 from orbital_bench.extension.kinds.attack import Attack
 from orbital_bench.extension.kinds.compressor import Compressor
@@ -117,6 +118,7 @@ class Suite(Setup):
     screening: AnyAttack = _default({"name": "pgd", "steps": 20, "restarts": 1})
     screen_on: Literal["validation", "test"] = "validation"
     tolerances: Tolerances = Tolerances()
+    profiling: Profiling | None = None
     report: Reporting = Reporting()
 
     @field_validator("models", mode="before")
