@@ -105,7 +105,7 @@ def _accuracy(rows: list[Measurement]) -> Body:
 
 def _precisions(rows: list[Measurement]) -> Body:
     header = ("Variant", "Graph", "Precision", "Against", "Latency", "Energy", "Agreement")
-    pairs = list(_pairs(rows))
+    pairs = list(precision_pairs(rows))
     cells = tuple(
         (
             *_named(low),
@@ -124,7 +124,7 @@ def _precisions(rows: list[Measurement]) -> Body:
     return header, cells, (*notes, *_marks(one for pair in pairs for one in pair))
 
 
-def _pairs(rows: list[Measurement]) -> Iterator[tuple[Measurement, Measurement]]:
+def precision_pairs(rows: list[Measurement]) -> Iterator[tuple[Measurement, Measurement]]:
     """Each row with the next wider precision of the same graph. A QAT variant meets its source."""
     by_key = {(one.name, one.folded, one.precision): one for one in rows}
     for low in rows:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -101,7 +102,7 @@ def _settings(
     from orbital_bench.suite.document import Document, parse
     from orbital_bench.suite.loader import validated
 
-    block = Document(run.manifest.suite.get("profiling") or {}, {(): "profiling"})
+    block = Document(deepcopy(run.manifest.suite.get("profiling") or {}), {(): "profiling"})
     profiling = validated(Profiling, block, [one.removeprefix("profiling.") for one in overrides])
     targets = profiling.targets
     if backend:
@@ -121,9 +122,7 @@ def _measure(run: RunFolder, profiling: Profiling) -> None:
     profiling.availability()  # Before the wait for torch.
     from orbital_bench.study.profiler import Profiler
 
-    say(
-        f"Each export takes {profiling.warm_up + profiling.runs * profiling.seconds:g} s. Keep the machine idle."
-    )
+    say(f"Each export takes {profiling.duration:g} s. Keep the machine idle.")
     Profiler(run, profiling, say).measure_here()
 
 
@@ -131,10 +130,8 @@ def _bundle(run: RunFolder, profiling: Profiling, folder: Path) -> None:
     from orbital_bench.study.profiler import Profiler
 
     count = Profiler(run, profiling, say).bundle(folder, profiling.targets[0])
-    minutes = count * (profiling.warm_up + profiling.runs * profiling.seconds) / 60
-    say(
-        f"Wrote {count} exports to {folder}, which take {minutes:.1f} min to time. Copy it to the board, and there:"
-    )
+    minutes = count * profiling.duration / 60
+    say(f"Wrote {count} exports to {folder} ({minutes:.1f} min of timing). Copy it to the board, and there:")
     say(f"  sudo -E python3 {shlex.quote(str(Path(folder.resolve().name, 'run.py')))}")
     say("Then bring back its result.json:")
     say(f"  orbital-bench profile {shlex.quote(str(run.path))} --import result.json")

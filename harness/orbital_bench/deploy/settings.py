@@ -72,6 +72,11 @@ class Profiling(Options):
             raise ValueError(f"runs × seconds is {self.runs * self.seconds:g}, and the limit is {LONGEST}")
         return self
 
+    @property
+    def duration(self) -> float:
+        """Seconds for one export."""
+        return self.warm_up + self.runs * self.seconds
+
     def timing(self) -> dict[str, Any]:
         """The arguments of the measuring loop."""
         return self.model_dump(include={"runs", "seconds", "warm_up"})

@@ -21,7 +21,7 @@ STAGE = "orbital_bench.study.stages.profile"
 
 
 def add_profiling(plan: Plan, profiling: Profiling) -> tuple[str, ...]:
-    """Add the tasks, or raise `InputError` if a backend is absent. Returns what gave way to its `otherwise`."""
+    """Add the tasks, or raise `InputError` if a backend is absent. Returns the lines to show first."""
     available = profiling.availability()
     subject, seed = plan.subjects[0], plan.suite.seeds[0]
     for number, (target, platform) in enumerate(available.ready):

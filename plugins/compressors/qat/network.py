@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from orbital_bench.errors import InputError
+from orbital_bench.networks.accelerator import Accelerator
 from orbital_bench.plugins.compressors.qat.layers import Quantised
 
 # Bounds the memory of calibration, in input values. Training then refines the scales on every trial.
@@ -32,6 +33,11 @@ class QuantisedNet(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.layers(x)
+
+    def accelerator(self) -> Accelerator | None:
+        from orbital_bench.plugins.compressors.qat.eegnet import accelerator_for
+
+        return accelerator_for(self) if type(self) is QuantisedNet else None
 
     @torch.no_grad()
     def calibrate(self, x: Tensor) -> None:

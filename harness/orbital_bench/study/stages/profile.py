@@ -82,7 +82,7 @@ def profile(
     if asdict(platform) != planned:
         raise RunError(
             f"this worker has {platform.runtime} on {platform.device}, but the run was planned for "
-            f"{planned['runtime']} on {planned['device']}; use `orbital-bench profile` on the machine to measure"
+            f"{planned['runtime']} on {planned['device']}; use `orbital-bench profile` afterwards"
         )
     graph, job = prepare(inputs, cell, variant, folded, precision)
     trials, worst = cell.fold(inputs).test.x, inputs["replay"].arrays["worst"]
