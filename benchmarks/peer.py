@@ -1,4 +1,4 @@
-"""What a careful user runs today: torchattacks' PGD, and AutoAttack's APGD and FAB, at the protocol's budgets.
+"""What a careful user runs today: torchattacks' PGD, and AutoAttack's APGD and FAB, at our budgets.
 
 Both libraries clamp to [0, 1], so the signal is scaled into that box. Only clean-correct trials are attacked,
 and PGD restarts only on survivors. Nothing here uses orbital-bench.

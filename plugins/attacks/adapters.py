@@ -1,7 +1,7 @@
 """Runs the image attacks of torchattacks and AutoAttack on signed EEG.
 
-Those libraries clamp to [0, 1], so they are shown the perturbation, not the signal: a grey image is the clean
-trial, and black and white lie a few radii away. No precision is lost, whatever the signal's unit or artefacts.
+Those libraries clamp to [0, 1], so they are shown the perturbation, not the signal: a grey image is the
+clean trial, and black and white lie a few radii away. No unit or artefact can cost precision.
 """
 
 from __future__ import annotations
@@ -48,7 +48,7 @@ class Adapter(Attack):
         return f"{self.name}-{self.attack.lower()}"
 
     def run(self, target: Target) -> None:
-        # The libraries draw one stream of random numbers for a batch, which would tie a trial to its neighbours.
+        # The libraries draw one random stream for a batch, which would tie a trial to its neighbours.
         target.one_by_one(self._run_one)
 
     def _run_one(self, target: Target) -> None:
@@ -79,7 +79,7 @@ class Torchattacks(Adapter):
     attack: str = "PGD"
     """The name of the class."""
     options: dict[str, bool | int | float | str] = {}  # noqa: RUF012
-    """Its keyword arguments, with `alpha` in radii (a quarter by default). The threat gives `eps` and `norm`."""
+    """Its keyword arguments; `alpha` is in radii, 0.25 by default. The threat gives `eps` and `norm`."""
 
     def white_box(self) -> bool:
         return self.attack not in ("GN", "OnePixel", "Pixle", "SPSA", "Square", "VANILA")
@@ -94,7 +94,7 @@ class Torchattacks(Adapter):
         allowed = defaults.keys() - {"model", "eps", "norm", "seed", "n_classes"}
         if unknown := sorted(self.options.keys() - allowed):
             raise InputError(
-                f"attack '{self.column()}' takes no option '{unknown[0]}'; it takes {', '.join(sorted(allowed))}"
+                f"torchattacks' {self.attack}: no option '{unknown[0]}'; try {', '.join(sorted(allowed))}"
             )
         return defaults
 

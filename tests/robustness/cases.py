@@ -21,7 +21,7 @@ class Linear(nn.Module):
     def radii(self, x, y, reach):
         """Each trial's distance to the nearest boundary.
 
-        `reach` maps `(trials, classes, channels, samples)` weights to the most that a unit of radius can gain.
+        `reach` maps `(trials, classes, channels, samples)` weights to what a unit of radius can gain.
         """
         weight = self.weight.double()
         logits = x.double().flatten(1) @ weight.flatten(1).T

@@ -17,7 +17,7 @@ EPS = 0.02
 
 @pytest.fixture(scope="module")
 def decoder(recordings):
-    """A four-class EEGNet with the trials that it was fitted to: few channels and short, for the peer's sake."""
+    """A four-class EEGNet and its training trials: few channels and short, for the peer's sake."""
     parts = [
         load_trials(
             Physionet(subjects=[1, 15], runs=list(range(3, 15)), channels=["C3", "Cz", "C4", "CPz"]),

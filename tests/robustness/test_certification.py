@@ -1,4 +1,4 @@
-"""Certificates save work and change no result. So do the stops at repeated points, and the GPU's way of batching."""
+"""Certificates, stops at repeated points and the GPU's batching all save work, and change no result."""
 
 import numpy as np
 import pytest

@@ -65,6 +65,15 @@ def test_a_model_may_write_to_its_input():
     assert_same(ob.evaluate(doubling, X, Y, **QUICK), ob.evaluate(NET, X, Y, **QUICK))
 
 
+def test_a_model_may_squeeze_its_output():
+    squeezing = Wrapped(NET, after=torch.squeeze)
+    assert_same(ob.evaluate(squeezing, X[:1], Y[:1], **QUICK), ob.evaluate(NET, X[:1], Y[:1], **QUICK))
+
+
+def test_a_radius_meant_for_another_unit_is_pointed_out():
+    assert "one unit" in ob.evaluate(NET, X * 1e-5, Y, **QUICK).notes[0]
+
+
 def test_a_model_that_gets_nothing_right_needs_no_attack():
     result = ob.evaluate(NET, X, (NET(X).argmax(1) + 1) % 3, **QUICK)
     assert set(result.status) == {"wrong"} and not result.union.any() and not result.flags

@@ -1,4 +1,4 @@
-"""A model that hides its gradients is flagged, and either broken like its plain twin or shown as unreliable."""
+"""A model that hides its gradients is flagged, and either broken like its twin or shown as unreliable."""
 
 import numpy as np
 import pytest
@@ -94,6 +94,11 @@ def test_the_probe_fires_where_it_can_break_nothing():
 def test_transfer_that_beats_the_white_box_attacks_is_flagged():
     result = evaluate(Wrapped(NET, before=misleading), [ATTACKS[0], "transfer"], sources={"Full": NET})
     assert any("'transfer' added" in flag for flag in result.flags) and not result.reliable
+
+
+def test_a_model_that_mixes_the_trials_of_a_batch_is_unreliable():
+    result = evaluate(Wrapped(NET, before=lambda x: x - x.mean(0)))
+    assert "batch-dependent" in flags(result) and not result.reliable
 
 
 def test_a_radius_that_float32_cannot_add_is_not_robustness():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import numpy as np
@@ -19,6 +19,9 @@ from orbital_bench.seeds import seed_from
 Classifier = Callable[[Tensor], Tensor]
 Search = Callable[[Target], None]
 
+# Bounds the memory of visited points.
+TRIALS_PER_BOUT = 512
+
 
 @dataclass(frozen=True)
 class Pace:
@@ -28,8 +31,10 @@ class Pace:
     """How many proposals pass before the host looks at them."""
 
     @staticmethod
-    def of(device: torch.device) -> Pace:
-        return CPU if device.type == "cpu" else DEVICE
+    def of(device: torch.device, accelerated: bool) -> Pace:
+        pace = CPU if device.type == "cpu" else DEVICE
+        # A plain decoder's activations are many times the size of its input.
+        return pace if accelerated else replace(pace, samples=pace.samples // 4)
 
 
 # A CPU wants its batch in the cache, and broken trials out of it at once. These networks fill a GPU only with
@@ -55,23 +60,29 @@ class Arena:
     @torch.no_grad()
     def run(self, name: str, search: Search, trials: np.ndarray, referee: Referee, runs: int = 1) -> None:
         """Every run of the attack on every trial that the referee has not settled by then."""
-        bout = Bout(self, referee, seed_from(self.seed, name))
-        waiting = ((trial, run) for run in range(runs) for trial in trials if not referee.settled[trial])
         rows = max(1, self.pace.samples // self.region.x[0].numel())
-        while batch := list(islice(waiting, rows)):
-            try:
-                Target(bout, *np.array(batch).T).face(search)
-            except InputError:
-                raise
-            except RunError as error:
-                raise RunError(f"attack '{name}' failed: {error}") from error
-            except Exception as error:
-                raise RunError(f"attack '{name}' crashed: {error!r}") from error
+        try:
+            for start in range(0, len(trials), TRIALS_PER_BOUT):
+                bout, group = (
+                    Bout(self, referee, seed_from(self.seed, name)),
+                    trials[start:][:TRIALS_PER_BOUT],
+                )
+                waiting = (
+                    (trial, run) for run in range(runs) for trial in group if not referee.settled[trial]
+                )
+                while batch := list(islice(waiting, rows)):
+                    Target(bout, *np.array(batch).T).face(search)
+        except InputError:
+            raise
+        except RunError as error:
+            raise RunError(f"attack '{name}' failed: {error}") from error
+        except Exception as error:
+            raise RunError(f"attack '{name}' crashed: {error!r}") from error
 
 
 @dataclass(frozen=True)
 class Bout:
-    """What the batches of one attack share."""
+    """What the batches of one attack on a group of trials share."""
 
     arena: Arena
     referee: Referee

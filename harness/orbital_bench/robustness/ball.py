@@ -56,7 +56,7 @@ class Ball:
 
     @torch.no_grad()
     def ascend_(self, points: Tensor, gradient: Tensor, size: float | Tensor) -> Tensor:
-        """In place: the steepest step of length `size` (one number, or one a trial), then the projection."""
+        """In place: the steepest step of length `size` (one, or one a trial), then the projection."""
         if not isinstance(size, Tensor):
             size = points.new_full((len(points),), size)
         if self.norm == "linf":
@@ -67,7 +67,7 @@ class Ball:
     def coast_(
         self, previous: Tensor, points: Tensor, gradient: Tensor, size: Tensor, momentum: float
     ) -> Tensor:
-        """`ascend_` from `points`, mixed with the move that led there from `previous`, which it overwrites."""
+        """`ascend_` from `points`, mixed with the move there from `previous`, which it overwrites."""
         if self.norm == "linf" and passes.is_fused(previous, points, gradient, self.centre):
             passes.sign_coast_(previous, points, gradient, size, momentum, self.centre, self.eps)
             return previous
@@ -75,7 +75,7 @@ class Ball:
         return previous.copy_(self.project(passes.coast(previous, points, ahead, momentum)))
 
     def random(self, generators: Sequence[np.random.Generator]) -> Tensor:
-        """A point for each trial, from that trial's generator: anywhere in the cube, or on the sphere."""
+        """A point for each trial, from its own generator: anywhere in the cube, or on the sphere."""
         noise = np.empty(self.centre.shape, np.float32)
         for row, generator in zip(noise, generators, strict=True):
             draw = generator.random if self.norm == "linf" else generator.standard_normal

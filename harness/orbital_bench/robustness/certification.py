@@ -11,6 +11,7 @@ from orbital_bench.seeds import seed_from
 
 SCOUTING_STEPS = 3
 AUDITED_SHARE = 0.05
+TRIALS_PER_CALL = 256
 
 
 def certified_trials(contest: Contest, trials: np.ndarray) -> np.ndarray | None:
@@ -32,8 +33,11 @@ def certified_trials(contest: Contest, trials: np.ndarray) -> np.ndarray | None:
     certified = np.zeros(len(y), bool)
     for radius in np.unique(radii):
         group = trials[radii == radius]
-        index = torch.as_tensor(group, device=y.device)
-        certified[group] = (verifier(region.x[index], y[index], region.threat.norm, float(radius)) > 0).cpu()
+        for part in np.split(group, range(TRIALS_PER_CALL, len(group), TRIALS_PER_CALL)):
+            index = torch.as_tensor(part, device=y.device)
+            certified[part] = (
+                verifier(region.x[index], y[index], region.threat.norm, float(radius)) > 0
+            ).cpu()
     return certified
 
 

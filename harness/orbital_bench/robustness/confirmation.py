@@ -65,13 +65,16 @@ def confirm(
                 broken["square"] |= probed
     if certified is not None:
         _check_certificates(certified, broken)
+    notes = [note for attack in attacks for note in attack.notes(contest.arena.classes)]
+    if threat.norm == "linf" and not threat.relative and threat.eps > (deviation := float(x[:32].std())) > 0:
+        notes.append(f"eps exceeds the signal's own deviation, {deviation:.2g}: are both in one unit?")
     return Outcomes(
         labels=labels,
         predictions=predictions,
         survived={name: clean & ~fallen for name, fallen in broken.items()},
         certified=certified,
         flags=tuple(found.flags),
-        notes=tuple(note for attack in attacks for note in attack.notes(contest.arena.classes)),
+        notes=tuple(notes),
         reliable=found.reliable,
         attacks=budgets,
     )

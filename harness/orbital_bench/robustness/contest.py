@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from orbital_bench.errors import InputError, RunError
 from orbital_bench.networks.accelerator import Accelerator
 from orbital_bench.networks.fast_path import fast_path
 from orbital_bench.robustness.arena import Arena, Classifier, Pace, Search
-from orbital_bench.robustness.judge import Judge, Record, plain_outputs
+from orbital_bench.robustness.judge import Judge, Record, outputs_of, plain_outputs
 from orbital_bench.robustness.logits import are_probabilities, without_softmax
 from orbital_bench.robustness.region import Region
 from orbital_bench.robustness.target import Target
@@ -52,7 +53,8 @@ class Contest:
             raise RunError(f"the model's output for clean trial {trial} is not finite; check its weights")
         logits_net = without_softmax(plain, x[:2]) if are_probabilities(outputs) else plain
         accelerator = fast_path(logits_net, x)
-        pace = Pace.of(x.device)
+        accelerated = type(accelerator) is not Accelerator
+        pace = Pace.of(x.device, accelerated)
         arena = Arena(
             model=_attackable(accelerator),
             region=region,
@@ -61,8 +63,8 @@ class Contest:
             identities=_identities(region.x),
             seed=seed,
             pace=pace,
-            # A kernel is a pure function of its input. An unknown module may not be, and gets the whole budget.
-            repeatable=type(accelerator) is not Accelerator and pace.proposals == 1,
+            # A kernel is a pure function of its input. An unknown module may not be.
+            repeatable=accelerated and pace.proposals == 1,
             sources={name: _attackable(fast_path(source, x)) for name, source in (sources or {}).items()},
         )
         if not threat.universal:
@@ -71,7 +73,7 @@ class Contest:
             raise InputError("a universal threat is fitted on training trials; give `training=(x, y)`")
         fitted_on = replace(arena, region=Region.around(training[0], threat), y=training[1])
         if isinstance(threat.channels, int):
-            merit = _channel_merit(fitted_on).mean(0, keepdim=True)
+            merit = _channel_merit(fitted_on, threat.channels).mean(0, keepdim=True)
             arena, fitted_on = _picking_channels(arena, merit), _picking_channels(fitted_on, merit)
         return cls(plain, outputs, logits_net, arena, Fitting(fitted_on))
 
@@ -87,17 +89,16 @@ class Contest:
         self.arena.run(name, search, trials, judge, runs)
         return judge.settled
 
-    def lowest(self, name: str, search: Search, trials: np.ndarray) -> Record:
+    def lowest(self, name: str, search: Search, trials: np.ndarray, keep_points: bool = False) -> Record:
         """The lowest margins that a search reaches on the fast model, unjudged."""
-        record = Record(len(self.arena.y))
+        record = Record(len(self.arena.y), keep_points)
         self.arena.run(name, search, trials, record)
         return record
 
 
 def _attackable(accelerator: Accelerator) -> Classifier:
     model = accelerator.frozen()
-    # An unknown module may write to its input, which is the attack's iterate.
-    return (lambda x: model(x.clone())) if type(accelerator) is Accelerator else model
+    return partial(outputs_of, model) if type(accelerator) is Accelerator else model
 
 
 def _identities(x: Tensor) -> list[int]:
@@ -106,13 +107,14 @@ def _identities(x: Tensor) -> list[int]:
 
 
 def _picking_channels(arena: Arena, merit: Tensor | None = None) -> Arena:
-    if not isinstance(arena.region.threat.channels, int):
+    count = arena.region.threat.channels
+    if not isinstance(count, int):
         return arena
-    merit = _channel_merit(arena) if merit is None else merit.expand(len(arena.y), -1)
+    merit = _channel_merit(arena, count) if merit is None else merit.expand(len(arena.y), -1)
     return replace(arena, region=arena.region.picking(merit))
 
 
-def _channel_merit(arena: Arena) -> Tensor:
+def _channel_merit(arena: Arena, count: int) -> Tensor:
     """How much each channel could close the gap to the nearest rival, were the model linear."""
     merits = []
 
@@ -120,7 +122,7 @@ def _channel_merit(arena: Arena) -> Tensor:
         leads, gradients = target.rival_gradients(target.x)
         order = 1 if target.ball.norm == "linf" else 2
         merit = torch.stack([gradient.nan_to_num(0, 0, 0).norm(order, dim=2) for gradient in gradients])
-        reach = merit.topk(arena.region.threat.channels).values.norm(order, dim=2)
+        reach = merit.topk(count).values.norm(order, dim=2)
         nearest = (leads + target.ball.eps * reach).argmax(0)
         merits.append(merit[nearest, torch.arange(len(target))])
         target.propose(target.x)

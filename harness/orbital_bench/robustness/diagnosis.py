@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import torch
 
-from orbital_bench.robustness import losses
+from orbital_bench.robustness import losses, passes
 from orbital_bench.robustness.ascent import lower_margins
 from orbital_bench.robustness.ball import ROUNDINGS
 from orbital_bench.robustness.contest import Contest
@@ -37,11 +37,13 @@ def examine(contest: Contest, standing: np.ndarray) -> Diagnosis:
         diagnosis.flags.append(
             "probabilities: the model ends in probabilities; the logits behind were attacked"
         )
-    first, second = (plain_outputs(contest.plain, arena.region.x[:2]) for _ in range(2))
+    first, second = (plain_outputs(contest.plain, arena.region.x[:1]) for _ in range(2))
     if (first - second).abs().max() > 1e-4 * first.abs().max():
-        diagnosis.distrust_gradients(
-            "random-outputs: the same trial gets different outputs in evaluation mode"
-        )
+        diagnosis.distrust_gradients("random-outputs: one trial gets different outputs in evaluation mode")
+    # Loose, because another batch size rounds differently, and that can move a quantised logit a whole step.
+    elif (first - contest.outputs[:1]).abs().max() > 0.05 * contest.outputs.abs().max():
+        diagnosis.flags.append("batch-dependent: a trial's output depends on the others in its batch")
+        diagnosis.reliable = False
     correct = np.flatnonzero((contest.outputs.argmax(1) == arena.y).cpu())
     peaks = []
 
@@ -58,9 +60,9 @@ def examine(contest: Contest, standing: np.ndarray) -> Diagnosis:
                 diagnosis.distrust_gradients(flag)
             else:
                 diagnosis.flags.append(flag)
-    ball = arena.region.ball
-    rounding = ROUNDINGS * torch.finfo(ball.centre.dtype).eps * ball.centre.abs().flatten(1).mean(1)
-    reach = ball.eps / (1 if ball.norm == "linf" else ball.centre[0].numel() ** 0.5)
+    ball, size = arena.region.ball, arena.region.x[0].numel()
+    rounding = ROUNDINGS * torch.finfo(ball.centre.dtype).eps * passes.absolute_sums(ball.centre) / size
+    reach = ball.eps / (1 if ball.norm == "linf" else size**0.5)
     if (rounding > reach).any():
         diagnosis.flags.append("radius-below-rounding: the samples are too large to change by so little")
         diagnosis.reliable = False
@@ -70,19 +72,19 @@ def examine(contest: Contest, standing: np.ndarray) -> Diagnosis:
 def probe(contest: Contest, standing: np.ndarray, diagnosis: Diagnosis) -> np.ndarray:
     """Race a small black-box search against the gradients, on the survivors nearest to breaking.
 
-    It compares margins, so it can fire long before it could break a trial. Returns the trials that it did break.
+    It compares margins, so it can fire long before it could break a trial. Returns those that it broke.
     """
     margins = -losses.lead(contest.outputs, contest.arena.y).cpu().numpy()
     trials = np.flatnonzero(standing)
     trials = trials[np.argsort(margins[trials], kind="stable")[:PROBED_TRIALS]]
-    blind = contest.lowest("probe", partial(square, queries=PROBE_QUERIES), trials)
+    blind = contest.lowest("probe", partial(square, queries=PROBE_QUERIES), trials, keep_points=True)
     guided = contest.lowest("probe", partial(lower_margins, steps=PROBE_STEPS), trials)
     clean = contest.lowest("probe", lambda target: target.propose(target.x), trials).margins[trials]
     blind_gain, guided_gain = clean - blind.margins[trials], clean - guided.margins[trials]
     wins = int((blind_gain > 1.5 * guided_gain + 1e-4 * np.abs(clean)).sum())
     if 2 * wins > len(trials):
         diagnosis.distrust_gradients(
-            f"black-box-wins: {PROBE_QUERIES} blind queries lowered the margin further than the gradients did, "
+            f"black-box-wins: {PROBE_QUERIES} blind queries lowered the margin further than gradients did, "
             f"on {wins} of {len(trials)} probed trials"
         )
     broken = np.zeros_like(standing)
@@ -95,7 +97,7 @@ def probe(contest: Contest, standing: np.ndarray, diagnosis: Diagnosis) -> np.nd
 def compare(
     contest: Contest, fallen: np.ndarray, others: Mapping[str, np.ndarray], diagnosis: Diagnosis
 ) -> None:
-    """Flag the attacks without the model's gradients that did better than the white-box ones, which broke `fallen`."""
+    """Flag the `others` that did better than the white-box attacks, which broke `fallen`."""
     for name, broken in others.items():
         # Two universal perturbations of equal strength break different trials, so there only the totals tell.
         extra = (broken & ~fallen).sum() if contest.fitting is None else broken.sum() - fallen.sum()

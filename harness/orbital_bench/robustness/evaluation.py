@@ -42,10 +42,11 @@ def evaluate(
 ) -> Outcomes:
     """Attack every trial that `net` gets right, and prove what can be proved.
 
-    `x` is `(trials, channels, samples)` as the network takes it, and `y` holds class indices. `eps` is in the
-    unit of `x`, 0.005 by default; it and `norm` override those of `threat`. `attacks` are names, mappings of
-    `name` and options, or instances. A universal threat is fitted on `training`, and `sources` holds the networks
-    that transfer attacks start from. The work runs on a copy of `net`, on `device` or else where `net` is.
+    `x` is `(trials, channels, samples)` as the network takes it, and `y` holds class indices. `eps` is in
+    the unit of `x`, 0.005 by default; it and `norm` override those of `threat`. `attacks` are names,
+    mappings of `name` and options, or instances. A universal threat is fitted on `training`, and `sources`
+    holds the networks that transfer attacks start from. The work runs on a copy of `net`, on `device` or
+    else where `net` is.
     """
     fields = threat.model_dump() if isinstance(threat, Threat) else dict(threat or {})
     fields |= {key: value for key, value in {"eps": eps, "norm": norm}.items() if value is not None}
@@ -96,20 +97,15 @@ def _copy(net: nn.Module, device: torch.device) -> nn.Module:
 def _trials(net: nn.Module, x: Any, y: Any, like: Tensor, role: str = "") -> tuple[Tensor, Tensor]:
     """Tensors that the network takes, or a message that says why these are not."""
     signals, labels = as_arrays(x, y)
-    x = torch.tensor(signals, dtype=like.dtype, device=like.device)
+    x = torch.from_numpy(np.require(signals, requirements="W")).to(like)
     try:
         with torch.no_grad():
-            outputs = net(x[:2].clone())
+            outputs = net(x[[0, -1]])
     except Exception as error:
         raise InputError(
             f"net fails on {role}trials of {x.shape[1]} channels × {x.shape[2]} samples: {error}"
         ) from error
-    if (
-        not isinstance(outputs, Tensor)
-        or outputs.ndim != 2
-        or len(outputs) != len(x[:2])
-        or outputs.shape[1] < 2
-    ):
+    if not isinstance(outputs, Tensor) or outputs.ndim != 2 or len(outputs) != 2 or outputs.shape[1] < 2:
         got = (
             f"shape {tuple(outputs.shape)}" if isinstance(outputs, Tensor) else f"a {type(outputs).__name__}"
         )

@@ -22,10 +22,10 @@ def noise(target: Target, draws: int) -> None:
 
 
 def square(target: Target, queries: int) -> None:
-    """Square (Andriushchenko et al. 2020) for signals: rewrite a random patch, and keep it if the margin falls.
+    """Square (Andriushchenko et al. 2020) for signals: rewrite a random patch, and keep it if that helps.
 
-    A patch is a span of time on adjacent channels, and shrinks as the queries run out. It is filled with a square
-    wave of random frequency and phase, because a decoder's filters ignore the flat patches that images get.
+    A patch is a span of time on adjacent channels, and shrinks as the queries run out. It is filled with a
+    square wave of random frequency and phase, because a decoder's filters ignore flat patches.
     """
     channels, samples = target.x.shape[1:]
     # Every sample is at plus or minus this, so every query lies on the ball's surface.

@@ -13,11 +13,15 @@ from orbital_bench.robustness.region import Region
 CPU_BATCH, DEVICE_BATCH = 2**18, 2**22
 
 
+def outputs_of(net: nn.Module, x: Tensor) -> Tensor:
+    """Safe with a model that writes to its input, or squeezes the batch axis off a single trial."""
+    return net(x.clone()).reshape(len(x), -1)
+
+
 @torch.no_grad()
 def plain_outputs(net: nn.Module, x: Tensor) -> Tensor:
     trials = max(1, (CPU_BATCH if x.is_cpu else DEVICE_BATCH) // x[0].numel())
-    # A copy, because a model may write to its input.
-    return torch.cat([net(batch.clone()) for batch in x.split(trials)])
+    return torch.cat([outputs_of(net, batch) for batch in x.split(trials)])
 
 
 def fooled(plain: nn.Module, region: Region, inputs: Tensor, y: Tensor) -> np.ndarray:
@@ -58,9 +62,10 @@ class Judge:
 
 
 class Record:
-    """Keeps each trial's point of lowest margin, and settles none: the attack runs its whole budget."""
+    """Keeps each trial's lowest margin, and settles none: the attack runs its whole budget."""
 
-    def __init__(self, trials: int) -> None:
+    def __init__(self, trials: int, keep_points: bool = False) -> None:
+        self.keep_points = keep_points
         self.settled = np.zeros(trials, bool)
         self.margins = np.full(trials, np.inf)
         self.points: dict[int, Tensor] = {}
@@ -68,4 +73,6 @@ class Record:
     def hear(self, trials: np.ndarray, points: Tensor, margins: np.ndarray) -> None:
         for row, (trial, margin) in enumerate(zip(trials.tolist(), margins, strict=True)):
             if margin < self.margins[trial]:
-                self.margins[trial], self.points[trial] = margin, points[row].clone()
+                self.margins[trial] = margin
+                if self.keep_points:
+                    self.points[trial] = points[row].clone()

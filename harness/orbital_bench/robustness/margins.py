@@ -24,7 +24,9 @@ def worst_case(net: nn.Module, x: Tensor, y: Tensor, threat: Threat, seed: int =
     """
     with seeded(seed_from(seed, "margins"), x.device), full_precision(x.device):
         contest = Contest.prepare(net, x, y, threat.model_copy(update={"universal": False}), seed_from(seed))
-        record = contest.lowest("margin", partial(lower_margins, steps=STEPS), np.arange(len(x)))
+        record = contest.lowest(
+            "margin", partial(lower_margins, steps=STEPS), np.arange(len(x)), keep_points=True
+        )
         inputs = torch.empty_like(contest.arena.region.x)
         for trial, point in record.points.items():
             region = contest.arena.region[y.new_tensor([trial])]

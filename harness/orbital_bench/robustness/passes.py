@@ -136,7 +136,7 @@ def _inside_rows(point: Any, centre: Any, eps: Any, rounding: Any) -> np.ndarray
 
 
 def within(point: Tensor, centre: Tensor, eps: float, rounding: float) -> Tensor:
-    """Whether every sample of a row is a number within `eps` of `centre`, give or take relative `rounding`."""
+    """Whether each row's samples are all within `eps` of `centre`, give or take relative `rounding`."""
     if is_fused(point, centre):
         rows = _rows(point)
         number = rows.dtype.type

@@ -46,7 +46,7 @@ class Region:
         return cls(threat, x, Ball(centre, threat.norm, threat.eps), gain, passband)
 
     def picking(self, merit: Tensor) -> Self:
-        """Leave open only as many channels as the attacker may pick: those of most `(trials, channels)` merit."""
+        """Leave open only as many channels as the attacker may pick, by `(trials, channels)` merit."""
         if self.gain is None or not isinstance(self.threat.channels, int):
             return self
         picked = torch.zeros_like(merit).scatter_(1, merit.topk(self.threat.channels).indices, 1)

@@ -90,7 +90,7 @@ class Target:
         )
 
     def rival_gradients(self, points: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """How far each rival class is ahead of the true one, `(classes − 1, rows)`, and the gradients of that."""
+        """Each rival class's lead over the true one, `(classes − 1, rows)`, and the leads' gradients."""
         points = points.detach().requires_grad_()
         with torch.enable_grad():
             logits = self.logits(points)
@@ -169,7 +169,7 @@ class Target:
         self._hand_over()
 
     def _hand_over(self) -> None:
-        """Pass on each row's best proposal since the last time. Only here does the host wait for the device."""
+        """Pass on each row's best proposal since the last time. Here the host waits for the device."""
         if self._held is None:
             return
         (points, margins), self._held = self._held, None

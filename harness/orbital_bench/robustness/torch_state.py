@@ -20,7 +20,7 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
 
 @contextmanager
 def full_precision(device: torch.device) -> Iterator[None]:
-    """No autocast and no TF32. Their rounding is as large as a small radius, and no certificate allows for it."""
+    """No autocast and no TF32: they round by as much as a small radius, and more than a proof allows."""
     backends: Any = torch.backends
     with ExitStack() as stack:
         stack.enter_context(torch.autocast(device.type, enabled=False))

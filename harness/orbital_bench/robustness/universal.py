@@ -1,4 +1,4 @@
-"""One perturbation for every trial: fitted on training trials, and arriving at a time the attacker cannot know.
+"""One perturbation for every trial, fitted on training trials and arriving at an unknown time.
 
 The training set poses as a single trial of two classes, whose margin is the decoder's mean confidence in the
 right answers. So any attack can do the fitting.
@@ -90,7 +90,7 @@ class _Rescored(Record):
     """Ranks proposals on the fixed pairs, whichever pairs the attack saw."""
 
     def __init__(self, model: Classifier) -> None:
-        super().__init__(1)
+        super().__init__(1, keep_points=True)
         self.model = model
 
     def hear(self, trials: np.ndarray, points: Tensor, margins: np.ndarray) -> None:

@@ -18,8 +18,8 @@ class Attack(Plugin):
     def run(self, target: Target) -> None:
         """Search `target.ball`, and call `target.propose` with each point worth judging.
 
-        Crashing, proposing nothing, or proposing a point outside the ball fails the task. Randomness comes from
-        `target.random_start()` or `target.generators`.
+        Crashing, proposing nothing, or proposing a point outside the ball fails the task. Randomness comes
+        from `target.random_start()` or `target.generators`.
         """
 
     def runs(self) -> int:
