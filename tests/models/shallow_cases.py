@@ -4,8 +4,18 @@ import random
 
 import torch
 
+from orbital_bench.data.layout import Layout
 from orbital_bench.plugins.models.stock import construct
 from tests.models.eegnet_cases import shaken
+
+
+def layout(channels, samples, classes):
+    names = tuple(f"E{index}" for index in range(channels))
+    return Layout(channels=names, samples=samples, rate=250, classes=tuple("abcdefgh"[:classes]))
+
+
+def strongest(importance, count):
+    return importance.topk(count).indices.sort().values
 
 
 def shallow(channels=22, samples=1125, classes=4, **options):

@@ -65,21 +65,22 @@ class FoldedOnUse(nn.Module):
         if shape not in self.rewrites:
             self.rewrites[shape] = checked_rewrite(self.plain, x)
         if shape not in self.folded:
-            rewrite = self.rewrites[shape]
-            self.folded[shape] = rewrite.apply(copy.deepcopy(self.plain)) if rewrite else self.plain
+            rewrite, net = self.rewrites[shape], copy.deepcopy(self.plain)
+            self.folded[shape] = rewrite.apply(net) if rewrite else net
         return self.folded[shape](x)
 
 
 def checked_rewrite(net: nn.Module, x: Tensor) -> Rewrite | None:
-    """A rewrite of `net` that agrees with it on noise of the size of `x`, if there is one."""
+    """A rewrite of `net` that agrees with it on the first trial of `x` plus noise as large, if there is one."""
     noise = torch.randn(PROBES, *x.shape[1:], generator=torch.Generator().manual_seed(0))
-    probe = noise.to(x) * x.detach().std()
+    trial = x.detach()[0]
+    probe = trial + noise.to(x) * (float(trial.std()) or 1)
     for channels_last in (True, False):
         # The network's own code may fail in any way on layers that it did not expect.
         with suppress(Exception), torch.random.fork_rng(devices=[]):
             rewrite = Rewrite(_traced_runs(copy.deepcopy(net), probe), channels_last)
             answers = _answers(rewrite.apply(copy.deepcopy(net)), probe)
-            if all(map(_close, answers, _answers(net, probe))):
+            if all(map(_close, answers, _answers(copy.deepcopy(net), probe))):
                 return rewrite
     return None
 

@@ -46,6 +46,10 @@ def build(model: str, options: Mapping[str, Any], layout: Layout) -> nn.Module:
         ) from error
     if getattr(logits, "shape", None) != (2, classes):
         raise InputError(f"{model} does not give one logit per class with these `options`; change them")
+    for layer in net.modules():
+        # Deep4Net's mean pooling keeps weights that it made in inference mode, where no gradient can pass.
+        kept = {name: value for name, value in vars(layer).items() if isinstance(value, torch.Tensor)}
+        vars(layer).update({name: value.clone() for name, value in kept.items() if value.is_inference()})
     return net.train()
 
 

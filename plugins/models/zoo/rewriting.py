@@ -11,6 +11,16 @@ CONVOLUTIONS = (nn.Conv1d, nn.Conv2d)
 BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d)
 INCREASING = (nn.ELU, nn.ReLU)
 MAX_POOLS = (nn.MaxPool1d, nn.MaxPool2d)
+GEOMETRY = (
+    "in_channels",
+    "out_channels",
+    "kernel_size",
+    "stride",
+    "padding",
+    "dilation",
+    "groups",
+    "padding_mode",
+)
 
 
 def computes(layer: nn.Module, *kinds: type[nn.Module]) -> bool:
@@ -69,7 +79,7 @@ class Front(nn.Module):
             x.mT[:, :, None], self.filters, self.bias, self.stride, self.padding, self.dilation, groups
         )
         # Not `y.mT`: torch also reads the layout from the stride of the axis of length one.
-        return y if self.time_last else y[:, :, 0].mT[:, :, None].permute(0, 3, 1, 2)
+        return y if self.time_last else y.squeeze(2).mT[:, :, None].permute(0, 3, 1, 2)
 
 
 @torch.no_grad()
@@ -115,17 +125,7 @@ def _normalised(weight: Tensor, bias: Tensor, norm: Any) -> tuple[Tensor, Tensor
 def _with_weights(layer: Any, weight: Tensor, bias: Tensor) -> nn.Module:
     """A plain convolution of the same geometry, since a constrained one would constrain the new weights."""
     kind = nn.Conv1d if isinstance(layer, nn.Conv1d) else nn.Conv2d
-    names = [
-        "in_channels",
-        "out_channels",
-        "kernel_size",
-        "stride",
-        "padding",
-        "dilation",
-        "groups",
-        "padding_mode",
-    ]
-    plain = kind(**{name: getattr(layer, name) for name in names}, device="meta")
+    plain = kind(**{name: getattr(layer, name) for name in GEOMETRY}, device="meta")
     if kind is nn.Conv2d:
         weight = weight.clone(memory_format=torch.channels_last)
     plain.weight, plain.bias = (nn.Parameter(each, requires_grad=False) for each in (weight, bias))
