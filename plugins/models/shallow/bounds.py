@@ -13,7 +13,7 @@ from orbital_bench.plugins.models.verification import rounding
 from orbital_bench.plugins.models.verification.balls import Ball
 from orbital_bench.plugins.models.verification.convolution import Array, Convolution
 from orbital_bench.plugins.models.verification.energy import FilterEnergy
-from orbital_bench.plugins.models.verification.rounding import FIXED_ROUNDINGS, TINY, gamma
+from orbital_bench.plugins.models.verification.rounding import FIXED_ROUNDINGS, TINY, gamma, summing
 from orbital_bench.plugins.models.verification.search import Minorant, QuadraticVerifier
 
 # (a + b)² ≤ a²/(1 − share) + b²/share, where a is the perturbation's effect and b is rounding's.
@@ -27,6 +27,9 @@ def verifier_for(net: Any) -> Verifier | None:
         return None
     net = rounding.cpu_copy(net)
     weights, sizes = fold(net, torch.float64), fold(rounding.majorant(net), torch.float64)
+    windows = (net.n_times - weights.filters.shape[2] + 1 - weights.window) // weights.stride + 1
+    if windows != weights.classifier.shape[2]:
+        return None  # It answers once for each crop of a trial.
     prepare = partial(ShallowExpander, weights, sizes, net.n_filters_time)
     return QuadraticVerifier(prepare, rounding.input_limit(net))
 
@@ -45,14 +48,14 @@ class ShallowExpander:
         self.amplitude_reach = self.energy.peak_gains() * np.sqrt(budget / self.window)
         self.reach = ball.reach(filters)[:, None]
 
-        # The network merges its two convolutions in float32, then sums channels × taps products. Whatever
-        # their order, no partial sum exceeds half of (the sum of their sizes + the size of their sum).
-        terms = filters[0].size
-        self.summing = gamma(terms + 1) * (1 + gamma(2 * terms + temporal_filters + FIXED_ROUNDINGS)) / 2
-        merging = gamma(temporal_filters + FIXED_ROUNDINGS) * (1 + 2 * self.summing)
-        self.filter_error = Convolution(self.summing * np.abs(filters) + merging * sizes.filters.numpy())
-        bias_roundings = terms + filters.shape[1] + temporal_filters + FIXED_ROUNDINGS
-        self.bias_error = gamma(bias_roundings) * sizes.bias.numpy()[:, None] + TINY
+        # The network merges its two convolutions in float32, then sums channels × taps products.
+        terms = filters[0].size + FIXED_ROUNDINGS
+        self.summing = summing(terms)
+        merging = summing(temporal_filters) * (sizes.filters.numpy() + np.abs(filters))
+        self.filter_error = Convolution(self.summing * np.abs(filters) + (1 + 2 * self.summing) * merging)
+        self.bias_error = (
+            gamma(terms + filters.shape[1] + temporal_filters) * sizes.bias.numpy()[:, None] + TINY
+        )
 
     def margins(self, x: Array, label: int, eps: float) -> "ShallowMargins":
         return ShallowMargins(self, x, label, eps)
@@ -90,10 +93,9 @@ class ShallowMargins:
         self.steady = (self.least**2 > net.floor) & (self.least > _STEADY * most)
         self.lowest, self.highest = (np.log((end**2).clip(min=net.floor)) for end in (self.least, most))
 
-        sizes = 1 + np.maximum(np.abs(self.lowest), np.abs(self.highest))
-        errors = gamma(sizes.size + FIXED_ROUNDINGS) * sizes + 2 * gamma(net.window + FIXED_ROUNDINGS)
-        self.logit_errors = np.tensordot(np.abs(net.classifier), errors) + TINY
-        self.logit_errors += gamma(sizes.size + FIXED_ROUNDINGS) * np.abs(net.offset)
+        sizes = np.maximum(np.abs(self.lowest), np.abs(self.highest))
+        pooling = gamma(2 * net.window + FIXED_ROUNDINGS)
+        self.logit_errors = rounding.logit_errors(net.classifier, net.offset, sizes, pooling, sizes.size)
 
     def minorant(self, rival: int, anchor: Array, sweeps: int) -> Minorant:
         net, signal, power = self.net, self.signal, self.power

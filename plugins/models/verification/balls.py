@@ -13,7 +13,7 @@ class LinfBall:
     eps: float
 
     def channel_shares(self, filters: Array, importance: Array) -> Array:
-        """How to share a curvature among the channels. Any positive shares are sound; these are near the best."""
+        """How to share a curvature among the channels. Any positive shares are sound."""
         shares = np.sqrt(importance @ np.square(filters).sum(2))[:, None] + TINY
         return shares / shares.max() + 1e-3
 

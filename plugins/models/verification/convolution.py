@@ -1,6 +1,6 @@
 """A bank of filters over several channels, applied in float64 by block FFT."""
 
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -19,7 +19,7 @@ class Convolution:
     def __init__(self, filters: Array, padding: int = 0) -> None:
         self.filters, self.padding, self.taps = filters, padding, filters.shape[2]
         self.gains = np.abs(filters).sum((1, 2))[:, None]
-        self._block = max(32, 1 << (2 * self.taps - 1).bit_length())
+        self._block = max(32, 1 << (3 * self.taps).bit_length())
 
     def __call__(self, x: Array) -> Array:
         inputs, samples = x.shape
@@ -49,8 +49,30 @@ class Convolution:
     def spread(self, values: Array) -> Array:
         """For each input sample, the largest of the non-negative `values` of the outputs that read it."""
         margin = np.zeros(self.taps - 1 - self.padding)
-        return sliding_window_view(np.concatenate([margin, values, margin]), self.taps).max(1)
+        largest, window = np.concatenate([margin, values, margin]), 1
+        while shift := min(window, self.taps - window):
+            largest, window = np.maximum(largest[shift:], largest[:-shift]), window + shift
+        return largest
 
     @cached_property
     def _response(self) -> Array:
         return np.ascontiguousarray(fft.rfft(self.filters, self._block).conj().transpose(2, 0, 1))
+
+
+class SeparableConvolution(Convolution):
+    """A mixing of the channels, one filter for each mixture, and a second mixing."""
+
+    def __init__(self, before: Array, rows: Array, after: Array, padding: int) -> None:
+        super().__init__(np.einsum("om,mk,mi->oik", after, rows, before, optimize=True), padding)
+        self._before, self._rows, self._after = before, rows, after
+        self._row_responses = cache(partial(fft.rfft, rows[:, ::-1]))
+
+    def __call__(self, x: Array) -> Array:
+        size = fft.next_fast_len(x.shape[1] + self.taps - 1, real=True)
+        filtered = fft.irfft(fft.rfft(self._before @ x, size) * self._row_responses(size), size)
+        return self._after @ filtered[:, self.taps - 1 - self.padding : x.shape[1] + self.padding]
+
+    @cached_property
+    def adjoint(self) -> Convolution:
+        padding = self.taps - 1 - self.padding
+        return SeparableConvolution(self._after.T, self._rows[:, ::-1], self._before.T, padding)

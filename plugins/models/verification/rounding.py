@@ -1,15 +1,19 @@
 """Worst-case allowances for the float32 arithmetic of the network that is run."""
 
 import copy
+from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
+
+from orbital_bench.plugins.models.verification.convolution import Array
 
 TINY = 1e-18
 """Covers underflow, wherever `input_limit` holds."""
 
 FIXED_ROUNDINGS = 32
-"""More than a path meets between two sums: two batch norms, a bias, an activation, the input's own rounding."""
+"""More than a value meets beside its sums: batch norms, a bias, an activation, the input's own rounding."""
 
 _CEILING = 1e15
 
@@ -21,6 +25,21 @@ def gamma(roundings: int) -> float:
     """
     share = 1.001 * roundings * 2.0**-24
     return share / (1 - share) if share < 1 else torch.inf
+
+
+def summing(terms: int) -> float:
+    """A float32 sum of so many products is off by at most this times (Σ |term| + |Σ term|).
+
+    In any order, a partial sum lies between the sum of the negative terms and that of the positive ones.
+    """
+    return gamma(terms + 1) / 2
+
+
+def logit_errors(classifier: Array, bias: Array, sizes: Array, feature_error: float, roundings: int) -> Array:
+    """For a last linear layer whose features are at most `sizes`, and come with an absolute error."""
+    share = gamma(roundings + FIXED_ROUNDINGS)
+    errors = share * sizes + (1 + share) * feature_error
+    return np.abs(classifier).reshape(len(bias), -1) @ errors.ravel() + share * np.abs(bias) + TINY
 
 
 def computes_in_float32(net: nn.Module) -> bool:
@@ -37,22 +56,22 @@ def majorant(net: nn.Module) -> nn.Module:
     net = cpu_copy(net)
     for weight in net.parameters():
         weight.abs_()
-    for layer in net.modules():
-        if isinstance(layer, nn.BatchNorm2d) and layer.running_mean is not None:
-            layer.running_mean.abs_().neg_()
+    for norm in _batch_norms(net):
+        norm.running_mean.abs_().neg_()
     return net
 
 
 def input_limit(net: nn.Module) -> float:
     """The size of input below which no layer can overflow, even if squared. NaN for a weight that is NaN."""
-    gain = torch.ones((), dtype=torch.float64)
-    for weight in net.parameters():
-        gain *= 1 + weight.abs().reshape(len(weight), -1).sum(1).max()
-    for layer in net.modules():
-        if (
-            isinstance(layer, nn.BatchNorm2d)
-            and layer.running_mean is not None
-            and layer.running_var is not None
-        ):
-            gain *= (1 + layer.running_mean.abs().max()) * (1 + (layer.running_var.min() + layer.eps).rsqrt())
-    return float(_CEILING / gain - 1)
+    gain = shift = torch.ones((), dtype=torch.float64)
+    for name, weight in net.named_parameters():
+        size = weight.abs().reshape(len(weight), -1).sum(1).max()
+        gain, shift = (gain, shift + size) if name.endswith("bias") else (gain * (1 + size), shift)
+    for norm in _batch_norms(net):
+        gain = gain * (1 + (norm.running_var.min() + norm.eps).rsqrt())
+        shift = shift + norm.running_mean.abs().max()
+    return float(_CEILING / gain - shift)
+
+
+def _batch_norms(net: nn.Module) -> list[Any]:
+    return [layer for layer in net.modules() if isinstance(layer, nn.BatchNorm2d)]

@@ -14,7 +14,7 @@ from orbital_bench.plugins.models.verification.convolution import Array
 from orbital_bench.plugins.models.verification.rounding import TINY
 
 # Sweeps of Schur's test at each anchor in turn. The first anchor, the trial itself, settles most rivals.
-SWEEPS = (1, 2, 3, 3, 3, 3)
+SWEEPS = (1, 1, 3, 3, 3)
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def tightening(margins: Margins, rival: int, ball: Ball, x: Array) -> Iterator[f
             return
         yield bound
         # No tangent plane rises above the function, and convexity seldom gives back more than `energy`.
-        if height <= 0 or bound + 2 * energy <= 0:
+        if (height <= 0 and sweeps == SWEEPS[-1]) or bound + 2 * energy <= 0:
             return
         anchor = ball.project(minorant.gradient / (-2 * curvature))
 

@@ -11,9 +11,9 @@ import numpy as np
 import torch
 
 from orbital_bench.plugins.models.eegnet.fold import Folded
-from orbital_bench.plugins.models.kernels.compiling import helper, kernel
-from orbital_bench.plugins.models.kernels.linear import product
-from orbital_bench.plugins.models.kernels.vectors import LANES, fma, load, splat, store
+from orbital_bench.plugins.models.kernels.compiling import inline, kernel
+from orbital_bench.plugins.models.kernels.linear import margin, product
+from orbital_bench.plugins.models.kernels.vectors import LANES, fma, load, splat, store, where
 from orbital_bench.plugins.models.verification.convolution import Array
 from orbital_bench.plugins.models.verification.energy import FilterEnergy, schur_levels
 from orbital_bench.plugins.models.verification.rounding import FIXED_ROUNDINGS, TINY, gamma
@@ -47,7 +47,7 @@ class Gram:
 
     def _couple(self, values: Array) -> Array:
         lags, *_, width = self.table.shape
-        given, out = np.zeros((2, len(values), width + lags), np.float32)
+        given, out = _zeros(2, len(values), width + margin(lags))
         peak = values.max() + TINY
         given[:, : self.length] = values / peak + 1e-9  # Clear of underflow.
         _multiply(self.table, given, out)
@@ -67,8 +67,8 @@ class GramBuilder:
         mixtures, taps = depthwise.shape
         self.lags = gram_lags(first.unit.taps, self.pool, taps)
         self.reach = self.lags - taps
-        margin = self.pool * (self.reach + 1) - first.unit.taps
-        overlaps = np.pad(first.unit.overlaps, ((0, 0), (0, 0), (margin, margin)))
+        padding = self.pool * (self.reach + 1) - first.unit.taps
+        overlaps = np.pad(first.unit.overlaps, ((0, 0), (0, 0), (padding, padding)))
         self.overlaps = np.ascontiguousarray(overlaps, np.float32)
         self.allowance = np.float32(gamma(2 * (self.pool + taps + mixtures) + FIXED_ROUNDINGS))
 
@@ -78,67 +78,75 @@ class GramBuilder:
         length = pooled + 1 - taps % 2
         width, side = -(-length // _BLOCK) * _BLOCK, max(filters, mixtures)
 
-        phases = np.zeros((mixtures, self.pool, width + 2 * self.reach), np.float32)
+        edge = margin(self.lags)
+        phases = _zeros(mixtures, self.pool, edge + width + edge)
         windows = slopes[:, : pooled * self.pool].reshape(mixtures, pooled, self.pool).transpose(0, 2, 1)
-        phases[..., self.reach : self.reach + pooled] = (windows >= _FLAT) * windows / self.pool
-        # torch aligns its memory to cache lines.
+        phases[..., edge : edge + pooled] = (windows >= _FLAT) * windows / self.pool
         table = torch.empty(self.lags, side, side, width, dtype=torch.float32).numpy()
-        half_mixed = torch.empty(filters, mixtures, width, dtype=torch.float32).numpy()
-        half_filtered = torch.empty(self.lags, width, dtype=torch.float32).numpy()
-        pairs = np.zeros((2 * self.reach + 1, width + taps), np.float32)
+        pairs, half_filtered = _zeros(2 * self.reach + 1, _BLOCK), _zeros(self.lags, edge + width + edge)
         _fill_depthwise(self.overlaps, phases, self.depthwise, pairs, half_filtered, table)
-        _mix_in_place(self.pointwise, self.allowance, half_mixed, table)
+        _mix_in_place(self.pointwise, self.allowance, _zeros(2, filters, side, 3 * LANES), table)
         return Gram(table, self.scales, length)
 
 
-@helper
-def _pool_pair(overlaps: Any, early: Any, late: Any, padding: int, nearest: int, pairs: Any) -> None:
-    """`pairs[reach + m, padding + p]` for one mixture's pooled step p and another's step p + m."""
+def _zeros(*shape: int) -> Array:
+    """By torch, which aligns its memory to cache lines."""
+    return torch.zeros(shape, dtype=torch.float32).numpy()
+
+
+@inline
+def _pool_pair(overlaps: Any, early: Any, late: Any, step: int, pairs: Any) -> None:
+    """`pairs[reach + m]`: one mixture's pooled steps from `step - m` with another's from `step`."""
     pool, reach = len(early), len(pairs) // 2
-    for p in range(0, early.shape[1] - 2 * reach, _BLOCK):
-        for row in range(nearest, len(pairs)):
-            summed = splat(0, _REGISTERS)
-            for i in range(pool):
-                inner = splat(0, _REGISTERS)
-                for j in range(pool):
-                    overlap = overlaps[pool * (row + 1) - 1 + j - i]
-                    inner = fma(overlap, load(late, (j, p + row), _REGISTERS), inner)
-                summed = fma(inner, load(early, (i, p + reach), _REGISTERS), summed)
-            store(pairs, (row, padding + p), summed)
+    for row in range(len(pairs)):
+        summed = splat(0, _REGISTERS)
+        for i in range(pool):
+            inner = splat(0, _REGISTERS)
+            for j in range(pool):
+                overlap = overlaps[np.uintp(pool * (row + 1) - 1 + j - i)]
+                inner = fma(overlap, load(late, (j, step), _REGISTERS), inner)
+            summed = fma(inner, load(early, (i, step + reach - row), _REGISTERS), summed)
+        store(pairs, (row, 0), summed)
 
 
 @kernel
 def _fill_depthwise(overlaps: Any, phases: Any, taps: Any, pairs: Any, half: Any, table: Any) -> None:
-    """The matrix as it stands before the pointwise convolution, as `table[lag, early, late, q]`."""
-    (mixtures, count), (lags, width), reach = taps.shape, half.shape, len(pairs) // 2
+    """The matrix as it stands before the pointwise convolution, as `table[lag, early, late, q]`.
+
+    Each side is filtered while the other's step is held fixed. That runs across rows, so loads are aligned.
+    """
+    (mixtures, count), lags, reach = taps.shape, len(table), len(pairs) // 2
+    width, edge = table.shape[3], margin(lags)
     for f in range(mixtures):
         for g in range(mixtures):
-            _pool_pair(overlaps[f, g], phases[f], phases[g], count // 2, max(reach + 1 - count, 0), pairs)
-            for q in range(0, width, _BLOCK):
+            for step in range(edge, edge + width, _BLOCK):
+                _pool_pair(overlaps[f, g], phases[f], phases[g], step, pairs)
                 for lag in range(lags):
                     summed = splat(0, _REGISTERS)
                     for k in range(max(lag - reach, 0), min(lag + reach + 1, count)):
-                        summed = fma(taps[f, k], load(pairs, (reach + lag - k, q + k), _REGISTERS), summed)
-                    store(half, (lag, q), summed)
+                        summed = fma(taps[f, k], load(pairs, (reach + lag - k, 0), _REGISTERS), summed)
+                    store(half, (lag, step + count // 2 - lag), summed)
+            for q in range(0, width, _BLOCK):
                 for lag in range(lags):
                     summed = splat(0, _REGISTERS)
                     for k in range(min(lags - lag, count)):
-                        summed = fma(taps[g, k], load(half, (lag + k, q), _REGISTERS), summed)
+                        summed = fma(taps[g, k], load(half, (lag + k, edge + q), _REGISTERS), summed)
                     store(table, (lag, f, g, q), summed)
 
 
 @kernel
-def _mix_in_place(pointwise: Any, allowance: Any, half: Any, table: Any) -> None:
+def _mix_in_place(pointwise: Any, allowance: Any, scratch: Any, table: Any) -> None:
+    """Apply the pointwise convolution to both sides, and keep an upper bound on each entry's size."""
     filters, mixtures = pointwise.shape
     for lag in range(len(table)):
-        for f in range(mixtures):
-            product(pointwise, table[lag, f], half[:, f])
-        for h in range(filters):
-            block = table[lag, h, :filters]
-            product(pointwise, half[h], block)
-            for g in range(filters):
-                for q in range(block.shape[1]):
-                    block[g, q] = abs(block[g, q]) + allowance
+        for q in range(0, table.shape[3], 3 * LANES):
+            for f in range(mixtures):
+                product(pointwise, table[lag, f, :, q:], scratch[0, :, f])
+            for h in range(filters):
+                product(pointwise, scratch[0, h], scratch[1, :, 0])
+                for g in range(filters):
+                    entries = load(scratch, (1, g, 0, 0), 3)
+                    store(table, (lag, h, g, q), where(entries < 0, allowance - entries, allowance + entries))
 
 
 @kernel

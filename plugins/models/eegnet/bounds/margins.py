@@ -11,14 +11,16 @@ from orbital_bench.plugins.models.eegnet.bounds.elu import EluRange
 from orbital_bench.plugins.models.eegnet.bounds.gram import GramBuilder
 from orbital_bench.plugins.models.eegnet.fold import Folded
 from orbital_bench.plugins.models.verification.balls import Ball
-from orbital_bench.plugins.models.verification.convolution import Array, Convolution
+from orbital_bench.plugins.models.verification.convolution import Array, Convolution, SeparableConvolution
 from orbital_bench.plugins.models.verification.energy import FilterEnergy
-from orbital_bench.plugins.models.verification.rounding import FIXED_ROUNDINGS, TINY, gamma
+from orbital_bench.plugins.models.verification.rounding import FIXED_ROUNDINGS, TINY, gamma, logit_errors
 from orbital_bench.plugins.models.verification.search import Minorant
 
 # A change of v has three parts: through the slopes at the trial, through their drift, and rounding.
-# (a + b + c)² ≤ a²/p + b²/q + c²/r for any shares that add up to 1.
-_LINEAR_SHARE, _DRIFT_SHARE, _ROUNDING_SHARE = 0.74, 0.25, 0.01
+# (a + b + c)² ≤ a²/p + b²/q + c²/r for any shares that add up to 1, and best if they are as a : b : c.
+_ROUNDING_SHARE = 0.025
+# The drift's part is bounded one layer at a time, which overstates it about this many times.
+_DRIFT_EXCESS = 4
 
 
 class EEGNetExpander:
@@ -44,7 +46,6 @@ class EEGNetExpander:
         mixtures, channels, taps = self.first.filters.shape
         self.gamma1 = gamma(taps + 2 * channels + FIXED_ROUNDINGS)
         self.gamma2 = gamma(self.pool1 + self.second.taps + mixtures + FIXED_ROUNDINGS)
-        self.gamma3 = gamma(self.pool2 + 2 * self.classifier[0].size + FIXED_ROUNDINGS)
 
     def margins(self, x: Array, label: int, eps: float) -> "EEGNetMargins":
         return EEGNetMargins(self, x, label, eps)
@@ -57,7 +58,8 @@ class _Anchor:
     slope1: Array
     bend1: Array
     drift: Array
-    """Over `_DRIFT_SHARE`, the square of how far a secant from here can differ from the slope at the trial."""
+    """Over its share, the square of how far a secant from here can differ from the slope at the trial."""
+    linear_share: float
     features: Array
     slope2: Array
     bend2: Array
@@ -85,10 +87,9 @@ class EEGNetMargins:
         reach2 = eps * net.radius2 * self.gram.norms + through_sizes(half_rise) + self.both_errors
         self.range2 = EluRange(centre - reach2, centre + reach2)
 
-        sizes = _pool(1 + np.abs(centre) + reach2, net.pool2)
-        self.logit_errors = (
-            net.gamma3 * (np.tensordot(np.abs(net.classifier), sizes) + np.abs(net.bias3)) + TINY
-        )
+        sizes = _pool(np.abs(centre) + reach2, net.pool2)
+        roundings = net.pool2 + 2 * sizes.size
+        self.logit_errors = logit_errors(net.classifier, net.bias3, sizes, gamma(FIXED_ROUNDINGS), roundings)
         self._trial = self._anchor(self.z, h, self.slope, bend)
 
     def minorant(self, rival: int, anchor: Array, sweeps: int) -> Minorant:
@@ -114,7 +115,8 @@ class EEGNetMargins:
 
         pooled_levels = net.second.spread(self.gram.levels(bends2, sweeps))
         levels = (
-            net.first.spread(net.pool1 * _unpool(pooled_levels[None], net.pool1, length1)[0]) / _LINEAR_SHARE
+            net.first.spread(net.pool1 * _unpool(pooled_levels[None], net.pool1, length1)[0])
+            / here.linear_share
         )
         levels += net.first_energy(bends1, sweeps) / (1 - _ROUNDING_SHARE)
         return Minorant(value - allowance, net.first.adjoint(sensitivity1), net.shares * levels)
@@ -125,20 +127,32 @@ class EEGNetMargins:
     def _anchor(self, z: Array, h: Array, slope1: Array, bend1: Array) -> _Anchor:
         steepest = np.minimum(slope1 + bend1 * (self.range1.high - z), 1)
         flattest = np.maximum(slope1 - bend1 * (z - self.range1.low), 0)
-        drift = np.maximum(steepest - self.slope, self.slope - flattest) ** 2 / _DRIFT_SHARE
+        drift = np.maximum(steepest - self.slope, self.slope - flattest) ** 2
+        powers = self.net.first_energy.norms**2
+        odds = _DRIFT_EXCESS * np.sqrt(
+            (np.sum(powers * drift) + TINY) / (np.sum(powers * self.slope**2) + TINY)
+        )
+        linear_share = (1 - _ROUNDING_SHARE) / (1 + odds)
+        drift /= odds * linear_share
         activity, slope2, bend2 = self.range2.expand(self._second_layer(h))
-        return _Anchor(slope1, bend1, drift, _pool(activity, self.net.pool2), slope2, bend2)
+        return _Anchor(slope1, bend1, drift, linear_share, _pool(activity, self.net.pool2), slope2, bend2)
 
 
 def _convolutions(weights: Folded) -> tuple[Convolution, Convolution]:
-    first = (weights.spatial[:, :, None] * weights.temporal[:, None]).numpy()
-    second = (weights.pointwise[:, :, None] * weights.depthwise).numpy()
-    return Convolution(first, first.shape[2] // 2), Convolution(second, second.shape[2] // 2)
+    temporal, depthwise, same = (
+        weights.temporal.numpy(),
+        weights.depthwise.numpy(),
+        np.eye(len(weights.bias1)),
+    )
+    return (
+        SeparableConvolution(weights.spatial.numpy(), temporal, same, temporal.shape[1] // 2),
+        SeparableConvolution(same, depthwise, weights.pointwise.numpy(), depthwise.shape[1] // 2),
+    )
 
 
 def _pool(signal: Array, size: int) -> Array:
     end = signal.shape[1] // size * size
-    return np.add.reduce([signal[:, start:end:size] for start in range(size)]) / size
+    return signal[:, :end].reshape(len(signal), -1, size) @ np.full(size, 1 / size)
 
 
 def _unpool(values: Array, size: int, length: int) -> Array:
