@@ -1,8 +1,8 @@
 """The plain way to compute a network, which a model plugin subclasses to offer a faster one."""
 
-import copy
-
 from torch import Tensor, nn
+
+from orbital_bench.networks.copying import copy_of
 
 
 class Accelerator:
@@ -16,7 +16,7 @@ class Accelerator:
 
         Adversarial training asks once a batch. The result may be differentiated several times per call.
         """
-        return copy.deepcopy(self.net).eval().requires_grad_(False)
+        return copy_of(self.net).eval().requires_grad_(False)
 
     def summarise(self, x: Tensor) -> Tensor | None:
         """Whatever `training_logits` can reuse of each trial from epoch to epoch, one row a trial."""

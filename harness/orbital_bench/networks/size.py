@@ -1,10 +1,10 @@
 """The nominal size of a network, as the paper's Table I counts it."""
 
-import copy
-
 import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
+
+from orbital_bench.networks.copying import copy_of
 
 
 def count_parameters(net: nn.Module) -> int:
@@ -13,7 +13,7 @@ def count_parameters(net: nn.Module) -> int:
 
 def count_macs(net: nn.Module, channels: int, samples: int) -> int:
     """Multiply-accumulates in the convolutions and matrix products that `net` runs for one trial."""
-    net = copy.deepcopy(net).cpu().eval()
+    net = copy_of(net).cpu().eval()
     with FlopCounterMode(display=False) as counter:
         net(torch.zeros(1, channels, samples))
     return counter.get_total_flops() // 2
