@@ -48,6 +48,14 @@ def median_radius(radii):
     return float(np.median(radii[radii > 0]))
 
 
+def half_breakable(classes, norm="linf"):
+    """A linear model, its trials, their true radii, and a radius that breaks half of the correct ones."""
+    net = Linear(classes)
+    x, y = trials(net)
+    radii = net.radii(x, y, dual(norm))
+    return net, x, y, radii, median_radius(radii)
+
+
 def assert_exact(survived, radii, eps):
     """Exactly the trials beyond the radius survive, those within 1% of it aside."""
     clear = np.abs(radii / eps - 1) > 0.01

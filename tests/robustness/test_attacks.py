@@ -22,6 +22,7 @@ from tests.robustness.cases import (
     assert_exact,
     assert_same,
     dual,
+    half_breakable,
     median_radius,
     perceptron,
     trials,
@@ -46,10 +47,7 @@ def proposals(monkeypatch):
 @pytest.mark.parametrize("norm", ["linf", "l2"])
 @pytest.mark.parametrize("classes", [2, 3, 4, 8])
 def test_a_linear_model_loses_exactly_its_breakable_trials(classes, norm):
-    net = Linear(classes)
-    x, y = trials(net)
-    radii = net.radii(x, y, dual(norm))
-    eps = median_radius(radii)
+    net, x, y, radii, eps = half_breakable(classes, norm)
     attacks = [{"name": "pgd", "restarts": 2}, "apgd-ce", "apgd-dlr", "fab", "margin"]
     result = ob.evaluate(net, x, y, eps=eps, norm=norm, attacks=attacks)
     assert np.array_equal(result.clean, radii > 0)
@@ -63,10 +61,7 @@ def test_a_linear_model_loses_exactly_its_breakable_trials(classes, norm):
 @pytest.mark.parametrize("norm", ["linf", "l2"])
 @pytest.mark.parametrize("unit", [1e-6, 1e4])
 def test_the_unit_of_the_signal_changes_nothing(unit, norm):
-    net = Linear(2)
-    x, y = trials(net)
-    radii = net.radii(x, y, dual(norm))
-    eps = median_radius(radii)
+    net, x, y, radii, eps = half_breakable(2, norm)
     scaled = Wrapped(net, before=lambda x: x / unit)
     result = ob.evaluate(scaled, x * unit, y, eps=eps * unit, norm=norm, attacks=SHORT)
     for survived in result.survived.values():
@@ -76,10 +71,7 @@ def test_the_unit_of_the_signal_changes_nothing(unit, norm):
 
 
 def test_large_logits_do_not_stall_cross_entropy():
-    net = Linear(2)
-    x, y = trials(net)
-    radii = net.radii(x, y, dual("linf"))
-    eps = median_radius(radii)
+    net, x, y, radii, eps = half_breakable(2)
     result = ob.evaluate(Wrapped(net, after=lambda logits: 1e4 * logits), x, y, eps=eps, attacks=SHORT)
     assert_exact(result.survived["pgd"], radii, eps)
     assert_exact(result.survived["apgd-ce"], radii, eps)
@@ -161,6 +153,7 @@ def test_apgd_reviews_its_step_where_the_original_does():
     assert list(checkpoints(100)) == [22, 41, 57, 70, 80, 87, 93, 99]
 
 
+@pytest.mark.filterwarnings("ignore:there are .* points with zero gradient")
 @pytest.mark.parametrize("norm", ["linf", "l2"])
 @pytest.mark.parametrize("attack", [APGDCE(steps=30), APGDDLR(steps=30), FAB(steps=10)], ids=lambda a: a.name)
 def test_iterates_follow_autoattack(attack, norm, proposals, monkeypatch):
@@ -213,10 +206,7 @@ def test_square_beats_noise_and_gradients_beat_both(norm):
 
 
 def test_transfer_follows_the_source_and_not_the_target():
-    net = Linear(2)
-    x, y = trials(net)
-    radii = net.radii(x, y, dual("linf"))
-    eps = median_radius(radii)
+    net, x, y, radii, eps = half_breakable(2)
     attacks = [{"name": "transfer", "source": name} for name in ("twin", "stranger")]
     result = ob.evaluate(
         net, x, y, eps, attacks=attacks, sources={"twin": net, "stranger": Linear(2, seed=5)}

@@ -96,6 +96,17 @@ def test_transfer_that_beats_the_white_box_attacks_is_flagged():
     assert any("'transfer' added" in flag for flag in result.flags) and not result.reliable
 
 
+def test_one_stray_trial_is_flagged_but_leaves_the_union_reliable():
+    x, y = trials(NET, 400)
+    radii = NET.radii(x, y, dual("linf"))
+    # Only one trial is breakable, and a single short step does not break it.
+    rows = (radii > 1.1 * EPS) | (radii == radii[radii < 0.9 * EPS].max())
+    attacks = [{"name": "pgd", "steps": 1, "restarts": 1}, "transfer"]
+    result = ob.evaluate(NET, x[rows], y[rows], EPS, attacks=attacks, sources={"Full": NET})
+    assert (~result.union).sum() == 1
+    assert flags(result) == {"black-box-wins"} and result.reliable
+
+
 def test_a_model_that_mixes_the_trials_of_a_batch_is_unreliable():
     result = evaluate(Wrapped(NET, before=lambda x: x - x.mean(0)))
     assert "batch-dependent" in flags(result) and not result.reliable

@@ -65,16 +65,13 @@ def confirm(
                 broken["square"] |= probed
     if certified is not None:
         _check_certificates(certified, broken)
-    notes = [note for attack in attacks for note in attack.notes(contest.arena.classes)]
-    if threat.norm == "linf" and not threat.relative and threat.eps > (deviation := float(x[:32].std())) > 0:
-        notes.append(f"eps exceeds the signal's own deviation, {deviation:.2g}: are both in one unit?")
     return Outcomes(
         labels=labels,
         predictions=predictions,
         survived={name: clean & ~fallen for name, fallen in broken.items()},
         certified=certified,
         flags=tuple(found.flags),
-        notes=tuple(notes),
+        notes=_notes(contest, attacks),
         reliable=found.reliable,
         attacks=budgets,
     )
@@ -109,8 +106,19 @@ def _diagnose(
         return found, np.zeros_like(clean)
     probed = diagnosis.probe(contest, standing, found)
     others = {name: broken[name] for name, attack in columns.items() if not attack.white_box()}
-    diagnosis.compare(contest, clean & ~standing, {**others, "probe": probed}, found)
+    diagnosis.compare(contest, clean & ~standing, others, found)
     return found, probed
+
+
+def _notes(contest: Contest, attacks: Sequence[Attack]) -> tuple[str, ...]:
+    region = contest.arena.region
+    threat, deviation = region.threat, float(region.x[:32].std(correction=0))
+    notes = [note for attack in attacks for note in attack.notes(contest.arena.classes)]
+    if threat.norm == "linf" and not threat.relative and threat.eps > deviation > 0:
+        notes.append(f"eps exceeds the signal's own deviation, {deviation:.2g}: are both in one unit?")
+    if threat.universal and len(attacks) > 1:
+        notes.append("each attack fitted its own universal perturbation; the union survives all of them")
+    return tuple(notes)
 
 
 def _check_certificates(certified: np.ndarray, broken: Mapping[str, np.ndarray]) -> None:

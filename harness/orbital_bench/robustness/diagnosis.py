@@ -17,6 +17,8 @@ from orbital_bench.robustness.logits import are_probabilities
 from orbital_bench.robustness.target import Target
 
 PROBED_TRIALS, PROBE_QUERIES, PROBE_STEPS = 6, 30, 3
+# Any attack may find a few trials that the others narrowly missed. The union has them, and stays reliable.
+STRAY_SHARE = 0.01
 
 
 @dataclass
@@ -91,6 +93,10 @@ def probe(contest: Contest, standing: np.ndarray, diagnosis: Diagnosis) -> np.nd
     for trial in trials[blind.margins[trials] <= 0] if contest.fitting is None else ():
         replay = partial(Target.propose, points=blind.points[trial][None])
         broken |= contest.judged("probe", replay, np.array([trial]))
+    if broken.any():
+        diagnosis.distrust_gradients(
+            f"black-box-wins: {PROBE_QUERIES} blind queries broke {broken.sum()} of the white-box survivors"
+        )
     return broken
 
 
@@ -99,9 +105,12 @@ def compare(
 ) -> None:
     """Flag the `others` that did better than the white-box attacks, which broke `fallen`."""
     for name, broken in others.items():
-        # Two universal perturbations of equal strength break different trials, so there only the totals tell.
-        extra = (broken & ~fallen).sum() if contest.fitting is None else broken.sum() - fallen.sum()
-        if extra > (0 if contest.fitting is None else 2 * np.sqrt((broken ^ fallen).sum())):
-            diagnosis.distrust_gradients(
-                f"black-box-wins: '{name}' added {extra} to the trials that the white-box attacks broke"
-            )
+        extra, chance = (broken & ~fallen).sum(), 0
+        if contest.fitting is not None:
+            # Two universal perturbations of equal strength break different trials, so only the totals tell.
+            extra, chance = broken.sum() - fallen.sum(), 2 * np.sqrt((broken ^ fallen).sum())
+        flag = f"black-box-wins: '{name}' added {extra} to the trials that the white-box attacks broke"
+        if extra > max(chance, STRAY_SHARE * len(broken)):
+            diagnosis.distrust_gradients(flag)
+        elif extra > chance:
+            diagnosis.flags.append(flag)
