@@ -12,7 +12,7 @@ from orbital_bench.plugins.models.verification.balls import BALLS
 from orbital_bench.plugins.models.verification.convolution import Convolution, SeparableConvolution
 from orbital_bench.plugins.models.verification.energy import FilterEnergy
 from orbital_bench.plugins.models.verification.rounding import summing
-from orbital_bench.plugins.models.verification.search import Minorant, tightening
+from orbital_bench.plugins.models.verification.search import Minorant, searches
 from tests.bounds.cases import NORMS, lowest_found, network, random_case, verifier_for
 
 TAPS_AND_PADDING = [(1, 0), (2, 1), (7, 0), (16, 8), (25, 0), (64, 32)]
@@ -75,10 +75,11 @@ def test_gram_table_holds_the_jacobians_inner_products(seed):
     count, length = len(gram.scales), gram.length
     scaled = jacobian / gram.scales.repeat(length)[:, None]
     exact = np.abs(scaled @ scaled.T)
+    table = np.concatenate(gram.table, axis=-1)
     for lag in range(length):
         band = np.diagonal(exact.reshape(count, length, count, length), lag, 1, 3).transpose(1, 0, 2)
-        if lag < len(gram.table):
-            excess = gram.table[lag, :count, :count, : length - lag] - band
+        if lag < len(table):
+            excess = table[lag, :count, :count, : length - lag] - band
             assert 0 < excess.min() <= excess.max() < 1e-5
         else:
             assert band.max() == 0
@@ -126,11 +127,11 @@ def test_the_search_solves_a_concave_quadratic(norm):
     lowest = 50 - eps * length - bend * eps**2 * (gradient.size if norm == "linf" else 1)
 
     class Quadratic:
-        def minorant(self, rival, anchor, sweeps):
+        def minorants(self, rivals, anchor, sweeps):
             value = 50 + np.vdot(gradient - bend * anchor, anchor)
-            return Minorant(value, gradient - 2 * bend * anchor, np.full_like(anchor, bend))
+            return [Minorant(value, gradient - 2 * bend * anchor, np.full_like(anchor, bend))]
 
-    bounds = list(tightening(Quadratic(), 1, BALLS[norm](eps), gradient))
+    bounds = list(*searches(Quadratic(), [1], BALLS[norm](eps), gradient))
     assert len(bounds) > 1
     assert all(lowest - 1e-6 < bound <= lowest for bound in bounds)
 

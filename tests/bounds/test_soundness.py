@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from orbital_bench.plugins.models.verification.balls import BALLS
-from orbital_bench.plugins.models.verification.search import tightening
+from orbital_bench.plugins.models.verification.search import searches
 from tests.bounds.cases import (
     ARCHITECTURES,
     NORMS,
@@ -22,7 +22,7 @@ from tests.bounds.cases import (
 def check_every_step(net, x, norm, eps):
     """Search below the minorant at the trial, at a random extreme point, and at the worst one."""
     verifier, ball = verifier_for(net), BALLS[norm](eps)
-    label, rival = net(x[None])[0].topk(2).indices.tolist()
+    label, rival, *others = net(x[None])[0].argsort(descending=True).tolist()
     trial = x.double().numpy()
     expansion = verifier.prepare(BALLS[norm](1.0)).margins(trial, label, eps)
 
@@ -31,10 +31,10 @@ def check_every_step(net, x, norm, eps):
         return logits[:, label].double() - logits[:, rival].double()
 
     starts = torch.randn(4, *x.shape)
-    steepest = torch.tensor(expansion.minorant(rival, 0 * trial, 1).gradient)
+    steepest = torch.tensor(expansion.minorants([rival], 0 * trial, 1)[0].gradient)
     anchors = extreme(torch.stack([0 * steepest, starts[0], -steepest]), norm, eps)
     for sweeps, anchor in enumerate(anchors, 1):
-        minorant = expansion.minorant(rival, anchor.numpy(), sweeps)
+        minorant = expansion.minorants([rival, *others[sweeps - 1 :]], anchor.numpy(), sweeps)[0]
 
         def room(change, anchor=anchor, minorant=minorant):
             d = change - anchor
@@ -43,7 +43,8 @@ def check_every_step(net, x, norm, eps):
 
         assert room(anchor[None].float()) >= 0
         assert lowest_found(room, starts, norm, eps).min() >= 0
-    assert max(tightening(expansion, rival, ball, trial)) <= lowest_found(margin, starts, norm, eps).min()
+    *_, bounds = searches(expansion, [*others, rival], ball, trial)
+    assert max(bounds) <= lowest_found(margin, starts, norm, eps).min()
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -101,7 +102,7 @@ def test_tiny_networks_on_a_grid_of_the_whole_ball(architecture, seed):
                 assert verifier(x[None], torch.tensor([label]), norm, eps) <= exact.min()
                 expansion = verifier.prepare(BALLS[norm](1.0)).margins(x.double().numpy(), label, eps)
                 for anchor in changes[[0, len(grid) // 2, 4321, -1]]:
-                    minorant, d = expansion.minorant(1 - label, anchor.numpy(), 2), changes - anchor
+                    (minorant,), d = expansion.minorants([1 - label], anchor.numpy(), 2), changes - anchor
                     terms = torch.tensor(minorant.gradient) * d - torch.tensor(minorant.curvature) * d**2
                     assert (minorant.value + terms.sum((1, 2)) <= exact).all()
 

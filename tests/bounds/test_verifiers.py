@@ -29,6 +29,14 @@ def test_a_bound_does_not_depend_on_the_batch(architecture):
 
 
 @each_architecture
+def test_a_bound_does_not_depend_on_the_threads(architecture, monkeypatch):
+    net, x, y = case(architecture, trials=16)
+    expected = verifier_for(net)(x, y, "linf", 0.02)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    assert torch.equal(verifier_for(net)(x, y, "linf", 0.02), expected)
+
+
+@each_architecture
 def test_a_narrow_survivor_is_certified_by_later_anchors(architecture):
     net, x = network(architecture, channels=8, classes=2), torch.randn(1, 8, 200)
     y, eps = torch.tensor([0]), 0.02

@@ -97,22 +97,25 @@ class ShallowMargins:
         pooling = gamma(2 * net.window + FIXED_ROUNDINGS)
         self.logit_errors = rounding.logit_errors(net.classifier, net.offset, sizes, pooling, sizes.size)
 
-    def minorant(self, rival: int, anchor: Array, sweeps: int) -> Minorant:
+    def minorants(self, rivals: list[int], anchor: Array, sweeps: int) -> list[Minorant]:
         net, signal, power = self.net, self.signal, self.power
         if anchor.any():
             signal = signal + net.filter(anchor)
             power = net.pool(signal**2)
-        weights = net.classifier[self.label] - net.classifier[rival]
+        weights = net.classifier[self.label] - net.classifier[rivals]
         logarithms = np.where(self.steady, np.log(power), np.where(weights > 0, self.lowest, self.highest))
         slopes = np.where(self.steady, weights / power, 0)
-        bends = np.where(slopes > 0, slopes * np.sqrt(power) / self.least, -slopes)
-
+        bends = np.where(slopes > 0, slopes * np.sqrt(power) / self.least, -slopes).max(0)
         length = signal.shape[1]
-        sensitivity = signal * net.unpool(2 * slopes, length)
-        value = np.vdot(weights, logarithms) + net.offset[self.label] - net.offset[rival]
-        allowance = (
-            np.vdot(np.abs(sensitivity), self.error) + np.vdot(bends, self.error_power) / _ROUNDING_SHARE
-        )
-        allowance += self.logit_errors[self.label] + self.logit_errors[rival]
-        levels = net.energy(net.unpool(bends / (1 - _ROUNDING_SHARE), length), sweeps)
-        return Minorant(value - allowance, net.filter.adjoint(sensitivity), net.shares * levels)
+        curvature = net.shares * net.energy(net.unpool(bends / (1 - _ROUNDING_SHARE), length), sweeps)
+
+        values = (weights * logarithms).sum((1, 2)) + net.offset[self.label] - net.offset[rivals]
+        values -= self.logit_errors[self.label] + self.logit_errors[rivals]
+        values -= np.vdot(bends, self.error_power) / _ROUNDING_SHARE
+        sensitivities = (signal * net.unpool(2 * slope, length) for slope in slopes)
+        return [
+            Minorant(
+                value - np.vdot(np.abs(sensitivity), self.error), net.filter.adjoint(sensitivity), curvature
+            )
+            for value, sensitivity in zip(values, sensitivities, strict=True)
+        ]

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from orbital_bench.plugins.models.kernels.compiling import over_trials
 from orbital_bench.plugins.models.verification.balls import BALLS, Ball
 from orbital_bench.plugins.models.verification.convolution import Array
 from orbital_bench.plugins.models.verification.rounding import TINY
@@ -29,7 +30,8 @@ class Minorant:
 class Margins(Protocol):
     """One trial's margins over one ball."""
 
-    def minorant(self, rival: int, anchor: Array, sweeps: int) -> Minorant: ...
+    def minorants(self, rivals: list[int], anchor: Array, sweeps: int) -> list[Minorant]:
+        """They share one curvature, which is cheaper than one each, and higher."""
 
 
 class Expander(Protocol):
@@ -46,28 +48,42 @@ class QuadraticVerifier:
 
     def __call__(self, x: Tensor, y: Tensor, norm: Literal["linf", "l2"], eps: float) -> Tensor:
         """Bounds in float64, on the device of `y`. They are tightened only until they prove the class."""
-        ball = BALLS[norm](eps)
-        bounds = torch.full((len(x),), -torch.inf, dtype=torch.float64)
+        ball, labels, bounds = BALLS[norm](eps), y.tolist(), np.empty(len(x))
         with np.errstate(all="ignore"):
             expander = self.prepare(BALLS[norm](1.0))
-            for index, label in enumerate(y.tolist()):
+
+        def work(start: int, stop: int) -> None:
+            for index in range(start, stop):
                 trial = x[index].detach().cpu().double().numpy()
-                if np.abs(trial).max() + eps < self.input_limit:
-                    margins = expander.margins(trial, label, eps)
-                    rivals = [rival for rival in range(expander.classes) if rival != label]
-                    bounds[index] = _worst([tightening(margins, rival, ball, trial) for rival in rivals])
-        return bounds.to(y.device)
+                bounds[index] = self._bound(expander, trial, labels[index], ball)
+
+        over_trials(work, len(x))
+        return torch.from_numpy(bounds).to(y.device)
+
+    @np.errstate(all="ignore")  # Whatever is not finite ends as -inf.
+    def _bound(self, expander: Expander, x: Array, label: int, ball: Ball) -> float:
+        if not np.abs(x).max() + ball.eps < self.input_limit:
+            return -np.inf
+        rivals = [rival for rival in range(expander.classes) if rival != label]
+        return _worst(searches(expander.margins(x, label, ball.eps), rivals, ball, x))
 
 
-def tightening(margins: Margins, rival: int, ball: Ball, x: Array) -> Iterator[float]:
-    """Lower bounds on the margin to one rival, for as long as there is hope of a positive one.
+def searches(margins: Margins, rivals: list[int], ball: Ball, x: Array) -> list[Iterator[float]]:
+    """For each rival, lower bounds on the margin to it, for as long as there is hope of a positive one."""
+    firsts = margins.minorants(rivals, np.zeros_like(x), SWEEPS[0]) if rivals else []
+    return [_tightening(margins, rival, first, ball) for rival, first in zip(rivals, firsts, strict=True)]
+
+
+def _tightening(margins: Margins, rival: int, minorant: Minorant, ball: Ball) -> Iterator[float]:
+    """Start from a minorant at the trial itself.
 
     Adding `Σ curvature·δ² − energy` to the margin lowers it and makes it convex. Each bound is the lowest
     point of that function's tangent plane at an anchor, and the anchors descend towards its minimum.
     """
-    anchor = np.zeros_like(x)
-    for sweeps in SWEEPS:
-        minorant = margins.minorant(rival, anchor, sweeps)
+    anchor = np.zeros_like(minorant.gradient)
+    for step, sweeps in enumerate(SWEEPS):
+        if step:
+            (minorant,) = margins.minorants([rival], anchor, sweeps)
         curvature = ball.fitted(minorant.curvature + TINY)
         pull, energy = curvature * anchor, ball.energy(curvature)
         height = minorant.value + np.vdot(pull, anchor) - energy
@@ -84,12 +100,12 @@ def tightening(margins: Margins, rival: int, ball: Ball, x: Array) -> Iterator[f
         anchor = ball.project(minorant.gradient / (-2 * curvature))
 
 
-def _worst(searches: list[Iterator[float]]) -> float:
+def _worst(ongoing: list[Iterator[float]]) -> float:
     """Tighten whichever bound is lowest, until it is positive or will go no higher."""
-    bounds = [next(search, -np.inf) for search in searches]
+    bounds = [next(search, -np.inf) for search in ongoing]
     while min(bounds, default=np.inf) <= 0:
         lowest = bounds.index(min(bounds))
-        bound = next(searches[lowest], None)
+        bound = next(ongoing[lowest], None)
         if bound is None:
             break
         bounds[lowest] = max(bounds[lowest], bound)

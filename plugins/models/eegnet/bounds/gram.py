@@ -32,28 +32,27 @@ def gram_lags(taps1: int, pool: int, taps2: int) -> int:
 @dataclass(frozen=True)
 class Gram:
     table: Array
-    """`[lag, h, g, q]` times both scales is no less than |gradient of (g, q) · gradient of (h, q + lag)|."""
+    """`[block, lag, h, g, place]`, where a block and a place in it make a step q. Times both filters' scales,
+    it is no less than |gradient of (g, q) · gradient of (h, q + lag)|."""
     scales: Array
     length: int
 
     @property
     def norms(self) -> Array:
         """No less than the ℓ2 norm of each neuron's gradient."""
-        squares = np.einsum("ggq->gq", self.table[0])[: len(self.scales), : self.length]
+        squares = np.hstack(list(np.einsum("bggq->bgq", self.table[:, 0])))[: len(self.scales), : self.length]
         return self.scales * np.sqrt(squares, dtype=np.float64)
 
     def levels(self, weights: Array, sweeps: int) -> Array:
         return schur_levels(self._couple, weights * self.scales**2, sweeps)
 
     def _couple(self, values: Array) -> Array:
-        lags, *_, width = self.table.shape
-        given, out = _zeros(2, len(values), width + margin(lags))
-        peak = values.max() + TINY
+        (blocks, lags), peak = self.table.shape[:2], values.max() + TINY
+        given, out = _zeros(2, len(values), blocks * _BLOCK + margin(lags))
         given[:, : self.length] = values / peak + 1e-9  # Clear of underflow.
         _multiply(self.table, given, out)
-        return out[:, : self.length] * np.float64(
-            peak * (1 + gamma(4 * lags * len(values) + FIXED_ROUNDINGS))
-        )
+        rounding = gamma(4 * lags * len(values) + FIXED_ROUNDINGS)
+        return out[:, : self.length].astype(np.float64) * (peak * (1 + rounding))
 
 
 class GramBuilder:
@@ -82,7 +81,7 @@ class GramBuilder:
         phases = _zeros(mixtures, self.pool, edge + width + edge)
         windows = slopes[:, : pooled * self.pool].reshape(mixtures, pooled, self.pool).transpose(0, 2, 1)
         phases[..., edge : edge + pooled] = (windows >= _FLAT) * windows / self.pool
-        table = torch.empty(self.lags, side, side, width, dtype=torch.float32).numpy()
+        table = torch.empty(width // _BLOCK, self.lags, side, side, _BLOCK, dtype=torch.float32).numpy()
         pairs, half_filtered = _zeros(2 * self.reach + 1, _BLOCK), _zeros(self.lags, edge + width + edge)
         _fill_depthwise(self.overlaps, phases, self.depthwise, pairs, half_filtered, table)
         _mix_in_place(self.pointwise, self.allowance, _zeros(2, filters, side, 3 * LANES), table)
@@ -103,7 +102,7 @@ def _pool_pair(overlaps: Any, early: Any, late: Any, step: int, pairs: Any) -> N
         for i in range(pool):
             inner = splat(0, _REGISTERS)
             for j in range(pool):
-                overlap = overlaps[np.uintp(pool * (row + 1) - 1 + j - i)]
+                overlap = overlaps[pool * (row + 1) - 1 + j - i]
                 inner = fma(overlap, load(late, (j, step), _REGISTERS), inner)
             summed = fma(inner, load(early, (i, step + reach - row), _REGISTERS), summed)
         store(pairs, (row, 0), summed)
@@ -111,12 +110,12 @@ def _pool_pair(overlaps: Any, early: Any, late: Any, step: int, pairs: Any) -> N
 
 @kernel
 def _fill_depthwise(overlaps: Any, phases: Any, taps: Any, pairs: Any, half: Any, table: Any) -> None:
-    """The matrix as it stands before the pointwise convolution, as `table[lag, early, late, q]`.
+    """The matrix as it stands before the pointwise convolution, as `table[block, lag, early, late]`.
 
     Each side is filtered while the other's step is held fixed. That runs across rows, so loads are aligned.
     """
-    (mixtures, count), lags, reach = taps.shape, len(table), len(pairs) // 2
-    width, edge = table.shape[3], margin(lags)
+    (mixtures, count), lags, reach = taps.shape, len(half), len(pairs) // 2
+    width, edge = len(table) * _BLOCK, margin(lags)
     for f in range(mixtures):
         for g in range(mixtures):
             for step in range(edge, edge + width, _BLOCK):
@@ -131,35 +130,37 @@ def _fill_depthwise(overlaps: Any, phases: Any, taps: Any, pairs: Any, half: Any
                     summed = splat(0, _REGISTERS)
                     for k in range(min(lags - lag, count)):
                         summed = fma(taps[g, k], load(half, (lag + k, edge + q), _REGISTERS), summed)
-                    store(table, (lag, f, g, q), summed)
+                    store(table, (q // _BLOCK, lag, f, g, 0), summed)
 
 
 @kernel
 def _mix_in_place(pointwise: Any, allowance: Any, scratch: Any, table: Any) -> None:
     """Apply the pointwise convolution to both sides, and keep an upper bound on each entry's size."""
     filters, mixtures = pointwise.shape
-    for lag in range(len(table)):
-        for q in range(0, table.shape[3], 3 * LANES):
-            for f in range(mixtures):
-                product(pointwise, table[lag, f, :, q:], scratch[0, :, f])
-            for h in range(filters):
-                product(pointwise, scratch[0, h], scratch[1, :, 0])
-                for g in range(filters):
-                    entries = load(scratch, (1, g, 0, 0), 3)
-                    store(table, (lag, h, g, q), where(entries < 0, allowance - entries, allowance + entries))
+    for block in range(len(table)):
+        for lag in range(table.shape[1]):
+            entries = table[block, lag]
+            for q in range(0, _BLOCK, 3 * LANES):
+                for f in range(mixtures):
+                    product(pointwise, entries[f, :, q:], scratch[0, :, f])
+                for h in range(filters):
+                    product(pointwise, scratch[0, h], scratch[1, :, 0])
+                    for g in range(filters):
+                        mixed = load(scratch, (1, g, 0, 0), 3)
+                        store(entries, (h, g, q), where(mixed < 0, allowance - mixed, allowance + mixed))
 
 
 @kernel
 def _multiply(table: Any, given: Any, out: Any) -> None:
     """Add the product with the symmetric matrix of which `table` is one half."""
-    filters = len(given)
-    for lag in range(len(table)):
-        for h in range(filters):
-            for q in range(0, table.shape[3], 3 * LANES):
-                late, summed = load(given, (h, q + lag), 3), splat(0, 3)
-                for g in range(filters):
-                    entries = load(table, (lag, h, g, q), 3)
-                    summed = fma(entries, load(given, (g, q), 3), summed)
+    for block in range(len(table)):
+        q = block * _BLOCK
+        for lag in range(table.shape[1]):
+            for h in range(len(given)):
+                late, summed = load(given, (h, q + lag), _REGISTERS), splat(0, _REGISTERS)
+                for g in range(len(given)):
+                    entries = load(table, (block, lag, h, g, 0), _REGISTERS)
+                    summed = fma(entries, load(given, (g, q), _REGISTERS), summed)
                     if lag > 0:
-                        store(out, (g, q), fma(entries, late, load(out, (g, q), 3)))
-                store(out, (h, q + lag), summed + load(out, (h, q + lag), 3))
+                        store(out, (g, q), fma(entries, late, load(out, (g, q), _REGISTERS)))
+                store(out, (h, q + lag), summed + load(out, (h, q + lag), _REGISTERS))

@@ -92,34 +92,35 @@ class EEGNetMargins:
         self.logit_errors = logit_errors(net.classifier, net.bias3, sizes, gamma(FIXED_ROUNDINGS), roundings)
         self._trial = self._anchor(self.z, h, self.slope, bend)
 
-    def minorant(self, rival: int, anchor: Array, sweeps: int) -> Minorant:
+    def minorants(self, rivals: list[int], anchor: Array, sweeps: int) -> list[Minorant]:
         net, here = self.net, self._trial
         if anchor.any():
             z = self.z + net.first(anchor)
             here = self._anchor(z, *self.range1.expand(z))
-        weights = net.classifier[self.label] - net.classifier[rival]
-        length1, length2 = here.slope1.shape[1], here.slope2.shape[1]
+        lowest1, lowest2, tangents = np.zeros_like(here.slope1), np.zeros_like(here.slope2), []
+        for rival in rivals:
+            weights = net.classifier[self.label] - net.classifier[rival]
+            weights2 = _unpool(weights, net.pool2, lowest2.shape[1])
+            sensitivity2 = weights2 * here.slope2
+            weights1 = _unpool(net.second.adjoint(sensitivity2), net.pool1, lowest1.shape[1])
+            sensitivity1 = weights1 * here.slope1
+            value = np.vdot(weights, here.features) + net.bias3[self.label] - net.bias3[rival]
+            value -= self.logit_errors[self.label] + self.logit_errors[rival]
+            value -= np.vdot(np.abs(sensitivity1), self.error1) + np.vdot(np.abs(sensitivity2), self.error2)
+            tangents.append((value, net.first.adjoint(sensitivity1)))
+            lowest1, lowest2 = np.minimum(lowest1, weights1), np.minimum(lowest2, weights2)
+        curvature, allowance = self._curvature(here, -lowest1 * here.bend1, -lowest2 * here.bend2, sweeps)
+        return [Minorant(value - allowance, gradient, curvature) for value, gradient in tangents]
 
-        weights2 = _unpool(weights, net.pool2, length2)
-        sensitivity2, bends2 = weights2 * here.slope2, np.maximum(-weights2, 0) * here.bend2
-        weights1 = _unpool(net.second.adjoint(sensitivity2), net.pool1, length1)
-        sensitivity1, bends1 = weights1 * here.slope1, np.maximum(-weights1, 0) * here.bend1
-        bends1 += here.drift * _unpool(net.second_energy(bends2, sweeps)[None], net.pool1, length1)
-
-        value = np.vdot(weights, here.features) + net.bias3[self.label] - net.bias3[rival]
-        allowance = self.logit_errors[self.label] + self.logit_errors[rival]
-        allowance += np.vdot(np.abs(sensitivity1), self.error1) + np.vdot(np.abs(sensitivity2), self.error2)
-        allowance += (
-            np.vdot(bends1, self.error1**2) + np.vdot(bends2, self.both_errors**2)
-        ) / _ROUNDING_SHARE
-
-        pooled_levels = net.second.spread(self.gram.levels(bends2, sweeps))
-        levels = (
-            net.first.spread(net.pool1 * _unpool(pooled_levels[None], net.pool1, length1)[0])
-            / here.linear_share
-        )
+    def _curvature(self, here: _Anchor, bends1: Array, bends2: Array, sweeps: int) -> tuple[Array, float]:
+        """Σ bends1·Δz² + Σ bends2·Δv² is at most Σ curvature·d² plus an allowance for rounding."""
+        net, length = self.net, bends1.shape[1]
+        bends1 = bends1 + here.drift * _unpool(net.second_energy(bends2, sweeps)[None], net.pool1, length)
+        pooled = net.second.spread(self.gram.levels(bends2, sweeps)) / here.linear_share
+        levels = net.first.spread(net.pool1 * _unpool(pooled[None], net.pool1, length)[0])
         levels += net.first_energy(bends1, sweeps) / (1 - _ROUNDING_SHARE)
-        return Minorant(value - allowance, net.first.adjoint(sensitivity1), net.shares * levels)
+        rounding = np.vdot(bends1, self.error1**2) + np.vdot(bends2, self.both_errors**2)
+        return net.shares * levels, rounding / _ROUNDING_SHARE
 
     def _second_layer(self, h: Array) -> Array:
         return self.net.second(_pool(h, self.net.pool1)) + self.net.bias2
