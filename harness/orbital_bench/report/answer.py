@@ -1,0 +1,146 @@
+"""What the report opens with: for each model, what to ship, what that costs and what it saves."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from orbital_bench.analysis.comparisons import Comparison
+from orbital_bench.analysis.measurements import Spread, costs
+from orbital_bench.analysis.scores import FULL
+from orbital_bench.analysis.statistics import FEWEST_FOR_SIGNIFICANCE, holm
+from orbital_bench.analysis.summary import VariantSummary
+from orbital_bench.analysis.tables import counted, p_value, percent, points
+from orbital_bench.report.evidence import Evidence, ModelEvidence
+
+LEVEL = 0.05
+Line = tuple[str, str]
+Metric = Literal["clean", "union"]
+METRICS: dict[Metric, str] = {"clean": "Accuracy", "union": "Robustness"}
+
+
+@dataclass(frozen=True)
+class Answer:
+    model: str
+    verdict: str
+    lines: tuple[Line, ...]
+    """Each a heading and its sentences."""
+
+
+def answers(evidence: Evidence) -> list[Answer]:
+    decided = {model.name: model for model in evidence.models if model.points}
+    waiting = ("Why", "Not all of its candidates have finished, and a choice among some would mislead.")
+    return [
+        _answer(evidence, decided[name])
+        if name in decided
+        else Answer(name, "no recommendation yet", (waiting,))
+        for name in evidence.suite["models"]
+    ]
+
+
+def _answer(evidence: Evidence, model: ModelEvidence) -> Answer:
+    point, full = model.points["constraint"], model.variants[FULL]
+    chosen = model.variants[point.name or FULL]
+    if point.name:
+        why = f"It has the {point.rule}."
+        if point.observed:
+            why += " That choice saw test trials, so the figures below are optimistic."
+        lines = [("Why", why), *_costs(evidence, model, chosen), *_savings(evidence, chosen, full)]
+    else:
+        why = "The suite compresses nothing."
+        if any(variant.target for variant in model.contenders):
+            why = f"No compressed candidate qualifies under the rule: {point.rule}."
+        figures = f"{percent(full.clean)}% clean and {percent(full.union)}% union accuracy."
+        lines = [("Why", why), (FULL, figures)]
+    if chosen.certified is not None:
+        bracket = f"{percent(chosen.certified)}% (proved) and {percent(chosen.union)}% (unbroken)"
+        lines.append(("Guarantee", f"Its true robust accuracy on these trials lies between {bracket}."))
+    if others := [
+        f"{name}, {one.name}" for name, one in model.points.items() if one.name and one is not point
+    ]:
+        lines.append(("Other points", f"Chosen with sight of test trials: {'; '.join(others)}."))
+    flagged = {variant.name: variant.flags for variant in (chosen, full) if variant.flags}
+    warnings = [("Flagged", f"{name}: {'; '.join(flags)}.") for name, flags in flagged.items()]
+    if not chosen.sound:
+        verdict = f"do not ship {chosen.name}" if point.name else "nothing to ship"
+    else:
+        verdict = f"ship {chosen.name}" if point.name else f"keep {FULL}"
+    return Answer(model.name, verdict, (*warnings, *lines))
+
+
+def _costs(evidence: Evidence, model: ModelEvidence, chosen: VariantSummary) -> Iterator[Line]:
+    own = {metric: Comparison(of=(chosen.name,), against=(FULL,), metric=metric) for metric in METRICS}
+    # These two tests join those that the suite declares, as one family.
+    family = list(
+        dict.fromkeys(one.model_copy(update={"name": None}) for one in (*own.values(), *model.declared))
+    )
+    tests = {
+        one: one.test(model.scores) for one in family if set(one.of + one.against) <= model.scores.keys()
+    }
+    adjusted = dict(zip(family, holm([tests[one].p if one in tests else 1.0 for one in family]), strict=True))
+    tolerances = evidence.suite["tolerances"]
+    for metric, comparison in own.items():
+        test, tolerance = tests[comparison], tolerances["clean" if metric == "clean" else "robust"]
+        mine, theirs = (percent(getattr(variant, metric)) for variant in (chosen, model.variants[FULL]))
+        text = f"{mine}% {metric} against {theirs}% for {FULL}: {points(test.difference)} points"
+        if test.pairs < FEWEST_FOR_SIGNIFICANCE:
+            text += (
+                f". With {counted(test.pairs, 'subject')}, no test can show significance or rule out a loss."
+            )
+        else:
+            low, high = map(points, test.interval)
+            text += f" (95% interval {low} to {high}, p = {p_value(test.p)}). "
+            text += _significance(test.p, adjusted[comparison], len(family))
+            if adjusted[comparison] >= LEVEL and test.interval[0] < 0:
+                text += f" A loss of {percent(-test.interval[0])} points is not ruled out."
+        if round(-test.difference, 12) > tolerance:
+            text += (
+                f" On test trials it loses more than the {100 * tolerance:g} points that screening allows."
+            )
+        yield METRICS[metric], text
+
+
+def _significance(p: float, adjusted: float, family: int) -> str:
+    if p >= LEVEL:
+        return "Not significant."
+    correction = f"after Holm's adjustment for {family} tests"
+    return (
+        f"Significant, also {correction}."
+        if adjusted < LEVEL
+        else f"Significant alone, but not {correction}."
+    )
+
+
+def _savings(evidence: Evidence, chosen: VariantSummary, full: VariantSummary) -> Iterator[Line]:
+    parameters, macs = percent(1 - chosen.parameters / full.parameters), percent(1 - chosen.macs / full.macs)
+    counts = f"{chosen.parameters:,} against {full.parameters:,}"
+    yield "Size", f"{parameters}% fewer parameters ({counts}) and {macs}% fewer MACs."
+    hardware = evidence.summary.hardware
+    if (measured := costs(hardware, chosen.model, (FULL, chosen.name))) is None:
+        yield "Device cost", "Not measured. Fewer MACs need not mean less time or energy."
+        return
+    rows = {
+        one.name: one
+        for one in hardware
+        if one.model == chosen.model and measured.latency.get(one.name) == one.latency_ms.mean
+    }
+    mine, theirs = rows[chosen.name], rows[FULL]
+    parts = [
+        f"Measured as {measured.where}.",
+        _change("Latency", mine.latency_ms, theirs.latency_ms, "ms"),
+        _change("Energy", mine.energy_mj, theirs.energy_mj, "mJ"),
+    ]
+    if mine.departures or theirs.departures:
+        parts.append("The device was not in the state that the suite asks for.")
+    yield "Device cost", " ".join(parts)
+
+
+def _change(what: str, mine: Spread | None, theirs: Spread | None, unit: str) -> str:
+    if mine is None or theirs is None:
+        return f"{what} was not measured."
+    change = mine.mean / theirs.mean - 1
+    text = f"{what} is {abs(change):.1%} {'higher' if change > 0 else 'lower'}"
+    text += f" ({mine.mean:.4f} against {theirs.mean:.4f} {unit})"
+    if mine.sd is None or theirs.sd is None:
+        return f"{text}, in a single run."
+    within = abs(mine.mean - theirs.mean) <= mine.sd + theirs.sd
+    return f"{text}, which is within the spread between runs." if within else f"{text}."

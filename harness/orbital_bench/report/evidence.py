@@ -1,0 +1,188 @@
+"""All that a report shows, read from a run's store."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import median
+from typing import Any, Self
+
+import numpy as np
+
+from orbital_bench.analysis.comparisons import Comparison
+from orbital_bench.analysis.per_trial import BySubjectAndSeed, Estimate, margin_shifts
+from orbital_bench.analysis.scores import FULL, Scores
+from orbital_bench.analysis.summary import Point, Summary, VariantSummary
+from orbital_bench.artefact import Artefact
+from orbital_bench.data.layout import Layout
+from orbital_bench.report.settings import Pair, Reporting
+from orbital_bench.robustness.threat import Threat
+from orbital_bench.study.folder import RunFolder
+from orbital_bench.study.results import Finished, finished_variants, summarise
+
+
+@dataclass(frozen=True)
+class Example:
+    """One test trial of a model's baseline."""
+
+    subject: str
+    trial: int
+    signals: np.ndarray
+    """`(2, channels, samples)`: clean, then attacked."""
+    answers: tuple[int, int]
+    """The decoder's class for each."""
+
+
+@dataclass(frozen=True)
+class ModelEvidence:
+    """One architecture's finished variants. Each mapping but `points` goes by the variant's name."""
+
+    name: str
+    number: int
+    """What the names of its files end in."""
+    variants: dict[str, VariantSummary]
+    scores: dict[str, Scores]
+    diagnoses: dict[str, Mapping[str, Mapping[int, Artefact]]]
+    """Only of the variants that have one for every subject and seed."""
+    points: dict[str, Point]
+    """Empty until every candidate has finished."""
+    declared: tuple[Comparison, ...]
+    pairs: tuple[tuple[str, str], ...]
+    """Those that get figures of their own."""
+
+    @property
+    def contenders(self) -> list[VariantSummary]:
+        """The baseline, and then the candidates from the widest down."""
+        return [variant for variant in self.variants.values() if variant.role in ("baseline", "candidate")]
+
+    def diagnosed(self, variant: str, array: str) -> BySubjectAndSeed:
+        return {
+            subject: {seed: artefact.arrays[array] for seed, artefact in by_seed.items()}
+            for subject, by_seed in self.diagnoses[variant].items()
+        }
+
+    def margin_shifts(self, of: str, against: str) -> dict[str, Estimate]:
+        """Empty unless both variants' margins were measured."""
+        if not {of, against} <= self.diagnoses.keys():
+            return {}
+        margins = (self.diagnosed(name, "margins") for name in (of, against))
+        return margin_shifts(self.scores[of], self.scores[against], *margins)
+
+    def diagnosis_facts(self) -> dict[str, Any]:
+        """The attack's `steps` and `radii`, which all diagnoses share."""
+        return next(
+            one.facts
+            for by_subject in self.diagnoses.values()
+            for by in by_subject.values()
+            for one in by.values()
+        )
+
+    def example(self) -> Example | None:
+        for subject, by_seed in self.diagnoses.get(FULL, {}).items():
+            for arrays in (artefact.arrays for artefact in by_seed.values()):
+                if "example/signals" in arrays:
+                    clean, attacked = arrays["example/answers"].tolist()
+                    trial = arrays["example/trial"].item()
+                    return Example(subject, trial, arrays["example/signals"], (clean, attacked))
+        return None
+
+
+@dataclass(frozen=True)
+class Evidence:
+    summary: Summary
+    models: tuple[ModelEvidence, ...]
+    """Those with a finished variant."""
+    splits: tuple[dict[str, Any], ...]
+    """What is known of each subject's fold: its sizes, layout and scale."""
+    tasks: int
+    unfinished: int
+
+    @classmethod
+    def of(cls, run: RunFolder, pairs: Sequence[Pair] = ()) -> Self:
+        manifest = run.manifest
+        # Counted first: a run that goes on meanwhile may only be understated.
+        unfinished = sum(not run.has(name) for name in manifest.tasks)
+        asked = [
+            (of.model, of.name, against.name)
+            for pair in (*_settings(manifest.suite).pairs, *pairs)
+            for of, against in pair.among(manifest.variants)
+        ]
+        finished = finished_variants(run)
+        summary = summarise(run, finished)
+        models = tuple(
+            _model(run, summary, model, number, finished, asked)
+            for number, model in enumerate(dict.fromkeys(v.model for v in summary.variants), start=1)
+        )
+        splits = tuple(run.read("split", name).facts for name in summary.subjects if run.has("split", name))
+        return cls(summary, models, splits, len(manifest.tasks), unfinished)
+
+    @property
+    def suite(self) -> dict[str, Any]:
+        return self.summary.provenance["suite"]
+
+    @property
+    def settings(self) -> Reporting:
+        return _settings(self.suite)
+
+    @property
+    def threat(self) -> Threat:
+        return Threat.model_validate(self.suite["threat"])
+
+    @property
+    def layout(self) -> Layout:
+        return Layout.model_validate(self.splits[0]["layout"])
+
+    @property
+    def microvolts(self) -> float | None:
+        """Roughly how many one unit of the radius is in the median subject, if that is known."""
+        scales = [split["microvolts"] for split in self.splits]
+        return None if self.threat.relative or not scales or None in scales else median(scales)
+
+    @property
+    def threat_in_words(self) -> str:
+        if self.microvolts in (None, 1.0):
+            return self.summary.threat
+        return f"{self.summary.threat} (about {two_digits(self.microvolts * self.threat.eps)} µV)"
+
+
+def two_digits(value: float) -> str:
+    return np.format_float_positional(value, precision=2, fractional=False, trim="-")
+
+
+def _settings(suite: Mapping[str, Any]) -> Reporting:
+    return Reporting.model_validate(suite["report"])
+
+
+def _model(
+    run: RunFolder,
+    summary: Summary,
+    model: str,
+    number: int,
+    finished: list[Finished],
+    asked: list[tuple[str, str, str]],
+) -> ModelEvidence:
+    variants = {variant.name: variant for variant in summary.variants if variant.model == model}
+    points = {str(point.point): point for point in summary.points if point.model == model}
+    chosen = [points[point].name for point in ("constraint", "robustness") if point in points]
+    widest = [name for name, variant in variants.items() if variant.role == "candidate"][:1]
+    pairs = [(name, FULL) for name in list(filter(None, chosen)) or widest]
+    pairs += [(of, against) for owner, of, against in asked if owner == model]
+    return ModelEvidence(
+        name=model,
+        number=number,
+        variants=variants,
+        scores={one.variant.name: one.test for one in finished if one.variant.model == model},
+        diagnoses={
+            name: {
+                subject: {seed: run.read("diagnose", model, name, subject, seed) for seed in variant.seeds}
+                for subject in summary.subjects
+            }
+            for name, variant in variants.items()
+            if all(
+                run.has("diagnose", model, name, one, seed)
+                for one in summary.subjects
+                for seed in variant.seeds
+            )
+        },
+        points=points,
+        declared=tuple(Comparison(**one) for one in run.manifest.suite["models"][model]["comparisons"]),
+        pairs=tuple(pair for pair in dict.fromkeys(pairs) if set(pair) <= variants.keys()),
+    )

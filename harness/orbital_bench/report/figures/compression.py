@@ -1,0 +1,146 @@
+"""What pruning and recovery do, width by width."""
+
+from collections.abc import Iterator
+from operator import attrgetter
+
+from matplotlib.axes import Axes
+
+from orbital_bench.analysis.per_trial import Estimate, subject_means
+from orbital_bench.analysis.scores import FULL
+from orbital_bench.analysis.summary import VariantSummary
+from orbital_bench.report.evidence import Evidence, ModelEvidence
+from orbital_bench.report.figures.canvas import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    PURPLE,
+    Plot,
+    canvas,
+    interval_caveat,
+    legend,
+    strips,
+    width_label,
+)
+
+# Outlines that nest, so that points on one variant all show.
+POINTS = {"constraint": ("o", 12.5, GREEN), "robustness": ("s", 15, ORANGE), "efficiency": ("D", 7, PURPLE)}
+
+
+def trade_off(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
+    candidates = [variant for variant in model.contenders if variant.role == "candidate"]
+    if FULL not in model.variants or not any(variant.target for variant in candidates):
+        return
+    full = model.variants[FULL]
+    cut = {variant.name: 100 * (1 - variant.parameters / full.parameters) for variant in candidates}
+    figure, panels = canvas(evidence, f"Accuracy against size: {model.name}", 3.9, nrows=2, sharex=True)
+    entries: dict[str, object] = {}
+    for axes, metric in zip(panels, ("clean", "union"), strict=True):
+        height = {variant.name: 100 * getattr(variant, metric) for variant in (full, *candidates)}
+        entries["Full, standard"] = axes.axhline(height[FULL], color=GREY, ls="--", lw=0.9)
+        axes.plot(list(cut.values()), [height[name] for name in cut], color=BLUE)
+        for variant in candidates:
+            label, marker, fill = _standing(variant)
+            (entries[label],) = axes.plot(
+                cut[variant.name], height[variant.name], marker, color=BLUE, mfc=fill
+            )
+        for name, point in model.points.items():
+            if point.name:
+                marker, size, colour = POINTS[name]
+                (entries[f"{name.capitalize()}: {width_label(model.variants[point.name])}"],) = axes.plot(
+                    cut[point.name], height[point.name], marker, ms=size, color=colour, mfc="none", mew=1.2
+                )
+        axes.set_ylabel(f"{metric.capitalize()} accuracy (%)")
+        axes.margins(0.08, 0.22)
+    panels[1].set_xlabel("Parameters removed (%)")
+    _name_widths(panels[0], {width_label(variant): cut[variant.name] for variant in candidates})
+    figure.align_ylabels()
+    legend(figure, dict(sorted(entries.items(), key=lambda entry: ":" in entry[0])))
+    caption = (
+        f"Test accuracy of the {candidates[0].recovery} candidates of {model.name}, as means over subjects. "
+        f"The Pareto set and the constraint point come from screening on {evidence.suite['screen_on']} "
+        "trials; the other points were chosen from test results. The vertical axes do not start at zero."
+    )
+    yield Plot(f"trade-off-{model.number}", figure, caption)
+
+
+def _standing(variant: VariantSummary) -> tuple[str, str, str]:
+    """Its label, marker and fill."""
+    pareto = variant.screening and variant.screening.pareto
+    if not variant.sound:
+        return f"{variant.recovery}, flagged", "X", "white"
+    if pareto is None:
+        return f"{variant.recovery}", "o", "white"
+    return (
+        (f"{variant.recovery}, Pareto", "o", BLUE)
+        if pareto
+        else (f"{variant.recovery}, not Pareto", "o", "white")
+    )
+
+
+def _name_widths(axes: Axes, positions: dict[str, float]) -> None:
+    """Along the top, as many as have room."""
+    room, kept = max(positions.values()) / 10, dict[str, float]()
+    for label, position in positions.items():
+        if all(position - other >= room for other in kept.values()):
+            kept[label] = position
+    axes.secondary_xaxis("top").set_ticks(list(kept.values()), list(kept))
+
+
+def recovery_gain(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
+    """The candidates against the first objective's recovery or, with one objective, against none."""
+    candidates = [variant for variant in model.contenders if variant.role == "candidate"]
+    if not candidates:
+        return
+    objective = candidates[0].recovery
+    others = (
+        v.recovery
+        for v in model.variants.values()
+        if v.role == "control" and v.recovery not in (None, objective)
+    )
+    control = next(others, None)
+    controls = {
+        v.target: v.name for v in model.variants.values() if v.recovery == control and v.role != "quantised"
+    }
+    gains: dict[str, Estimate | None] = {}
+    for variant in candidates:
+        if variant.target in controls:
+            mine, theirs = (
+                model.scores[name].by_subject(attrgetter("union"))
+                for name in (variant.name, controls[variant.target])
+            )
+            gains[width_label(variant)] = Estimate.of(
+                [100 * (a - b) for a, b in zip(mine, theirs, strict=True)]
+            )
+    if not gains:
+        return
+    against = f"{control or 'no'} recovery"
+    figure, (axes,) = canvas(evidence, f"{objective} over {against}: {model.name}", 2.5)
+    axes.axhline(0, color=GREY, lw=0.6)
+    strips(figure, axes, gains)
+    axes.set(xlabel="Width", ylabel="Gain in union accuracy (points)")
+    caption = (
+        f"What {objective} recovery adds to the union accuracy of {model.name} over {against}, at each width."
+    )
+    yield Plot(f"recovery-gain-{model.number}", figure, f"{caption} {interval_caveat(evidence)}")
+
+
+def gradients(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
+    estimates: dict[str, Estimate | None] = {
+        width_label(variant) if variant.target else variant.name.replace("-", "-\n"): Estimate.of(
+            (1e3 * subject_means(model.diagnosed(variant.name, "gradient_rms"))).tolist()
+        )
+        for variant in model.contenders
+        if variant.name in model.diagnoses
+    }
+    if not estimates:
+        return
+    figure, (axes,) = canvas(evidence, f"Input gradient by width: {model.name}", 2.5)
+    strips(figure, axes, estimates)
+    axes.set(xlabel="Width", ylabel="Gradient RMS (10⁻³ per unit)", ylim=(0, None))
+    caption = (
+        "Root mean square of the cross-entropy's gradient with respect to the clean test trials, for the "
+        f"standard {model.name} and its recovered candidates. A small gradient does not by itself mean "
+        f"robustness. {interval_caveat(evidence)}"
+    )
+    yield Plot(f"gradients-{model.number}", figure, caption)

@@ -1,0 +1,70 @@
+"""Two variants side by side: subject by subject, and trial by trial."""
+
+from collections.abc import Iterator
+from operator import attrgetter
+
+import numpy as np
+
+from orbital_bench.analysis.per_trial import transitions
+from orbital_bench.report.evidence import Evidence, ModelEvidence
+from orbital_bench.report.figures.canvas import (
+    BLUE,
+    GREY,
+    VERMILION,
+    Plot,
+    canvas,
+    interval_caveat,
+    legend,
+    name_ticks,
+    strips,
+)
+
+DIRECTIONS = {1: ("Rises", BLUE, "-"), -1: ("Falls", VERMILION, "--"), 0: ("Same", GREY, ":")}
+
+
+def paired_subjects(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
+    for number, (of, against) in enumerate(model.pairs, start=1):
+        seeds = min(model.variants[of].seeds, model.variants[against].seeds, key=len)
+        figure, panels = canvas(evidence, f"{of} against {against}: {model.name}", 2.6, ncols=2)
+        entries, rises = {}, []
+        for axes, metric in zip(panels, ("clean", "union"), strict=True):
+            before, after = (
+                model.scores[n].of_seeds(seeds).by_subject(attrgetter(metric)) for n in (against, of)
+            )
+            for old, new in zip(before, after, strict=True):
+                label, colour, line = DIRECTIONS[(new > old) - (new < old)]
+                (entries[label],) = axes.plot(
+                    [100 * float(old), 100 * float(new)], line, color=colour, lw=0.8, marker="."
+                )
+            (mean,) = axes.plot(100 * np.array([before, after], float).mean(1), "D-", color="black", lw=1.6)
+            name_ticks(axes, [name.replace("-", "-\n") for name in (against, of)], room=18)
+            axes.set_ylabel(f"{metric.capitalize()} accuracy (%)")
+            rises.append(sum(new > old for old, new in zip(before, after, strict=True)))
+        legend(figure, {**dict(sorted(entries.items())), "Mean": mean}, columns=4)
+        caption = (
+            f"Each line is a subject. From {against} to {of}, clean accuracy rises in {rises[0]} of "
+            f"{len(evidence.summary.subjects)} and union accuracy in {rises[1]}."
+        )
+        yield Plot(f"paired-{model.number}-{number}", figure, caption)
+
+
+def margin_shifts(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
+    for number, (of, against) in enumerate(model.pairs, start=1):
+        if not (shifts := model.margin_shifts(of, against)):
+            continue
+        shares = transitions(model.scores[of], model.scores[against])
+        figure, (axes,) = canvas(evidence, f"{of} minus {against}: {model.name}", 2.6)
+        axes.axhline(0, color=GREY, lw=0.6)
+        strips(
+            figure,
+            axes,
+            {f"{group}\n{float(share):.1%}": shifts.get(group) for group, share in shares.items()},
+        )
+        axes.set(xlabel="Outcome group (share of trials)", ylabel="Δ worst-case margin (logits)")
+        caption = (
+            "The change in the lowest logit margin that an attack reached "
+            f"({model.diagnosis_facts()['steps']} steps for each rival class). Rescued trials are robust "
+            f"only in {of} and lost ones only in {against}, so their signs follow from the grouping. "
+            f"{interval_caveat(evidence)}"
+        )
+        yield Plot(f"margins-{model.number}-{number}", figure, caption)

@@ -1,0 +1,83 @@
+"""Precision against latency and energy."""
+
+from collections.abc import Iterator
+
+from orbital_bench.analysis.measurements import Measurement
+from orbital_bench.report.evidence import Evidence, ModelEvidence
+from orbital_bench.report.figures.canvas import (
+    BLUE,
+    ORANGE,
+    SKY,
+    Plot,
+    canvas,
+    legend,
+    name_ticks,
+    width_label,
+)
+
+LOOKS = {"fp32": (BLUE, ""), "fp16": (SKY, ""), "int8": (ORANGE, "////")}
+COSTS = {"latency_ms": "Latency (ms)", "energy_mj": "Energy (mJ)"}
+
+
+def precision_costs(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
+    """One figure for each device and form of the graph, since only there are the bars comparable."""
+    groups: dict[tuple[str, str], list[Measurement]] = {}
+    for one in evidence.summary.hardware:
+        if one.model == model.name and one.name in model.variants:
+            groups.setdefault((one.place, one.form), []).append(one)
+    for number, ((place, form), rows) in enumerate(groups.items(), start=1):
+        costs = {cost: label for cost, label in COSTS.items() if any(getattr(one, cost) for one in rows)}
+        title = f"Cost of {model.name}, {form}, on {place}"
+        figure, panels = canvas(evidence, title, 1 + 1.3 * len(costs), nrows=len(costs), sharex=True)
+        by_width: dict[str, list[Measurement]] = {}
+        for one in sorted(
+            rows, key=lambda one: (model.variants[one.name].target, list(LOOKS).index(one.precision))
+        ):
+            by_width.setdefault(width_label(model.variants[one.name]), []).append(one)
+        step = 0.8 / max(2, *map(len, by_width.values()))
+        entries = {}
+        for axes, (cost, label) in zip(panels, costs.items(), strict=True):
+            for position, group in enumerate(by_width.values()):
+                for slot, one in enumerate(group):
+                    if spread := getattr(one, cost):
+                        colour, hatch = LOOKS[one.precision]
+                        x = position + step * (slot - (len(group) - 1) / 2)
+                        (entries[one.precision.upper()],) = axes.bar(
+                            x,
+                            spread.mean,
+                            step,
+                            yerr=spread.sd,
+                            color=colour,
+                            hatch=hatch,
+                            ec="white",
+                            lw=0.4,
+                            error_kw={"lw": 0.8},
+                        )
+            axes.set_ylabel(label)
+        name_ticks(
+            panels[-1],
+            [width + "*" * any(one.departures for one in group) for width, group in by_width.items()],
+        )
+        panels[-1].set_xlabel("Width")
+        figure.align_ylabels()
+        legend(figure, entries, columns=3)
+        yield Plot(f"precision-{model.number}-{number}", figure, _caption(rows, place))
+
+
+def _caption(rows: list[Measurement], place: str) -> str:
+    sentences = [
+        f"One inference on {place}"
+        + (", as mean ± SD over runs." if any(one.runs > 1 for one in rows) else ".")
+    ]
+    if agreements := [one.agreement for one in rows if one.precision == "int8"]:
+        sentences.append(
+            "Each INT8 engine agrees with its quantisation-aware model "
+            f"on at least {min(agreements):.1%} of trials."
+        )
+    if unmetered := sum(one.energy_mj is None for one in rows):
+        sentences.append(
+            "Energy was not measured" + ("." if unmetered == len(rows) else " where a bar is missing.")
+        )
+    if any(one.departures for one in rows):
+        sentences.append("* The device was not in the state that the suite asks for.")
+    return " ".join(sentences)

@@ -1,0 +1,115 @@
+"""How robust the decoders are: the bracket around the truth, other radii, and what an attack looks like."""
+
+from collections.abc import Iterator
+from itertools import cycle
+
+import numpy as np
+from matplotlib import colormaps
+
+from orbital_bench.analysis.per_trial import subject_means
+from orbital_bench.analysis.scores import FULL
+from orbital_bench.data.preprocessing import Preprocessing
+from orbital_bench.report.evidence import Evidence, ModelEvidence
+from orbital_bench.report.figures.canvas import BLUE, GREY, ORANGE, PALE, VERMILION, Plot, canvas, legend
+
+DETAIL_SECONDS = 0.5
+
+
+def bracket(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
+    variants = model.contenders
+    if all(variant.certified is None for variant in variants):
+        return
+    figure, (axes,) = canvas(evidence, f"Certified to union: {model.name}", 1.05 + 0.22 * len(variants))
+    rows = range(len(variants))
+    edges = 100 * np.array([[0, v.certified or 0, v.union, v.clean] for v in variants]).T
+    entries: dict[str, object] = {
+        label: axes.barh(rows, end - start, left=start, color=colour, height=0.65)
+        for (label, colour), start, end in zip(
+            {"Certified": BLUE, "Undecided": ORANGE, "Broken": PALE}.items(), edges, edges[1:], strict=False
+        )
+    }
+    entries["Majority class"] = axes.axvline(100 * variants[0].majority, color="black", ls=":", lw=0.9)
+    marks = [" (no verifier)" * (v.certified is None) + " (flagged)" * (not v.sound) for v in variants]
+    axes.set_yticks(rows, [variant.name + mark for variant, mark in zip(variants, marks, strict=True)])
+    axes.set(xlabel="Share of test trials (%)", xlim=(0, None))
+    axes.invert_yaxis()
+    legend(figure, entries)
+    caption = (
+        "Each bar is a variant's clean accuracy. Its true robust accuracy lies within the undecided part, "
+        "which runs from what the verifier proved to what no attack broke (the union)."
+    )
+    yield Plot(f"bracket-{model.number}", figure, caption)
+
+
+def radius_curves(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
+    variants = [variant for variant in model.contenders if variant.name in model.diagnoses]
+    if not variants:
+        return
+    threat, facts = evidence.threat, model.diagnosis_facts()
+    radii = threat.eps * np.array([0, *facts["radii"]])
+    figure, (axes,) = canvas(evidence, f"Accuracy against radius: {model.name}", 2.8 + 0.07 * len(variants))
+    colours = colormaps["viridis"](np.linspace(0, 0.85, len(variants)))
+    entries: dict[str, object] = {}
+    for variant, colour, marker in zip(variants, colours, cycle("os^vDP<>")):
+        accuracy = 100 * np.array(
+            [variant.clean, *subject_means(model.diagnosed(variant.name, "standing")).mean(0)]
+        )
+        look = {"color": "black", "ls": "--", "zorder": 3} if variant.name == FULL else {"color": colour}
+        (entries[variant.name],) = axes.plot(
+            radii, accuracy, marker=marker, ms=3, lw=0.9, clip_on=False, **look
+        )
+    entries["Confirmed radius"] = axes.axvline(threat.eps, color=GREY, ls=":", lw=0.9)
+    norm = "ℓ∞" if threat.norm == "linf" else "ℓ2"
+    unit = "channel deviations" if threat.relative else _unit(evidence)
+    axes.set(xlabel=f"{norm} radius ({unit})", ylabel="Accuracy, upper bound (%)", ylim=(0, None))
+    axes.locator_params("x", nbins=5)
+    if (scale := evidence.microvolts) not in (None, 1.0):
+        top = axes.secondary_xaxis(
+            "top", functions=(lambda r: np.multiply(r, scale), lambda v: np.divide(v, scale))
+        )
+        top.set_xlabel("Approximate radius (µV)")
+        top.locator_params("x", nbins=5)
+    legend(figure, entries)
+    caption = (
+        "At the confirmed radius each point is the union. The others come from a short margin attack "
+        f"({facts['steps']} steps for each rival class), with every break carried to larger radii. "
+        "They are upper bounds: a stronger attack can only lower them. The lines only guide the eye."
+    )
+    yield Plot(f"radius-{model.number}", figure, caption)
+
+
+def example_trial(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
+    if (example := model.example()) is None:
+        return
+    layout = evidence.layout
+    channel = int(np.square(np.diff(example.signals, axis=0)[0]).sum(1).argmax())
+    clean, attacked = example.signals[:, channel]
+    time = evidence.suite["preprocessing"]["start"] + np.arange(layout.samples) / layout.rate
+    detail = np.abs(time - time.mean()) <= DETAIL_SECONDS / 2
+    figure, (whole, close) = canvas(
+        evidence, f"A trial and its attack: {model.name} {FULL}", 3.2, nrows=2, height_ratios=(3, 2)
+    )
+    entries = {
+        "Clean": whole.plot(time, clean, color="black", lw=1.1)[0],
+        "Attacked": whole.plot(time, attacked, color=ORANGE, lw=0.45)[0],
+        "Shown below": whole.axvspan(*time[detail][[0, -1]], color=PALE, lw=0, zorder=0),
+    }
+    whole.set(xlabel="Time after the cue (s)", ylabel=f"{layout.channels[channel][:12]}")
+    close.plot(time[detail], (attacked - clean)[detail], color=VERMILION, lw=0.8)
+    close.set(xlabel="Time after the cue (s)", ylabel="Attacked − clean")
+    figure.supylabel(f"Amplitude ({_unit(evidence)})", fontsize="medium")
+    figure.align_ylabels()
+    legend(figure, entries, columns=3)
+    before, after = (layout.classes[answer] for answer in example.answers)
+    result = (
+        f"turns the answer from {before} to {after}" if before != after else f"leaves the answer at {before}"
+    )
+    caption = (
+        f"Subject {example.subject}, test trial {example.trial}, on the most perturbed channel. "
+        f"The attack {result}. Note the scale of the lower panel."
+    )
+    yield Plot(f"example-{model.number}", figure, caption)
+
+
+def _unit(evidence: Evidence) -> str:
+    return Preprocessing.model_validate(evidence.suite["preprocessing"]).unit

@@ -1,0 +1,159 @@
+"""The methods paragraph, made from the suite."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from orbital_bench.analysis.tables import counted
+from orbital_bench.report.evidence import Evidence
+
+Spec = Mapping[str, Any]
+
+
+def methods(evidence: Evidence) -> str:
+    parts = (_data, _training, _evaluation, _statistics, _hardware)
+    return " ".join(sentence for part in parts for sentence in part(evidence))
+
+
+def _data(evidence: Evidence) -> Iterator[str]:
+    summary, suite = evidence.summary, evidence.suite
+    source = f"the {_identity(suite['dataset'])} data set"
+    yield (
+        f"We studied {counted(len(summary.subjects), 'subject')} of {source}"
+        + ("; the recordings are simulated, not measured." if summary.simulated else ".")
+    )
+    yield from summary.caveats
+    yield _preprocessing(suite["preprocessing"])
+    split = suite["split"]
+    held_out = {
+        "subject": "each subject in turn, on decoders trained and validated on the others",
+        "time": f"the last {100 * split['test_fraction']:g}% of each subject's trials",
+    }.get(split["by"]) or (
+        f"each subject's {split['by']} {_listed(split['test'])}"
+        if split["test"]
+        else f"each subject's last {split['by']}"
+    )
+    yield f"We tested on {held_out}."
+    if len(evidence.splits) == len(summary.subjects):
+        layout = evidence.layout
+        sizes = (
+            f"{_span([one['trials'][part] for one in evidence.splits])} {name}"
+            for part, name in {"train": "training", "validation": "validation", "test": "test"}.items()
+        )
+        yield (
+            f"A fold has {_listed(sizes)} trials of {len(layout.channels)} channels and "
+            f"{layout.samples} samples at {layout.rate:g} Hz, in {len(layout.classes)} classes."
+        )
+
+
+def _preprocessing(options: Spec) -> str:
+    low, high = options["band"] or (None, None)
+    edges = [f"{side} {edge:g} Hz" for side, edge in (("above", low), ("below", high)) if edge]
+    steps = [
+        options["rate"] and f"resampled to {options['rate']:g} Hz",
+        edges and (f"filtered to {low:g}–{high:g} Hz" if low and high else f"filtered to pass {edges[0]}"),
+        options["scale"] == "standardised"
+        and f"standardised by an exponential moving average (factor {options['factor']:g})",
+        options["scale"] == "microvolts" and "scaled to microvolts",
+        f"cut into windows of {options['duration']:g} s from {options['start']:g} s after the cue",
+        options["alignment"] and "whitened by Euclidean alignment",
+    ]
+    return f"Each run was {_listed(filter(None, steps))}."
+
+
+def _training(evidence: Evidence) -> Iterator[str]:
+    suite = evidence.suite
+    yield f"Every decoder was made once for each subject and seed ({_listed(suite['seeds'])})."
+    for name, study in suite["models"].items():
+        architecture = study["architecture"]
+        title = (
+            _identity(architecture)
+            if name == architecture["name"]
+            else f"{name}, a {_identity(architecture)},"
+        )
+        origin = (
+            "loaded from a checkpoint"
+            if study["checkpoint"]
+            else f"trained with {_recipe(study['training'])}"
+        )
+        yield f"The model {title} was {origin}."
+        if targets := [f"{target:g}" for target in study["widths"] if target]:
+            yield f"It was pruned by {_plugin(suite['pruning'])} to width reductions of {_listed(targets)}%."
+        if targets := [f"{target:g}" for target in study["random_control"] if target]:
+            yield f"As a control, {_listed(targets)}% was also removed at random."
+        if qat := study["qat"]:
+            yield (
+                f"Its candidates at {_listed(f'{target:g}' for target in qat['widths'])}% had "
+                f"quantisation-aware training with the objective {_plugin(qat['objective'])} and "
+                f"{_recipe(qat['training'])}, on {counted(min(qat['seeds'], len(suite['seeds'])), 'seed')}."
+            )
+    recovery = suite["recovery"]
+    yield (
+        f"Every width, the full one too, was recovered with {_recipe(recovery)} under each of the objectives "
+        f"{_listed(map(_plugin, recovery['objectives']))}; the last makes the candidates."
+    )
+
+
+def _evaluation(evidence: Evidence) -> Iterator[str]:
+    suite = evidence.suite
+    yield f"The threat was {evidence.threat_in_words}."
+    yield (
+        f"Candidates were screened on {suite['screen_on']} trials with {_plugin(suite['screening'])}, "
+        f"and every variant was confirmed on test trials with {_listed(map(_plugin, suite['attacks']))}."
+    )
+    yield "Union accuracy is the share of test trials that are correct when clean and that no attack broke."
+    yield from (f"{note.rstrip('.')}." for note in evidence.summary.notes)
+    if any(variant.certified is not None for variant in evidence.summary.variants):
+        yield "Certified accuracy is the share that a verifier proved robust."
+
+
+def _statistics(evidence: Evidence) -> Iterator[str]:
+    yield "Seeds were averaged within each subject."
+    if len(evidence.summary.subjects) > 1:
+        yield (
+            "Variants were compared by exact two-sided Wilcoxon signed-rank tests over subjects, with Holm's "
+            "adjustment within each model, and 95% percentile bootstrap intervals."
+        )
+    if evidence.summary.shares_training:
+        yield "The folds share training data, so p-values and intervals are approximate."
+
+
+def _hardware(evidence: Evidence) -> Iterator[str]:
+    yield from dict.fromkeys(
+        f"Exported decoders of subject {one.subject} and seed {one.seed} were timed on {one.place}, "
+        f"one trial a call, in {counted(one.runs, 'run')} of {one.seconds:g} s."
+        for one in evidence.summary.hardware
+    )
+
+
+def _recipe(recipe: Spec) -> str:
+    parts = [f"{recipe['schedule']} rate {recipe['rate']:g}", f"batch {recipe['batch']}"]
+    parts += [
+        f"{key.replace('_', ' ')} {recipe[key]:g}" for key in ("weight_decay", "anchor") if recipe.get(key)
+    ]
+    epochs = counted(recipe["epochs"], "epoch")
+    parts.append(f"up to {epochs}, patience {recipe['patience']}" if recipe["patience"] else epochs)
+    return f"AdamW ({', '.join(parts)})"
+
+
+def _plugin(spec: Spec) -> str:
+    """Its name, and every option that is set."""
+    options = [
+        f"{key.replace('_', ' ')} {f'{value:g}' if isinstance(value, float) else value}"
+        for key, value in spec.items()
+        if key != "name" and value is not None
+    ]
+    return f"{spec['name']} ({', '.join(options)})" if options else spec["name"]
+
+
+def _identity(spec: Spec) -> str:
+    """For a plugin with many options: its name, and those that are names too."""
+    return _plugin({key: value for key, value in spec.items() if isinstance(value, str)})
+
+
+def _listed(items: Iterable[object]) -> str:
+    *first, last = map(str, items)
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def _span(counts: list[int]) -> str:
+    return str(counts[0]) if len(set(counts)) == 1 else f"{min(counts)}–{max(counts)}"

@@ -1,0 +1,93 @@
+"""A paper's figures beside ours, where the data and the threat are the same."""
+
+from orbital_bench.analysis.table import Table
+from orbital_bench.analysis.tables import ABSENT, p_value, percent, points, titled
+from orbital_bench.report.evidence import Evidence
+from orbital_bench.report.settings import Published
+
+
+def published_tables(evidence: Evidence) -> list[Table]:
+    published = evidence.settings.published
+    if published is None or not published.describes(evidence.suite, len(evidence.summary.subjects)):
+        return []
+    source = f"Published figures are as reported by {published.source}; they were not computed here."
+    tables = []
+    for name, body in {"accuracies": _accuracies, "comparisons": _comparisons, "costs": _costs}.items():
+        header, rows, note = body(evidence, published)
+        title = titled(evidence.summary, f"Our {name} beside the published ones")
+        tables.append(Table(f"published-{name}", title, header, tuple(rows), (note, source)))
+    return tables
+
+
+Body = tuple[tuple[str, ...], list[tuple[str, ...]], str]
+
+
+def _accuracies(evidence: Evidence, published: Published) -> Body:
+    metrics = list(
+        dict.fromkeys(key for by in published.accuracies.values() for one in by.values() for key in one)
+    )
+    rows: list[tuple[str, ...]] = []
+    for variant in evidence.summary.variants:
+        if theirs := published.accuracies.get(variant.model, {}).get(variant.name):
+            ours = {"clean": variant.clean, "union": variant.union, **variant.attacks}
+            cells = (
+                f"{percent(ours.get(metric))} ({f'{theirs[metric]:.2f}' if metric in theirs else ABSENT})"
+                for metric in metrics
+            )
+            rows.append((variant.model, variant.name + " (flagged)" * (not variant.sound), *cells))
+    header = (
+        "Model",
+        "Variant",
+        *(key.capitalize() if key in ("clean", "union") else key.upper() for key in metrics),
+    )
+    return (
+        header,
+        rows,
+        "Percent: ours, and the published figure in brackets. Training and attack budgets may differ.",
+    )
+
+
+def _comparisons(evidence: Evidence, published: Published) -> Body:
+    rows: list[tuple[str, ...]] = [
+        (
+            ours.model,
+            ours.name,
+            points(ours.difference),
+            f"{theirs.difference:+.2f}",
+            *map(p_value, (ours.p, theirs.p)),
+        )
+        for ours in evidence.summary.comparisons
+        if ours.metric == "union" and (theirs := published.comparisons.get(ours.model, {}).get(ours.name))
+    ]
+    header = ("Model", "Comparison", "Our Δ", "Published Δ", "Our p", "Published p")
+    return header, rows, "Union accuracy, in percentage points, with unadjusted p."
+
+
+def _costs(evidence: Evidence, published: Published) -> Body:
+    rows: list[tuple[str, ...]] = []
+    for model, by_variant in published.costs.items():
+        for name, theirs in by_variant.items():
+            ours = [one for one in evidence.summary.hardware if (one.model, one.name) == (model, name)]
+            if ours:
+                rows.append(
+                    (model, name, f"Published: {published.device}", *_cost_cells(*dict(theirs).values()))
+                )
+            for one in ours:
+                means = (spread and spread.mean for spread in (one.latency_ms, one.power_w, one.energy_mj))
+                rows.append(
+                    (
+                        model,
+                        name,
+                        f"Ours: {one.place}, {one.form} {one.precision.upper()}",
+                        *_cost_cells(*means),
+                    )
+                )
+    header = ("Model", "Variant", "Measured on", "Latency, ms", "Power, W", "Energy, mJ")
+    return header, rows, "Only rows of the same device, graph and precision are comparable."
+
+
+def _cost_cells(*costs: float | None) -> list[str]:
+    return [
+        ABSENT if cost is None else f"{cost:.{digits}f}"
+        for cost, digits in zip(costs, (4, 3, 4), strict=True)
+    ]

@@ -1,0 +1,142 @@
+"""The tables that only the report has. Those of the summary are in `analysis.tables`."""
+
+from collections.abc import Iterator
+from operator import attrgetter
+
+import numpy as np
+
+from orbital_bench.analysis.per_trial import GROUPS, Estimate, subject_means, transitions, unique_shares
+from orbital_bench.analysis.table import Table
+from orbital_bench.analysis.tables import ABSENT, percent, points, titled
+from orbital_bench.report.evidence import Evidence, ModelEvidence, two_digits
+
+
+def subjects(evidence: Evidence, model: ModelEvidence) -> Table:
+    names = dict.fromkeys(name for of, against in model.pairs for name in (against, of))
+    columns = [(name, metric) for metric in ("clean", "union") for name in names]
+    shares = [model.scores[name].by_subject(attrgetter(metric)) for name, metric in columns]
+    rows = tuple(
+        (subject, *(percent(float(column[row])) for column in shares))
+        for row, subject in enumerate(evidence.summary.subjects)
+        if columns
+    )
+    header = ("Subject", *(f"{name} {metric}" for name, metric in columns))
+    title = titled(evidence.summary, f"Accuracy of {model.name} by subject")
+    return Table(f"subjects-{model.number}", title, header, rows, ("Percent of test trials, mean of seeds.",))
+
+
+def outcome_groups(evidence: Evidence) -> Table:
+    rows = []
+    for model in evidence.models:
+        declared = [(*one.of, *one.against) for one in model.declared if len(one.of) == 1]
+        for of, against in dict.fromkeys([*model.pairs, *declared]):
+            if {of, against} <= model.scores.keys():
+                shares = transitions(model.scores[of], model.scores[against])
+                net = points(float(shares["Rescued"] - shares["Lost"]))
+                rows.append(
+                    (model.name, f"{of} vs. {against}", *(percent(float(s)) for s in shares.values()), net)
+                )
+    note = (
+        "Percent of test trials that are robust in both variants, only in the first (rescued), "
+        "only in the second (lost) or in neither. Rescued minus lost is the difference in union accuracy, "
+        "before rounding."
+    )
+    title = titled(evidence.summary, "Rescued and lost trials")
+    return Table("outcome-groups", title, ("Model", "Pair", *GROUPS, "Δ union"), tuple(rows), (note,))
+
+
+def margins(evidence: Evidence) -> Table:
+    rows = tuple(
+        (model.name, f"{of} vs. {against}", group, str(len(shift.by_subject)), *_estimate(shift, "+.3f"))
+        for model in evidence.models
+        for of, against in model.pairs
+        for group, shift in model.margin_shifts(of, against).items()
+    )
+    header = ("Model", "Pair", "Group", "Subjects", "Δ margin", "95% interval")
+    notes = ["Logits. A subject counts only where it has trials in the group.", *_missed_breaks(evidence)]
+    return Table(
+        "margins", titled(evidence.summary, "Change in worst-case margin"), header, rows, tuple(notes)
+    )
+
+
+def _missed_breaks(evidence: Evidence) -> Iterator[str]:
+    for model in evidence.models:
+        for name in model.diagnoses:
+            outcomes = model.scores[name].outcomes
+            missed = sum(
+                int((outcomes[subject][seed].union & (lowest < 0)).sum())
+                for subject, by_seed in model.diagnosed(name, "margins").items()
+                for seed, lowest in by_seed.items()
+            )
+            if missed:
+                total = sum(len(one.labels) for one in model.scores[name].all())
+                yield (
+                    f"{model.name} {name} has a negative margin on {missed} of {total:,} trials that its "
+                    "union counts as robust; add `margin` to the suite's attacks."
+                )
+
+
+def sensitivity(evidence: Evidence, model: ModelEvidence) -> Table:
+    eps = evidence.threat.eps
+    radii = [multiple * eps for multiple in model.diagnosis_facts()["radii"]] if model.diagnoses else []
+    rows = tuple(
+        (
+            name,
+            percent(model.variants[name].clean),
+            *map(percent, subject_means(model.diagnosed(name, "standing")).mean(0)),
+            f"{np.mean(subject_means(model.diagnosed(name, 'gradient_rms'))):.2e}",
+        )
+        for name in model.diagnoses
+    )
+    notes = [f"Percent of test trials. At {eps:g} this is the union; elsewhere, a looser upper bound."]
+    if evidence.microvolts not in (None, 1.0):
+        notes.append(
+            f"The radii are about {', '.join(two_digits(r * evidence.microvolts) for r in radii)} µV."
+        )
+    header = ("Variant", "Clean", *(f"{radius:g}" for radius in radii), "Gradient RMS")
+    title = titled(evidence.summary, f"Accuracy of {model.name} by radius")
+    return Table(f"radii-{model.number}", title, header, rows, tuple(notes))
+
+
+def attack_shares(evidence: Evidence, model: ModelEvidence) -> Table:
+    shares = {variant.name: unique_shares(model.scores[variant.name]) for variant in model.contenders}
+    attacks = list(dict.fromkeys(attack for by_attack in shares.values() for attack in by_attack))
+    rows = tuple(
+        (
+            name,
+            percent(model.variants[name].clean - model.variants[name].union),
+            *(percent(float(by_attack[attack])) if attack in by_attack else ABSENT for attack in attacks),
+        )
+        for name, by_attack in shares.items()
+    )
+    note = (
+        "Percent of test trials that any attack broke, and that each attack alone broke: without it, "
+        "the union would be that much higher."
+    )
+    header = ("Variant", "Broken", *(f"{attack.upper()} alone" for attack in attacks))
+    title = titled(evidence.summary, f"What each attack adds on {model.name}")
+    return Table(f"attack-shares-{model.number}", title, header, rows, (note,))
+
+
+def provenance(evidence: Evidence) -> list[tuple[str, str]]:
+    facts = evidence.summary.provenance
+
+    def listed(named: dict[str, object]) -> str:
+        return ", ".join(f"{name} {value}" for name, value in named.items())
+
+    by_origin: dict[str, list[str]] = {}
+    for plugin, origin in facts["plugins"].items():
+        by_origin.setdefault(origin, []).append(plugin)
+    return [
+        ("Data SHA-256", facts["data_sha256"]),
+        ("Plugins", " ".join(f"From {origin}: {', '.join(names)}." for origin, names in by_origin.items())),
+        ("Libraries", listed(facts["libraries"])),
+        ("Machine", listed(facts["machine"])),
+    ]
+
+
+def _estimate(estimate: Estimate, style: str) -> tuple[str, str]:
+    interval = (
+        f"[{', '.join(format(end, style) for end in estimate.interval)}]" if estimate.interval else ABSENT
+    )
+    return format(estimate.mean, style), interval
