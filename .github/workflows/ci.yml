@@ -1,0 +1,80 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    runs-on: ubuntu-latest
+    timeout-minutes: 40
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - name: Install
+        run: |
+          pip install torch --index-url https://download.pytorch.org/whl/cpu
+          pip install -e ".[dev]"
+          pip install --no-deps torchattacks
+      - run: ruff format --check && ruff check && mypy
+      - run: pytest
+      - run: examples/run.sh
+
+  leaderboard:
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          fetch-depth: 2
+          persist-credentials: false
+      - name: Let a fork only add boards and entries
+        if: github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name != github.repository
+        # The checkout is the merge, so its first parent is the branch that the request aims at.
+        run: |
+          changed=$(
+            git diff --name-only --no-renames HEAD^1 HEAD -- leaderboard/verifiers leaderboard/verdicts
+            git diff --name-only --no-renames --diff-filter=a HEAD^1 HEAD -- leaderboard/boards leaderboard/entries
+          )
+          if [ -n "$changed" ]; then
+            echo "Only a maintainer may change verifiers, verdicts, or existing boards and entries:"
+            echo "$changed"
+            exit 1
+          fi
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - name: Install without torch
+        run: |
+          pip install --no-deps .
+          pip install click cryptography jinja2 numpy pluggy pydantic ruamel.yaml scipy
+      - run: orbital-bench leaderboard check
+      - if: github.event_name != 'pull_request'
+        uses: actions/upload-pages-artifact@v5
+        with:
+          path: leaderboard/site
+
+  publish:
+    if: github.event_name != 'pull_request' && github.ref == 'refs/heads/main'
+    needs: [test, leaderboard]
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    concurrency: pages
+    permissions:
+      pages: write
+      id-token: write
+    environment:
+      name: github-pages
+      url: ${{ steps.pages.outputs.page_url }}
+    steps:
+      - id: pages
+        uses: actions/deploy-pages@v5

@@ -1,0 +1,214 @@
+"""`orbital-bench leaderboard`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from orbital_bench.cli.shared import data_option, json_option, plugin_option
+from orbital_bench.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from orbital_bench.leaderboard.entry import Entry
+    from orbital_bench.leaderboard.folder import Folder
+    from orbital_bench.leaderboard.verification import Case
+
+CLAIMS_SHOWN = 20
+NOT_RECORDED = "Nothing was recorded: a verifier does that with --sign NAME."
+
+
+def _open_folder(context: click.Context, parameter: click.Parameter, path: Path) -> Folder:
+    from orbital_bench.leaderboard.folder import Folder
+
+    return Folder(path)
+
+
+folder_option = click.option(
+    "--dir",
+    "folder",
+    metavar="DIR",
+    type=click.Path(path_type=Path),
+    default="leaderboard",
+    show_default=True,
+    callback=_open_folder,
+    help="The leaderboard's folder.",
+)
+
+
+def attacking_options(function: Callable[..., None]) -> Callable[..., None]:
+    options = [
+        click.argument("name", metavar="ENTRY"),
+        click.option(
+            "--checkpoints",
+            metavar="DIR",
+            required=True,
+            type=click.Path(exists=True, file_okay=False, path_type=Path),
+            help="The run that made the entry, or any folder that holds its decoders.",
+        ),
+        data_option,
+        click.option("--sign", metavar="NAME", help="Record the finding, signed as this verifier."),
+        click.option(
+            "--key",
+            metavar="FILE",
+            type=click.Path(dir_okay=False, path_type=Path),
+            default=lambda: Path(click.get_app_dir("orbital-bench"), "verifier.pem"),
+            help="The verifier's private key, made on first use. [default: in your settings folder]",
+        ),
+        plugin_option,
+        folder_option,
+    ]
+    for option in reversed(options):
+        function = option(function)
+    return function
+
+
+@click.group("leaderboard")
+def command() -> None:
+    """Enter results, and build and check the leaderboard."""
+
+
+@command.command()
+@click.argument("run", type=click.Path(path_type=Path))
+@click.option("--variant", "variants", metavar="[MODEL/]NAME", multiple=True, help="Enter only this one.")
+@click.option("--by", metavar="NAME", help="Who submits it.")
+@click.option("--board", metavar="NAME", help="The board to join, or to open. [default: the one that fits]")
+@click.option("--replace", is_flag=True, help="Overwrite entries of the same name.")
+@folder_option
+@json_option
+def add(
+    run: Path, variants: tuple[str, ...], board: str | None, folder: Folder, as_json: bool, **how: Any
+) -> None:
+    """Make an entry of each variant of a run."""
+    from dataclasses import asdict
+
+    from orbital_bench.leaderboard import submission
+    from orbital_bench.study.folder import RunFolder
+
+    added = submission.add(RunFolder(run), folder, board_name=board, variants=variants, **how)
+    for reason in added.skipped:
+        click.echo(f"Left out: {reason}", err=True)
+    click.echo(
+        json.dumps(asdict(added), indent=1, default=str) if as_json else "\n".join(map(str, added.entries))
+    )
+    where = f"{'the new' if added.new_board else 'the'} board {added.board}"
+    click.echo(f"Entered on {where}. `orbital-bench leaderboard build` updates the site.", err=True)
+
+
+@command.command()
+@folder_option
+def build(folder: Folder) -> None:
+    """Compute the site and the Markdown table from the entries."""
+    from orbital_bench.leaderboard import site
+
+    entries = sum(len(standings.rows) for standings in site.build(folder))
+    click.echo(f"Built {folder.path / 'site' / 'index.html'} and LEADERBOARD.md. Entries: {entries}")
+
+
+@command.command()
+@folder_option
+@json_option
+def check(folder: Folder, as_json: bool) -> None:
+    """Refuse incomplete, inconsistent or mismatched entries, unsigned verdicts and a stale site."""
+    from orbital_bench.leaderboard import site
+
+    problems = site.problems(folder)
+    if as_json:
+        click.echo(json.dumps({"problems": problems}, indent=1))
+    if problems:
+        raise RunError("\n".join(problems))
+    click.echo(f"{folder.path} is consistent, and its site is up to date.", err=as_json)
+
+
+@command.command()
+@attacking_options
+def verify(
+    name: str, checkpoints: Path, data: Path | None, sign: str | None, key: Path, folder: Folder
+) -> None:
+    """Attack an entry's checkpoints again, and fail if it claims too much.
+
+    ENTRY is the entry's file, or its name as BOARD/ENTRY.
+    """
+    from itertools import islice
+
+    from orbital_bench.leaderboard.records import digest
+    from orbital_bench.leaderboard.signing import Signer
+    from orbital_bench.leaderboard.verdicts import Verification
+
+    board_name, board, entry_name, entry = folder.find(name)
+    signer = None if sign is None else Signer.named(sign, key, folder)
+    from orbital_bench.leaderboard.verification import false_claims
+
+    if claims := list(islice(false_claims(entry, board, _cases(entry, checkpoints, data)), CLAIMS_SHOWN)):
+        raise RunError("\n  ".join([f"{entry_name} claims more than its checkpoints give:", *claims]))
+    click.echo(f"{entry_name} holds: it claims no more than its checkpoints give.")
+    finding = Verification(entry_sha256=digest(entry))
+    click.echo(_recorded(signer.record(board_name, board, entry_name, finding)) if signer else NOT_RECORDED)
+
+
+@command.command()
+@click.option("--attack", metavar="SPEC", help="An attack's name, or YAML such as '{name: pgd, steps: 500}'.")
+@click.option(
+    "--inputs",
+    metavar="FILE",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Or ready inputs: safetensors, with one trial under each key SUBJECT/SEED/TRIAL.",
+)
+@click.option("--credit", metavar="NAME", required=True, help="Whose attack it is.")
+@attacking_options
+def challenge(
+    name: str,
+    attack: str | None,
+    inputs: Path | None,
+    credit: str,
+    checkpoints: Path,
+    data: Path | None,
+    sign: str | None,
+    key: Path,
+    folder: Folder,
+) -> None:
+    """Lower an entry's union by the trials that a stronger attack breaks.
+
+    ENTRY is the entry's file, or its name as BOARD/ENTRY.
+    """
+    from orbital_bench.extension.kinds.attack import Attack
+    from orbital_bench.leaderboard.records import checked_name
+    from orbital_bench.leaderboard.signing import Signer
+    from orbital_bench.leaderboard.standings import Findings
+    from orbital_bench.leaderboard.verdicts import Challenge
+    from orbital_bench.suite.document import parse
+
+    if (attack is None) == (inputs is None):
+        raise InputError("give either --attack or --inputs")
+    credit = checked_name(credit, "--credit")
+    board_name, board, entry_name, entry = folder.find(name)
+    signer = None if sign is None else Signer.named(sign, key, folder)
+    from orbital_bench.leaderboard import verification
+
+    if inputs is None:
+        chosen = verification.plugin(Attack, parse(str(attack), "--attack", numbered=False).values)
+        label, breaker = chosen.column(), verification.by_attack(chosen)
+    else:
+        label, breaker = "submitted inputs", verification.by_inputs(inputs, entry)
+    outcomes, _ = Findings(folder.verdicts(board_name, board)).lowered(entry)
+    found = list(verification.new_breaks(outcomes, _cases(entry, checkpoints, data), breaker))
+    if not found:
+        raise RunError(f"no trial that {entry_name} counts in its union was broken; it stands")
+    click.echo(f"Trials broken that {entry_name} counts in its union: {sum(count for _, count in found)}")
+    finding = Challenge(credit=credit, attack=label, breaks=tuple(breaks for breaks, _ in found))
+    click.echo(_recorded(signer.record(board_name, board, entry_name, finding)) if signer else NOT_RECORDED)
+
+
+def _cases(entry: Entry, checkpoints: Path, data: Path | None) -> Iterator[Case]:
+    from orbital_bench.leaderboard.verification import cases
+
+    for case in cases(entry, checkpoints, data and data.expanduser().resolve()):
+        click.echo(f"Attacking subject {case.cell.subject}, seed {case.cell.seed}", err=True)
+        yield case
+
+
+def _recorded(path: Path) -> str:
+    return f"Recorded in {path}. `orbital-bench leaderboard build` updates the site."

@@ -1,0 +1,1 @@
+"""The templates, stylesheet and script of the site."""

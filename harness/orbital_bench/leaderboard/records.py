@@ -1,0 +1,115 @@
+"""The leaderboard's JSON files. They come from strangers, so they are small, versioned and only ever data."""
+
+import hashlib
+import json
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
+
+from orbital_bench.errors import InputError
+from orbital_bench.files import write_text
+from orbital_bench.options import Options
+
+FORMAT = 1
+MOST_BYTES, MOST_DEPTH = 2**21, 16
+MOST_SUBJECTS, MOST_SEEDS, MOST_ATTACKS, MOST_TRIALS, MOST_CLASSES = 200, 20, 32, 50_000, 256
+STEM = re.compile(r"[a-z0-9][a-z0-9-]{0,99}")
+"""What a board, an entry or a verifier may be called on disk, and so in an address."""
+
+
+def _printable(text: str) -> str:
+    if not text.isprintable():
+        raise ValueError("it holds a line break or an invisible character")
+    return text
+
+
+Name = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(_printable)]
+Sentence = Annotated[str, Field(min_length=1, max_length=1000), AfterValidator(_printable)]
+Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+Spec = dict[Name, Any]
+"""A plugin's name and options. Only `verify` and `challenge` hand one to the registry."""
+
+
+class Record(Options):
+    format: Literal[1]
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        if not path.is_file():
+            raise InputError(f"{path}: no such file")
+        if path.stat().st_size > MOST_BYTES:
+            raise InputError(f"{path}: it is larger than the limit of {MOST_BYTES // 2**20} MiB")
+        try:
+            content = json.loads(path.read_bytes(), object_pairs_hook=_each_key_once)
+            _refuse_deep(content, MOST_DEPTH)
+            canonical(content)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{path}: not valid JSON ({error}); restore it, or make it again") from error
+        version = content.get("format") if isinstance(content, dict) else None
+        if isinstance(version, int) and version > FORMAT:
+            raise InputError(
+                f"{path} has format {version}, and this release reads up to {FORMAT}; upgrade orbital-bench"
+            )
+        return cls.of(content, path)
+
+    @classmethod
+    def of(cls, content: Any, source: object) -> Self:
+        try:
+            return cls.model_validate(content)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            parts = (".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, "))
+            cause = "".join(c if c.isprintable() else "?" for c in ": ".join(filter(None, parts))[:600])
+            raise InputError(f"{source}: {cause}") from None
+
+    def text(self) -> str:
+        return json.dumps(self.model_dump(mode="json"), indent=1, ensure_ascii=False) + "\n"
+
+    def write(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_text(path, self.text())
+
+
+def digest(part: Options) -> str:
+    """Of what a file says, whatever its layout, and whatever defaults later releases add."""
+    return hashlib.sha256(canonical(part.model_dump(mode="json", exclude_unset=True))).hexdigest()
+
+
+def canonical(content: Any) -> bytes:
+    """Raises `ValueError` for what JSON readers disagree on: NaN, and halves of surrogate pairs."""
+    return json.dumps(content, sort_keys=True, ensure_ascii=False, allow_nan=False).encode()
+
+
+def checked_name(name: str, option: str) -> str:
+    try:
+        return TypeAdapter(Name).validate_python(name)
+    except ValidationError:
+        raise InputError(f"{option}: a name has 1 to 100 printable characters") from None
+
+
+def stem_for(name: str) -> str:
+    """A file stem. Where it loses more than case and plain punctuation, a digest keeps names apart."""
+    stem = re.sub(r"[^a-z0-9]+", "-", name.lower())[:80].strip("-")
+    if stem and re.fullmatch(r"[A-Za-z0-9 ,.-]{1,80}", name):
+        return stem
+    return f"{stem}-{hashlib.sha256(ascii(name).encode()).hexdigest()[:6]}".lstrip("-")
+
+
+def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Otherwise a reviewer could read one value while the site uses another."""
+    if len(content := dict(pairs)) < len(pairs):
+        raise ValueError(
+            f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0][:100]!r} is repeated"
+        )
+    return content
+
+
+def _refuse_deep(content: Any, levels: int) -> None:
+    if isinstance(content, dict | list):
+        if not levels:
+            raise ValueError(f"it is nested more than {MOST_DEPTH} deep")
+        for part in content.values() if isinstance(content, dict) else content:
+            _refuse_deep(part, levels - 1)

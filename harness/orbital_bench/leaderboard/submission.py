@@ -1,0 +1,219 @@
+"""From a finished run to entries, and to a board if they are the first of their kind."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from orbital_bench.analysis.scores import Scores, Variant
+from orbital_bench.errors import InputError
+from orbital_bench.leaderboard.board import Board
+from orbital_bench.leaderboard.checkpoints import checksum
+from orbital_bench.leaderboard.entry import Entry
+from orbital_bench.leaderboard.folder import Folder, misfit
+from orbital_bench.leaderboard.packing import pack
+from orbital_bench.leaderboard.records import FORMAT, MOST_BYTES, STEM, digest, stem_for
+from orbital_bench.options import suggestion
+from orbital_bench.robustness.outcomes import Outcomes
+from orbital_bench.study.folder import RunFolder
+from orbital_bench.study.task import task_name
+
+LOCAL_PATH = re.compile(r"[/\\~]|[A-Za-z]:[/\\]|\.\.[/\\]")
+
+
+@dataclass
+class Added:
+    board: str
+    new_board: bool
+    entries: list[Path] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    """Each variant that was left out, with the reason."""
+
+
+def add(
+    run: RunFolder,
+    folder: Folder,
+    *,
+    board_name: str | None = None,
+    variants: Sequence[str] = (),
+    by: str | None = None,
+    replace: bool = False,
+) -> Added:
+    """Writes nothing unless every entry can be written."""
+    if board_name is not None and not STEM.fullmatch(board_name):
+        raise InputError(f"--board {board_name}: name it with a-z, 0-9 and hyphens")
+    skipped: list[str] = []
+    entries = dict(_entries(run, _chosen(run, variants), by, skipped))
+    if not entries:
+        raise InputError("\n  ".join([f"{run.path} has no variant to enter:", *skipped]))
+    name, board = _board_for(run, entries, folder, board_name)
+    added = Added(name, not folder.board_file(name).exists(), skipped=skipped)
+
+    files: dict[Path, Entry] = {}
+    for entry in (_on_seeds(entry, board.seeds) for entry in entries.values()):
+        path = folder.entry_file(name, _stem(entry))
+        if reasons := misfit(entry, board):
+            raise InputError(f"{entry.title} does not fit the board {name}: {reasons}")
+        if len(entry.text().encode()) > MOST_BYTES:
+            raise InputError(f"{entry.title} would exceed {MOST_BYTES // 2**20} MiB; enter fewer trials")
+        if path in files:
+            raise InputError(f"{entry.title} and {files[path].title} differ only in spelling; rename a model")
+        if path.exists() and not replace and digest(Entry.read(path)) != digest(entry):
+            raise InputError(
+                f"{path} holds another result; enter yours with --by NAME, or overwrite it with --replace"
+            )
+        files[path] = entry
+    if added.new_board:
+        board.write(folder.board_file(name))
+    for path, entry in files.items():
+        entry.write(path)
+        added.entries.append(path)
+    return added
+
+
+def without_local_paths(value: Any) -> Any:
+    """A path keeps only its file name, or the part from its first pattern on, which `--data` can complete."""
+    if isinstance(value, dict):
+        return {key: without_local_paths(part) for key, part in value.items()}
+    if isinstance(value, list):
+        return [without_local_paths(part) for part in value]
+    if not isinstance(value, str) or not LOCAL_PATH.match(value):
+        return value
+    parts = re.split(r"[/\\]", value.rstrip("/\\"))
+    return "/".join(parts[next((at for at, part in enumerate(parts) if re.search(r"[{*]", part)), -1) :])
+
+
+def _chosen(run: RunFolder, names: Sequence[str]) -> list[Variant]:
+    known = {variant: (variant.name, f"{variant.model}/{variant.name}") for variant in run.manifest.variants}
+    for name in names:
+        if not any(name in spellings for spellings in known.values()):
+            choices = [spellings["/" in name] for spellings in known.values()]
+            raise InputError(
+                f"{run.path} has no variant '{name}'; {suggestion(name, dict.fromkeys(choices))}"
+            )
+    return [variant for variant, spellings in known.items() if not names or set(spellings) & set(names)]
+
+
+def _entries(
+    run: RunFolder, variants: list[Variant], by: str | None, skipped: list[str]
+) -> Iterator[tuple[Variant, Entry]]:
+    for variant in variants:
+        if set(variant.seeds) != set(run.manifest.suite["seeds"]):
+            skipped.append(f"{variant.model} {variant.name} was made with only some of the seeds")
+        elif (scores := run.scores(variant)) is None:
+            skipped.append(f"{variant.model} {variant.name} lacks a subject or a seed; resume the run")
+        else:
+            yield variant, _entry(run, variant, scores, by)
+
+
+def _entry(run: RunFolder, variant: Variant, scores: Scores, by: str | None) -> Entry:
+    manifest, suite = run.manifest, without_local_paths(run.manifest.suite)
+    names = {
+        (subject, seed): ("decoder", variant.model, variant.name, subject, seed)
+        for subject in scores.outcomes
+        for seed in variant.seeds
+    }
+    facts = [run.read(*name).facts for name in names.values()]
+    classes = facts[0]["layout"]["classes"]
+    checkpoints = {
+        cell: checksum(run.store.path(manifest.tasks[task_name(*name)])) for cell, name in names.items()
+    }
+    study = suite["models"][variant.model]
+    content = {
+        "format": FORMAT,
+        "model": variant.model,
+        "variant": variant.name,
+        "by": by,
+        # A compressor may leave each decoder another size, and the largest flatters least.
+        **{size: max(one["size"][size] for one in facts) for size in ("parameters", "macs")},
+        "conditions": {
+            "dataset": suite["dataset"],
+            "data_sha256": manifest.provenance["data_sha256"],
+            "simulated": manifest.setting.simulated,
+            **{key: suite[key] for key in ("preprocessing", "split", "threat")},
+            "classes": classes,
+            "labels": {
+                subject: {"trials": len(labels), "packed": pack(labels, len(classes))}
+                for subject, by_seed in scores.outcomes.items()
+                for labels in [by_seed[variant.seeds[0]].labels]
+            },
+        },
+        "attacks": without_local_paths({k: spec for one in scores.all() for k, spec in one.attacks.items()}),
+        "notes": list(dict.fromkeys(note for one in scores.all() for note in one.notes)),
+        "provenance": {
+            "architecture": without_local_paths(facts[0]["model"]),
+            "training": "from the submitter's checkpoints" if study["checkpoint"] else study["training"],
+            **({"pruning": suite["pruning"]} if variant.target else {}),
+            **({"recovery": suite["recovery"]} if variant.recovery else {}),
+            **{key: manifest.provenance[key] for key in ("plugins", "libraries", "machine")},
+        },
+        "results": {
+            subject: {
+                str(seed): _packed(one, len(classes), checkpoints[subject, seed])
+                for seed, one in by_seed.items()
+            }
+            for subject, by_seed in scores.outcomes.items()
+        },
+    }
+    return Entry.of(content, f"the entry for {variant.model} {variant.name}")
+
+
+def _packed(outcomes: Outcomes, classes: int, checkpoint: str | None) -> dict[str, Any]:
+    return {
+        "checkpoint": checkpoint,
+        "predictions": pack(outcomes.predictions, classes),
+        "survived": {attack: pack(survived) for attack, survived in outcomes.survived.items()},
+        "certified": None if outcomes.certified is None else pack(outcomes.certified),
+        "flags": outcomes.flags,
+        "reliable": outcomes.reliable,
+    }
+
+
+def _stem(entry: Entry) -> str:
+    return stem_for(" ".join(filter(None, [entry.by, entry.title])))
+
+
+def _on_seeds(entry: Entry, seeds: Sequence[int]) -> Entry:
+    """A run may have more seeds than the board. Only the board's count."""
+    results = {
+        subject: {seed: result for seed, result in by_seed.items() if int(seed) in seeds} or by_seed
+        for subject, by_seed in entry.results.items()
+    }
+    return entry.model_copy(update={"results": results})
+
+
+def _board_for(
+    run: RunFolder, entries: dict[Variant, Entry], folder: Folder, asked: str | None
+) -> tuple[str, Board]:
+    boards, first = folder.boards(), next(iter(entries.values()))
+    if folder.problems:
+        raise InputError("\n".join(folder.problems))
+    title = run.manifest.setting.title or f"The {first.conditions.dataset['name']} data set"
+    name = asked or stem_for(title)
+    rivals = {
+        other: misfit(_on_seeds(first, board.seeds), board)
+        for other, board in boards.items()
+        if other == name or (not asked and board.conditions == first.conditions)
+    }
+    if fitting := [other for other, reasons in rivals.items() if not reasons]:
+        name = max(fitting, key=lambda other: (other == name, len(boards[other].attacks)))
+        return name, boards[name]
+    if rivals:
+        lines = [f"{run.path} does not fit the board {other}: {reasons}" for other, reasons in rivals.items()]
+        raise InputError(
+            "\n".join([*lines, "Run the board's suite, or open a new board with --board NEW-NAME."])
+        )
+    baselines = (_stem(entry) for variant, entry in entries.items() if variant.role == "baseline")
+    # What stood in for unusable gradients, or needs another variant, cannot be asked of everyone.
+    declared = [spec for spec in without_local_paths(run.manifest.suite["attacks"]) if "source" not in spec]
+    content = {
+        "format": FORMAT,
+        "title": f"{title} ({name})" if any(board.title == title for board in boards.values()) else title,
+        "caveats": run.manifest.setting.caveats,
+        "conditions": first.conditions,
+        "seeds": run.manifest.suite["seeds"],
+        "attacks": {column: spec for column, spec in first.attacks.items() if spec in declared},
+        "baseline": next(baselines, None),
+    }
+    return name, Board.of(content, f"the board {name}")

@@ -1,0 +1,170 @@
+"""The standings as text. The site, the Markdown table and the terminal all show these."""
+
+import json
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from typing import Any
+
+from orbital_bench.analysis.scores import mean
+from orbital_bench.analysis.statistics import FEWEST_FOR_SIGNIFICANCE
+from orbital_bench.analysis.table import Table
+from orbital_bench.analysis.tables import ABSENT, p_value, percent, points
+from orbital_bench.leaderboard.board import Board
+from orbital_bench.leaderboard.standings import Standing, Standings
+
+
+def board_title(board: Board) -> str:
+    return _labelled(board, board.title)
+
+
+def entry_title(row: Standing) -> str:
+    return f"{row.entry.title}, by {row.entry.by}" if row.entry.by else row.entry.title
+
+
+def status(row: Standing) -> str:
+    states = ["verified" if row.verifiers else "self-reported"]
+    return ", ".join(states + ["lowered"] * bool(row.lowerings) + ["flagged"] * bool(row.flags))
+
+
+def ranking(standings: Standings) -> Table:
+    board = standings.board
+    rows = tuple(
+        (
+            str(row.rank or ABSENT),
+            entry_title(row),
+            _mean(row.union),
+            _mean(row.clean),
+            _mean(row.certified),
+            f"{row.entry.parameters:,}",
+            f"{row.entry.macs:,}",
+            p_value(row.tests["leader"][0].p) if "leader" in row.tests else ABSENT,
+            status(row),
+        )
+        for row in standings.rows
+    )
+    notes = [
+        f"Percent of all test trials. Subjects: {len(board.conditions.labels)}. "
+        f"Seeds, averaged within each: {', '.join(map(str, board.seeds))}. Threat: {_threat(board)}.",
+        f"Required attacks: {'; '.join(map(_budget, board.attacks.items()))}.",
+        *(
+            f"Always answering the majority class scores {percent(float(row.majority))}."
+            for row in standings.rows[:1]
+        ),
+        "p is of the exact paired Wilcoxon test of the union against the leader's, unadjusted.",
+        *_test_caveats(board),
+    ]
+    if any(row.flags for row in standings.rows):
+        notes.append("A flagged entry is not ranked. Its page says why.")
+    header = ("Rank", "Entry", "Union", "Clean", "Certified", "Parameters", "MACs", "p", "Status")
+    return Table(f"ranking-{standings.name}", board_title(board), header, rows, (*warnings(board), *notes))
+
+
+def warnings(board: Board) -> list[str]:
+    """What a reader must know before any number."""
+    reduced = (
+        "This board asks for less than the paper's four attacks at full budget, so its unions may be high."
+    )
+    return [*board.caveats, *[reduced] * board.weaker_than_paper()]
+
+
+def conditions(board: Board) -> dict[str, str]:
+    shared = board.conditions.model_dump(mode="json", exclude={"labels", "simulated"})
+    return described({**shared, "seeds": board.seeds, "attacks": list(board.attacks.values())})
+
+
+def described(facts: Mapping[str, Any]) -> dict[str, str]:
+    return {
+        key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        for key, value in facts.items()
+    }
+
+
+def entry_tables(standings: Standings, row: Standing) -> list[Table]:
+    tables = [build(standings, row) for build in (_accuracies, _challenges, _comparisons, _subjects)]
+    return [table for table in tables if table.rows]
+
+
+def _accuracies(standings: Standings, row: Standing) -> Table:
+    board, (low, high) = standings.board, row.interval
+    rows = (
+        ("Clean", _mean(row.clean), ""),
+        *(
+            (attack if attack in board.attacks else f"{attack} (further)", percent(float(survival)), "")
+            for attack, survival in row.attacks.items()
+        ),
+        ("Union", _mean(row.union), f"[{percent(low)}, {percent(high)}]"),
+        ("Certified", _mean(row.certified), ""),
+    )
+    notes = (
+        f"Percent of all test trials. Threat: {_threat(board)}. Certified ≤ true robust accuracy ≤ union.",
+        f"Budgets: {'; '.join(map(_budget, row.entry.attacks.items()))}.",
+        *row.entry.notes,
+    )
+    return Table(
+        "accuracy", _labelled(board, "Accuracy"), ("Measure", "Percent", "95% interval"), rows, notes
+    )
+
+
+def _challenges(standings: Standings, row: Standing) -> Table:
+    rows = tuple((one.credit, one.attack, str(one.trials), one.verifier) for one in row.lowerings)
+    note = "Trials that survived the entry's own attacks, summed over seeds. The union no longer counts them."
+    return Table(
+        "challenges", "Challenges", ("Credit", "Attack", "Trials broken", "Judged by"), rows, (note,)
+    )
+
+
+def _comparisons(standings: Standings, row: Standing) -> Table:
+    rows = tuple(
+        (
+            f"{role}: {entry_title(standings.references[role])}",
+            points(test.difference),
+            f"[{points(test.interval[0])}, {points(test.interval[1])}]",
+            p_value(test.p),
+            p_value(adjusted),
+        )
+        for role, (test, adjusted) in row.tests.items()
+    )
+    notes = (
+        "Percentage points of union. Exact two-sided Wilcoxon tests on subject means, and bootstrap "
+        "intervals over subjects. Holm's adjustment takes the board's entries as one family.",
+        *_test_caveats(standings.board),
+    )
+    header = ("Against", "Δ", "95% interval", "p", "Holm p")
+    return Table("comparisons", _labelled(standings.board, "Paired tests"), header, rows, notes)
+
+
+def _subjects(standings: Standings, row: Standing) -> Table:
+    columns = (row.union, row.clean, row.certified)
+    rows = tuple(
+        (subject, str(labels.trials), *(percent(float(one[index]) if one else None) for one in columns))
+        for index, (subject, labels) in enumerate(standings.board.conditions.labels.items())
+    )
+    header = ("Subject", "Trials", "Union", "Clean", "Certified")
+    return Table("subjects", _labelled(standings.board, "By subject"), header, rows)
+
+
+def _test_caveats(board: Board) -> list[str]:
+    caveats = []
+    if len(board.conditions.labels) < FEWEST_FOR_SIGNIFICANCE:
+        caveats.append(f"With fewer than {FEWEST_FOR_SIGNIFICANCE} subjects, p cannot reach 0.05.")
+    if board.conditions.split.shares_training:
+        caveats.append("The folds share training data, so p and the intervals are approximate.")
+    return caveats
+
+
+def _labelled(board: Board, title: str) -> str:
+    return f"{title} (simulated data)" if board.conditions.simulated else title
+
+
+def _threat(board: Board) -> str:
+    return f"{board.conditions.threat.describe()}, on inputs in {board.conditions.preprocessing.unit}"
+
+
+def _budget(attack: tuple[str, Mapping[str, Any]]) -> str:
+    column, spec = attack
+    options = ", ".join(f"{key} {value}" for key, value in described(spec).items() if key != "name")
+    return f"{column} ({options})" if options else column
+
+
+def _mean(by_subject: Sequence[Fraction] | None) -> str:
+    return percent(float(mean(list(by_subject))) if by_subject else None)
