@@ -1,0 +1,69 @@
+"""An objective is a finite mean loss that training can lower."""
+
+import copy
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor, nn
+
+from orbital_bench.extension.contracts import samples
+from orbital_bench.extension.contracts.clauses import close, require, state_of
+from orbital_bench.extension.kinds.objective import Objective
+from orbital_bench.networks.accelerator import Accelerator
+from orbital_bench.robustness.threat import Threat
+from orbital_bench.training.batch import Batch, ValidationBatch
+
+STEPS = 20
+
+
+def contract(objective: Objective) -> Iterator[str]:
+    objective = objective.against(Threat())
+    net, x, y = samples.small_network(4), samples.trials(16, samples.SMALL), torch.arange(16) % 4
+    before, given = state_of(net), (x.clone(), y.clone())
+
+    def loss(net: nn.Module, x: Tensor, y: Tensor) -> Tensor:
+        torch.manual_seed(0)
+        return objective.loss(Batch(Accelerator(net), x, y))
+
+    first = loss(net, x, y)
+    require(
+        isinstance(first, Tensor) and first.ndim == 0 and first.isfinite() and first.requires_grad,
+        "`loss` must return one finite number, as a tensor made from `batch.logits`",
+    )
+    require(
+        state_of(net) == before and torch.equal(x, given[0]) and torch.equal(y, given[1]),
+        "it changes the trials, the weights or their gradients; differentiate `batch.frozen` instead",
+    )
+    require(loss(net, x, y) == first, "it ignores its seed; draw from torch's generator")
+    require(
+        close(loss(net, x.repeat(4, 1, 1), y.repeat(4)), first, 1), "it sums over the batch; take the mean"
+    )
+    yield "is a seeded mean that changes nothing"
+
+    with torch.no_grad():
+        validation = objective.loss(ValidationBatch(Accelerator(net).frozen(), x, y))
+    require(validation.isfinite(), "its validation loss is not finite")
+    yield "validates without gradients"
+
+    confident = copy.deepcopy(net)
+    with torch.no_grad():
+        list(confident.parameters())[-1][0] = 200
+    (extreme := loss(confident, x, y)).backward()
+    require(
+        extreme.isfinite()
+        and all(one.grad is None or one.grad.isfinite().all() for one in confident.parameters()),
+        "a logit of 200 makes it, or its gradient, NaN or infinite; work with `log_softmax`",
+    )
+    yield "stays finite on confident logits"
+
+    optimiser = torch.optim.SGD(net.parameters(), 0.2)
+    entropy = nn.functional.cross_entropy(net(x), y)
+    for _ in range(STEPS):
+        optimiser.zero_grad()
+        loss(net, x, y).backward()
+        optimiser.step()
+    require(
+        nn.functional.cross_entropy(net(x), y) < entropy,
+        "lowering it does not fit the labels; check its sign",
+    )
+    yield "trains"
