@@ -8,7 +8,19 @@ import click
 
 from orbital_bench.errors import InputError, RunError
 
-COMMANDS = ("run", "evaluate", "export", "profile", "validate", "schema", "doctor", "cache", "plugins")
+COMMANDS = (
+    "run",
+    "evaluate",
+    "report",
+    "export",
+    "profile",
+    "validate",
+    "schema",
+    "doctor",
+    "cache",
+    "plugins",
+    "leaderboard",
+)
 
 
 class Commands(click.Group):

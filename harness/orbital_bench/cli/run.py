@@ -41,6 +41,7 @@ def command(
     from orbital_bench.analysis.hardware import advice, hardware_tables
     from orbital_bench.analysis.tables import result_tables
     from orbital_bench.cli.terminal import show
+    from orbital_bench.study.folder import REPORT_PAGE
     from orbital_bench.study.run import folder_of, plan_of, run
 
     folder = folder_of(suite, out)
@@ -56,7 +57,7 @@ def command(
     else:
         show([*result_tables(summary), *hardware_tables(summary)])
     click.echo(
-        f"Done in {timedelta(seconds=round(time.monotonic() - start))}. Results are in {folder.path}",
+        f"Done in {timedelta(seconds=round(time.monotonic() - start))}. The report is {folder.path / REPORT_PAGE}",
         err=True,
     )
     for line in advice(summary, folder.path):

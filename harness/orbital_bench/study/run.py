@@ -9,6 +9,7 @@ from pathlib import Path
 from orbital_bench.analysis.summary import Summary
 from orbital_bench.errors import InputError, RunError
 from orbital_bench.files import write_text
+from orbital_bench.report.build import write_report
 from orbital_bench.study.cluster import ClusterWorkers
 from orbital_bench.study.devices import worker_devices
 from orbital_bench.study.folder import RunFolder
@@ -70,6 +71,7 @@ def run(
             failures |= execute(middle, folder.store, workers, progress)
             failures |= execute(last, folder.store, local, progress)
         summary = write_results(folder)
+        write_report(folder)
         if failures:
             raise RunError(_log(failures, folder))
     return summary

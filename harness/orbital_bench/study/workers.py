@@ -50,8 +50,8 @@ class LocalWorkers:
         return self
 
     def __exit__(self, *error: object) -> None:
-        for executor, _ in self._slots.values():
-            executor.shutdown(kill_workers=True)
+        for executor, future in self._slots.values():
+            executor.shutdown(kill_workers=not future.done())
 
     def submit(self, task: Task) -> Future[Artefact]:
         slot = next(
