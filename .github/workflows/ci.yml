@@ -20,14 +20,8 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - name: Install
-        run: |
-          pip install torch --index-url https://download.pytorch.org/whl/cpu
-          pip install -e ".[dev]"
-          pip install --no-deps torchattacks
-      - run: ruff format --check && ruff check && mypy
-      - run: pytest
-      - run: examples/run.sh
+      - run: make lint test
+      - run: PATH="$PWD/.venv/bin:$PATH" examples/run.sh
 
   leaderboard:
     runs-on: ubuntu-latest

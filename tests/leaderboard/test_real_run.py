@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from orbital_bench.leaderboard.folder import Folder
 from orbital_bench.leaderboard.packing import pack
 from orbital_bench.leaderboard.standings import standings_of
 from orbital_bench.networks.decoder import Decoder
+from orbital_bench.plugins.models.shallow.plugin import Shallow
 from orbital_bench.study.folder import RunFolder
 
 EPS = 0.1
@@ -40,7 +42,8 @@ NAME = "shallow-full"
 def run(tmp_path_factory):
     home = tmp_path_factory.mktemp("run")
     (home / "suite.yaml").write_text(SUITE)
-    ob.run(home / "suite.yaml", home / "out", jobs=1, quiet=True)
+    with patch("orbital_bench.study.run.write_report"):
+        ob.run(home / "suite.yaml", home / "out", jobs=1, quiet=True)
     return home / "out"
 
 
@@ -192,6 +195,22 @@ def test_false_sizes_and_certificates_fail_verify(attack, folder):
 def test_a_dropped_flag_fails_verify(attack, monkeypatch):
     monkeypatch.setattr("orbital_bench.robustness.diagnosis.are_probabilities", lambda outputs: True)
     assert "a flag is missing: probabilities" in attack("verify", exits=1)
+
+
+def test_an_outside_models_certificates_spare_no_trial_the_attacks(attack, folder, monkeypatch):
+    attacked = []
+
+    def broken(contest, name, search, trials, runs=1):
+        attacked.append(len(trials))
+        return contest.judged(name, search, trials, runs)
+
+    monkeypatch.setattr("orbital_bench.robustness.contest.Contest.broken", broken)
+    attack("verify")
+    trusting = attacked[0]
+    attacked.clear()
+    monkeypatch.setattr(Shallow, "__module__", "outsider")
+    attack("verify")
+    assert trusting < attacked[0] == standing(folder).entry.outcomes()["1"][1].clean.sum()
 
 
 def test_verify_needs_the_very_checkpoints_and_data(attack, cli, folder, copy_of):

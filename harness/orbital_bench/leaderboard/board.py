@@ -27,7 +27,7 @@ from orbital_bench.robustness.threat import Threat
 
 EFFORTS = ("steps", "restarts", "queries", "draws")
 """The options of which an entry may spend more than its board asks. All others must be equal."""
-PAPER_BUDGETS = {
+PAPER_BUDGETS: dict[str, Spec] = {
     "pgd": {"name": "pgd", "steps": 100, "restarts": 10, "step_size": 0.25},
     **{name: {"name": name, "steps": 100, "restarts": 1} for name in ("apgd-ce", "apgd-dlr", "fab")},
 }

@@ -156,6 +156,9 @@ def _evident_flags(entry: Entry, scores: Scores) -> Iterator[str]:
     """The flags that follow from the outcomes alone, and so cannot be dropped."""
     if any(len({one.checkpoint for one in seeds.values()}) < len(seeds) for seeds in entry.results.values()):
         yield SHARED_CHECKPOINT
+    # Two universal perturbations of equal strength break different trials.
+    if entry.conditions.threat.universal:
+        return
     blind = {column for column, spec in entry.attacks.items() if spec.get("name") in BLACK_BOX}
     for one in scores.all():
         if _survivors(one, entry.attacks.keys() - blind).sum() > _survivors(one, entry.attacks).sum():

@@ -144,8 +144,8 @@ def _entry(run: RunFolder, variant: Variant, scores: Scores, by: str | None) -> 
         "provenance": {
             "architecture": without_local_paths(facts[0]["model"]),
             "training": "from the submitter's checkpoints" if study["checkpoint"] else study["training"],
-            **({"pruning": suite["pruning"]} if variant.target else {}),
-            **({"recovery": suite["recovery"]} if variant.recovery else {}),
+            **({"the suite's pruning": suite["pruning"]} if variant.target else {}),
+            **({"the suite's recovery": suite["recovery"]} if variant.recovery else {}),
             **{key: manifest.provenance[key] for key in ("plugins", "libraries", "machine")},
         },
         "results": {

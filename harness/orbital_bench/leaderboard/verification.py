@@ -12,7 +12,9 @@ from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 
 from orbital_bench.data.loading import load_trials
+from orbital_bench.data.recording import Subject
 from orbital_bench.data.splits import Fold
+from orbital_bench.data.trials import Trials
 from orbital_bench.errors import InputError, RunError
 from orbital_bench.extension import registry
 from orbital_bench.extension.kinds.attack import Attack
@@ -46,7 +48,7 @@ class Case:
     threat: Threat
 
     def attacked(
-        self, attacks: Sequence[Attack], trials: np.ndarray | None = None, **options: bool
+        self, attacks: Sequence[Attack], trials: np.ndarray | None = None, **options: Any
     ) -> Outcomes:
         """With the seeds that the run had."""
         test = self.fold.test if trials is None else self.fold.test.take(trials)
@@ -80,8 +82,8 @@ def cases(entry: Entry, checkpoints: Path, root: Path | None) -> Iterator[Case]:
         raise RunError("the board misstates its data set: its subjects, or whether it is simulated")
 
     @lru_cache(len(subjects) if conditions.split.shares_training else 1)
-    def trials_of(subject: Any) -> Any:
-        return load_trials(dataset, subjects[subject], conditions.preprocessing, root)
+    def trials_of(subject: Subject) -> Trials:
+        return load_trials(dataset, subjects[str(subject)], conditions.preprocessing, root)
 
     # As in a worker, so that sums round as they did in the run.
     torch.set_num_threads(1)
