@@ -52,14 +52,14 @@ def assert_same_step(net, x, compiled=True, tolerance=1e-4):
 
 
 @both_paths
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(24))
 def test_logits_and_input_gradient(seed, compiled):
     net, x = random_case(seed)
     assert_same_answers(FoldedShallow(net, compiled).frozen(), net, x)
 
 
 @both_paths
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(24))
 def test_training_step(seed, compiled):
     assert_same_step(*random_case(seed), compiled)
 

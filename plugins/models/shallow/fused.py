@@ -22,17 +22,18 @@ def fits(x: Tensor, channels: int) -> bool:
 
 
 def _empty(*shape: int) -> np.ndarray:
-    return torch.empty(shape, dtype=torch.float32).numpy()
+    return np.empty(shape, np.float32)
 
 
 def _array(tensor: Tensor) -> np.ndarray:
-    return tensor.detach().contiguous().numpy()
+    return np.ascontiguousarray(tensor.numpy(force=True))
 
 
 def _cells(plan: Plan, x: np.ndarray, weights: np.ndarray, bias: np.ndarray, keep: bool) -> tuple[Any, Any]:
     """Each cell's sums, and the signals if a backward pass is to follow."""
     sizes = plan.sizes
-    signals = _empty(plan.groups(len(x)) if keep else 0, sizes.filters, 2 * sizes.hop, LANES)
+    shape = plan.groups(len(x)) if keep else 0, sizes.filters, 2 * sizes.hop, LANES
+    signals = torch.empty(shape, dtype=torch.float32).numpy()  # torch aligns it to cache lines
     cells = _empty(len(x), plan.cells, sizes.moments * sizes.filters)
 
     def work(start: int, stop: int) -> None:
@@ -64,12 +65,13 @@ def _filter_gradient(plan: Plan, cells: np.ndarray, x: np.ndarray, signals: np.n
     sizes, parts = plan.sizes, {}
 
     def work(start: int, stop: int) -> None:
-        parts[start] = torch.zeros(PAIRS, sizes.filters, 2 * sizes.channels, dtype=torch.float32)
+        parts[start] = np.zeros((PAIRS, sizes.filters, 2 * sizes.channels), np.float32)
         groups = plan.groups(start), plan.groups(stop)
-        kernels.filter_gradient(sizes, cells, x, signals, parts[start].numpy(), *groups, *plan.scratch())
+        kernels.filter_gradient(sizes, cells, x, signals, parts[start], *groups, *plan.scratch())
 
     over_trials(work, len(x))
-    return filters_from_cross(torch.stack([parts[start] for start in sorted(parts)]).sum(0), sizes.taps)
+    summed = np.sum([parts[start] for start in sorted(parts)], 0)
+    return filters_from_cross(torch.from_numpy(summed), sizes.taps)
 
 
 class FusedLogits(nn.Module):
@@ -82,7 +84,7 @@ class FusedLogits(nn.Module):
         scale = folded.window**-0.5
         self.filters, self.bias = folded.filters * scale, _array(folded.bias * scale)
         self.weights = mixing_weights(self.filters)
-        self.classifier = _array(folded.classifier.mT.flatten(1))
+        self.classifier, self.offset = _array(folded.classifier.mT.flatten(1)), _array(folded.offset)
 
     @cached_property
     def backward_weights(self) -> np.ndarray:
@@ -108,7 +110,7 @@ class _Logits(torch.autograd.Function):
         logits = _empty(len(x), len(net.classifier))
         kernels.classify(np.log(np.maximum(power, folded.floor)), net.classifier, logits)
         ctx.kept = net, plan, signals, power
-        return torch.from_numpy(logits).add_(folded.offset)
+        return torch.from_numpy(logits + net.offset)
 
     @staticmethod
     @once_differentiable

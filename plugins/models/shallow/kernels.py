@@ -38,6 +38,12 @@ def _place(sizes: Any, group: int, first_trial: int, end_trial: int, work: Any) 
 
 
 @helper
+def _begun_in(sizes: Any, group: int) -> slice:
+    """The trials whose first stretch is in that group."""
+    return slice(-(-group * LANES // sizes.stretches), -(-(group + 1) * LANES // sizes.stretches))
+
+
+@helper
 def _input_spectra(sizes: Any, x: Any, work: Any, spectra: Any) -> None:
     places, rows = work.places, work.rows
     for channel in range(sizes.channels):
@@ -74,7 +80,7 @@ def cell_sums(
     for group in range(first, end):
         _place(sizes, group, 0, len(x), work)
         _input_spectra(sizes, x, work, work.spectra)
-        mix(weights, work.packed, work.spectra)
+        mix(weights, work.packed, work.spectra, signals[group : group + 1], x[_begun_in(sizes, group + 1)])
         for f in range(sizes.filters):
             transform(work.spectra[f, 1], work.spectra[f, 0], work.between, halves[1], halves[0])
             left, cell, shift = load(work.outputs, 0, 1), 0, bias[f]
@@ -104,7 +110,7 @@ def input_gradient(
     for group in range(first * sizes.stretches // LANES, -(-end * sizes.stretches // LANES)):
         _place(sizes, group, first, end, work)
         _gradient_spectra(sizes, cell_gradients, signals[group], work)
-        mix(weights, work.packed, work.spectra)
+        mix(weights, work.packed, work.spectra, signals[group + 1 : group + 2], out[_begun_in(sizes, group)])
         for channel in range(sizes.channels):
             transform(work.spectra[channel, 1], work.spectra[channel, 0], work.between, late, rows)
             for t in range(sizes.taps - 1):

@@ -73,7 +73,7 @@ class Shallow(Model):
     def prune(self, net: nn.Module, narrow: Self, layout: Layout, choose: Choose) -> nn.Module:
         from orbital_bench.plugins.models.shallow.pruning import kept_weights
 
-        pruned = narrow.build(layout)
+        pruned = narrow.build(layout).to(next(net.parameters()).device)
         pruned.load_state_dict(kept_weights(net, narrow.n_filters_time, narrow.n_filters_spat, choose))
         return pruned.train(net.training)
 

@@ -26,4 +26,4 @@ def kept_weights(net: nn.Module, temporal: int, spatial: int, choose: Choose) ->
 
 def _importance(own: Tensor, outgoing: Tensor) -> Tensor:
     """A filter's L1 magnitude, times that of the weights that read it."""
-    return own.abs().sum((1, 2, 3)) * outgoing.abs().sum((0, 2, 3))
+    return (own.abs().sum((1, 2, 3)) * outgoing.abs().sum((0, 2, 3))).cpu()

@@ -7,6 +7,7 @@ ride in one complex transform. Spectra are `(signals, real or imaginary, bins, L
 """
 
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ from orbital_bench.plugins.models.kernels.vectors import (
     store_spaced,
     transposed,
 )
+from orbital_bench.plugins.models.shallow.prefetch import prefetch_share
 
 POINTS = 64
 PAIRS = POINTS // 2 + 1
@@ -34,22 +36,21 @@ PAIRS = POINTS // 2 + 1
 
 _ANGLES = -2 * np.pi / POINTS * np.outer(range(8), range(8)).ravel()
 _COSINES, _SINES = np.cos(_ANGLES).astype(np.float32), np.sin(_ANGLES).astype(np.float32)
-_EIGHTHS = np.array([1, 1, 1, 1, 1, 1, -1, -1], np.float32) * np.tile(np.float32([1, math.sqrt(0.5)]), 4)
+_ROOT = math.sqrt(0.5)
+_EIGHTHS = np.array([1, _ROOT, 1, _ROOT, 1, _ROOT, -1, -_ROOT], np.float32)
 
 
+@cache
 def _spreading(count: int) -> Any:
     """A function that fills one register with each of `count` neighbouring numbers."""
     if count == 1:
         return inline(lambda numbers, at: splat(numbers[np.uint64(at)], 1))
     half = count // 2
-    first, rest = _SPREAD[half], _SPREAD[count - half]
+    first, rest = _spreading(half), _spreading(count - half)
     return inline(lambda numbers, at: join(first(numbers, at), rest(numbers, at + half)))
 
 
-_SPREAD: dict[int, Any] = {}
-for _count in 1, 2, 3, 4, 6, 8:
-    _SPREAD[_count] = _spreading(_count)
-_four, _eight = _SPREAD[4], _SPREAD[8]
+_four, _eight = _spreading(4), _spreading(8)
 
 
 @helper
@@ -131,7 +132,8 @@ def _paired(spectra: Any, signal: int, pair: int) -> Any:
 
 
 def _mixing(rows: int) -> Any:
-    spread = _SPREAD[rows]
+    """A function that makes that many outputs of a bin (`a`) and its mirror (`b`), in sixteen registers."""
+    spread = _spreading(rows)
 
     @inline
     def summed(weights: Any, packed: Any, term: int, first: int, a: Any, b: Any) -> Any:
@@ -159,20 +161,23 @@ _mix_six, _mix_four = _mixing(6), _mixing(4)
 
 
 @helper
-def mix(weights: Any, packed: Any, spectra: Any) -> None:
+def mix(weights: Any, packed: Any, spectra: Any, signals: Any, trials: Any) -> None:
     """Multiply each bin by its complex matrix, in place, with three real products rather than four.
 
     `weights` is `(PAIRS, 3, inputs, outputs)`: for `a + ib`, the terms `a`, `-a - b` and `b - a`. The number
-    of outputs is even, and at least four.
+    of outputs is even, and at least four. `signals` and `trials` are only fetched, for whatever comes next.
     """
     inputs, outputs = weights.shape[2:]
+    blocks = -(-outputs // 6)
     for pair in range(PAIRS):
         for signal in range(inputs):
             re, im = _paired(spectra, signal, pair)
             store(packed, (signal, 0), join(re + im, join(im, re)))
         first = 0
-        while first < outputs:
-            if outputs - first == 4 or outputs - first == 8:
+        for block in range(blocks):
+            prefetch_share(signals, pair * blocks + block, PAIRS * blocks)
+            prefetch_share(trials, pair * blocks + block, PAIRS * blocks)
+            if outputs - first == 4 * (blocks - block):
                 _mix_four(weights[pair], packed, spectra, pair, first)
                 first += 4
             else:
