@@ -4,7 +4,6 @@ One traced pass shows which layers feed one another. The rewritten network is us
 original's logits and input gradient.
 """
 
-import copy
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from orbital_bench.networks.accelerator import Accelerator
+from orbital_bench.networks.copying import copy_of
 from orbital_bench.plugins.models.zoo.rewriting import is_temporal, rewritable, rewritten
 
 PROBES = 3
@@ -65,22 +65,22 @@ class FoldedOnUse(nn.Module):
         if shape not in self.rewrites:
             self.rewrites[shape] = checked_rewrite(self.plain, x)
         if shape not in self.folded:
-            rewrite, net = self.rewrites[shape], copy.deepcopy(self.plain)
+            rewrite, net = self.rewrites[shape], copy_of(self.plain)
             self.folded[shape] = rewrite.apply(net) if rewrite else net
         return self.folded[shape](x)
 
 
 def checked_rewrite(net: nn.Module, x: Tensor) -> Rewrite | None:
-    """A rewrite of `net` that agrees with it on the first trial of `x` plus noise as large, if there is one."""
+    """A rewrite of `net` that agrees with it on noisy copies of the first trial of `x`, if there is one."""
     noise = torch.randn(PROBES, *x.shape[1:], generator=torch.Generator().manual_seed(0))
     trial = x.detach()[0]
     probe = trial + noise.to(x) * (float(trial.std()) or 1)
     for channels_last in (True, False):
         # The network's own code may fail in any way on layers that it did not expect.
         with suppress(Exception), torch.random.fork_rng(devices=[]):
-            rewrite = Rewrite(_traced_runs(copy.deepcopy(net), probe), channels_last)
-            answers = _answers(rewrite.apply(copy.deepcopy(net)), probe)
-            if all(map(_close, answers, _answers(copy.deepcopy(net), probe))):
+            rewrite = Rewrite(_traced_runs(copy_of(net), probe), channels_last)
+            answers = _answers(rewrite.apply(copy_of(net)), probe)
+            if all(map(_close, answers, _answers(copy_of(net), probe))):
                 return rewrite
     return None
 
@@ -88,7 +88,7 @@ def checked_rewrite(net: nn.Module, x: Tensor) -> Rewrite | None:
 @torch.no_grad()
 def _traced_runs(net: nn.Module, x: Tensor) -> list[list[str]]:
     runs: list[list[str]] = []
-    last_output, last_version = None, 0
+    last_output, last_version = torch.empty(0), 0
 
     def enter(name: str, _layer: nn.Module, inputs: Any) -> None:
         # A changed version means that the network's own code altered the tensor in place.

@@ -6,6 +6,7 @@ import csv
 import difflib
 from functools import cache
 from importlib.metadata import distribution
+from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from pydantic import Field, JsonValue, PositiveInt, field_validator, model_validator
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 @cache
 def classifiers() -> list[str]:
     """From braindecode's own table of models, because importing it takes seconds."""
-    table = distribution("braindecode").locate_file("braindecode/models/summary.csv")
+    table = Path(str(distribution("braindecode").locate_file("braindecode/models/summary.csv")))
     rows = csv.DictReader(table.read_text(encoding="utf-8-sig").splitlines())
     return [row["Model"] for row in rows if "Prediction" in row["Type"] or "Classification" in row["Type"]]
 
@@ -35,7 +36,7 @@ class Braindecode(Model):
     name = "braindecode"
     libraries = ("braindecode", "torch")
 
-    model: str
+    model: str = Field(examples=["Deep4Net"])
     """The class, such as Deep4Net."""
     options: dict[str, JsonValue] = Field(default_factory=dict)
     """Its constructor's arguments. An activation is given by its name in torch.nn, such as GELU."""

@@ -1,6 +1,5 @@
 """Remove groups of coupled channels from a network's layers."""
 
-import copy
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -10,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.utils.parametrize import is_parametrized
 
 from orbital_bench.extension.kinds.model import Choose
+from orbital_bench.networks.copying import copy_of
 from orbital_bench.plugins.models.zoo.coupling import Group, Widths
 
 OUTPUTS, INPUTS = 0, 1
@@ -21,7 +21,7 @@ def pruned(
     net: nn.Module, groups: Iterable[Group], full: Widths, narrow: Widths, choose: Choose
 ) -> nn.Module:
     """A smaller dense copy of `net`. Channels rank by the L1 norm of the effective weights that make them."""
-    net = copy.deepcopy(net)
+    net = copy_of(net)
     layers: dict[str, Any] = dict(net.named_modules())
     # The groups of one concatenation come in order, so each adds its own part of a mask.
     masks: dict[tuple[str, int], list[Tensor]] = defaultdict(list)
@@ -31,7 +31,7 @@ def pruned(
         weights = [layers[name].weight for name in outputs if isinstance(layers[name], MIXING)]
         importance = torch.stack([weight.abs().reshape(count, -1).sum(1) for weight in weights]).sum(0)
         keep = torch.zeros_like(importance, dtype=torch.bool)
-        keep[choose(importance, narrow[group.width])] = True
+        keep[choose(importance.cpu(), narrow[group.width])] = True
         for name in (*outputs, *group.joined):
             masks[name, OUTPUTS].append(keep)
         for name in group.readers:
@@ -53,16 +53,14 @@ def _cut(layer: Any, axis: int, keep: Tensor) -> None:
             stored.original.copy_(effective)
     else:
         layer.weight = nn.Parameter(effective)
-    if axis == OUTPUTS:
-        if layer.bias is not None:
-            layer.bias = nn.Parameter(layer.bias[rows])
-        if not isinstance(layer, MIXING):
-            layer.running_mean, layer.running_var = layer.running_mean[rows], layer.running_var[rows]
+    if axis == OUTPUTS and layer.bias is not None:
+        layer.bias = nn.Parameter(layer.bias[rows])
     if isinstance(layer, nn.Linear):
         layer.out_features, layer.in_features = effective.shape
-    elif isinstance(layer, MIXING):
+    elif isinstance(layer, nn.Conv1d | nn.Conv2d):
         if layer.groups > 1:
             layer.groups = layer.groups * len(effective) // layer.out_channels
         layer.out_channels, layer.in_channels = len(effective), effective.shape[1] * layer.groups
     else:
         layer.num_features = len(effective)
+        layer.running_mean, layer.running_var = layer.running_mean[rows], layer.running_var[rows]
