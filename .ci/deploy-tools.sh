@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs what tests/deploy needs beyond the project's environment, into DIR:
-#   tensorrt-10, tensorrt-11   NVIDIA's real Python bindings, to check every name that the backend uses
+#   tensorrt-10, tensorrt-11   NVIDIA's real bindings for TensorRT, CUDA and NVML, to check the names we use
 #   board                      Python 3.10 with numpy and ONNX Runtime but no torch, as on JetPack 6
 # Usage: .ci/deploy-tools.sh PYTHON DIR, then run the tests with ORBITAL_BENCH_TEST_TOOLS=DIR.
 set -eu
@@ -12,8 +12,8 @@ bindings() {
     major=${1%%.*}
     target=$tools/tensorrt-$major
     [ -e "$target/tensorrt_bindings/libnvinfer.so.$major" ] && return
-    "$python" -m pip install --quiet --upgrade --no-deps --only-binary :all: --target "$target" \
-        "tensorrt-cu12-bindings==$1"
+    "$python" -m pip install --quiet --upgrade --no-deps --no-compile --only-binary :all: --target "$target" \
+        "tensorrt-cu12-bindings==$1" "cuda-bindings==$2.*" cuda-pathfinder nvidia-ml-py
     # The bindings import once the libraries they link to exist. Empty functions will do: nothing is built.
     nm -D -u "$target"/tensorrt_bindings/tensorrt.so |
         awk '$2 ~ /_INTERNAL$|^get.*(Registry|Version)$|^initLibNvInfer/ { print "void *" $2 "(void) { return 0; }" }' \
@@ -38,6 +38,6 @@ board() {
     touch "$tools/board/ready"
 }
 
-bindings 10.3.0
-bindings 11.4.0.106
+bindings 10.3.0 12
+bindings 11.4.0.106 13
 board

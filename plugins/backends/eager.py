@@ -39,14 +39,14 @@ class Torch(Backend):
 
         import torch
 
+        from orbital_bench.robustness.torch_state import full_precision
+
         self.platform().require(graph.precision)
         module = copy.deepcopy(graph.module).to(self.device)
         restore = ExitStack()
         restore.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(1)
-        if self.device == "cuda":
-            # By default cuDNN's convolutions round to TF32.
-            restore.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))
+        restore.enter_context(full_precision(torch.device(self.device)))
 
         @torch.inference_mode()
         def infer(trial: np.ndarray) -> np.ndarray:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from statistics import fmean, stdev
 from typing import Any, Self
 
+from pydantic import AwareDatetime
+
 from orbital_bench.deploy.board.engine import Precision
 from orbital_bench.options import Options
 
@@ -47,6 +49,8 @@ class Measurement(Shipped):
     runtime: str
     imported: bool
     """It was measured from a bundle, on another machine."""
+    recorded: AwareDatetime
+    """When it joined the run. A board's own clock is often unset."""
     runs: int
     seconds: float
     latency_ms: Spread

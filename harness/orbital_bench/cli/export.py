@@ -47,7 +47,7 @@ def command(
     """
     from orbital_bench.study.folder import RunFolder
 
-    run = RunFolder(folder)
+    run = RunFolder(folder.expanduser())
     chosen, subjects = run.variant(variant, model), run.manifest.setting.subjects
     # A decoder fits one person, so the first subject's would be a wrong default.
     if (subject := subjects[0] if subject is None and len(subjects) == 1 else subject) not in subjects:

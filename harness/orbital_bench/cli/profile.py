@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import shlex
 from copy import deepcopy
 from functools import partial
@@ -58,11 +59,12 @@ def command(
 ) -> None:
     """Measure a run's decoders here or on a board.
 
-    With no option, it measures on this machine. The rows join the run's summary and its efficiency point.
+    With no option, it measures on this machine. The rows join the run's summary, report and efficiency point.
     """
     from orbital_bench.analysis.hardware import hardware_tables
     from orbital_bench.analysis.tables import operating_points
     from orbital_bench.cli.terminal import show
+    from orbital_bench.report.build import write_report
     from orbital_bench.study import hardware
     from orbital_bench.study.bundle import read_result
     from orbital_bench.study.folder import RunFolder
@@ -70,7 +72,7 @@ def command(
 
     if result and (bundle or backend or precisions or overrides):
         raise InputError("--import takes its settings from the bundle; give it no other option but --json")
-    run = RunFolder(folder)
+    run = RunFolder(folder.expanduser())
     profiling = (
         None if result else _settings(run, backend or ("tensorrt" if bundle else None), precisions, overrides)
     )
@@ -78,15 +80,16 @@ def command(
     run.manifest  # noqa: B018  Locking would make a folder of a mistyped name.
     with run.locked():
         if result:
-            found, lacking = read_result(run, result)
+            found, lacking = read_result(run, result.expanduser())
             hardware.add(run, found)
             say(f"Merged {len(found)} measurements into {folder}")
         elif profiling and bundle:
-            _bundle(run, profiling, bundle)
+            _bundle(run, profiling, bundle.expanduser(), as_json)
             return
         elif profiling:
             _measure(run, profiling)
         summary = write_results(run)
+        write_report(run)
     if as_json:
         click.echo(summary.model_dump_json(indent=1))
     else:
@@ -126,7 +129,7 @@ def _measure(run: RunFolder, profiling: Profiling) -> None:
     Profiler(run, profiling, say).measure_here()
 
 
-def _bundle(run: RunFolder, profiling: Profiling, folder: Path) -> None:
+def _bundle(run: RunFolder, profiling: Profiling, folder: Path, as_json: bool) -> None:
     from orbital_bench.study.profiler import Profiler
 
     count = Profiler(run, profiling, say).bundle(folder, profiling.targets[0])
@@ -135,3 +138,5 @@ def _bundle(run: RunFolder, profiling: Profiling, folder: Path) -> None:
     say(f"  sudo -E python3 {shlex.quote(str(Path(folder.resolve().name, 'run.py')))}")
     say("Then bring back its result.json:")
     say(f"  orbital-bench profile {shlex.quote(str(run.path))} --import result.json")
+    if as_json:
+        click.echo(json.dumps({"bundle": str(folder), "exports": count}))

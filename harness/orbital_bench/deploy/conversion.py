@@ -22,6 +22,7 @@ from orbital_bench.deploy.board.ort import imported
 from orbital_bench.deploy.forms import deployable
 from orbital_bench.deploy.half import halved
 from orbital_bench.errors import InputError, RunError
+from orbital_bench.networks.copying import copy_of
 
 FORMAT = 1
 # The first opset with FP16 scales, and one that every TensorRT 10 parses.
@@ -110,7 +111,7 @@ def convert(net: nn.Module, example: Tensor, folded: bool) -> Conversion:
     """Trace `net`, folded if asked and if a model plugin can. `net` and the generator are untouched."""
     probes = _probes(example)
     with torch.random.fork_rng(devices=[]), torch.no_grad():
-        source = copy.deepcopy(net).cpu().float().eval()
+        source = copy_of(net).cpu().float().eval()
         try:
             expected = source(probes)
         except Exception as error:

@@ -13,8 +13,10 @@ PRODUCTS = {"Conv", "ConvTranspose", "Einsum", "Gemm", "MatMul"}
 # ShallowConvNet's square overflows FP16 from 256 on, and the floor under its logarithm is subnormal.
 NEUTRAL = {
     *("Add", "AveragePool", "Concat", "Elu", "Flatten", "LeakyRelu", "MaxPool", "Pad", "Relu"),
-    *("Reshape", "Sigmoid", "Slice", "Squeeze", "Tanh", "Transpose", "Unsqueeze"),
+    *("BatchNormalization", "Reshape", "Sigmoid", "Slice", "Squeeze", "Tanh", "Transpose", "Unsqueeze"),
 }
+# A runtime fuses these into integer layers, which pinning them to FP32 would prevent.
+QUANTISERS = {"DequantizeLinear", "QuantizeLinear"}
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,8 @@ def halved(wide: onnx.ModelProto) -> Halved:
             cast(node.output[0], output, TensorProto.FLOAT)  # Removed below if nothing reads it.
         else:
             nodes.append(node)
-            if output in floats and (not neutral or computed_wide & set(node.input)):
+            unsafe = not neutral or computed_wide & set(node.input)
+            if output in floats and unsafe and node.op_type not in QUANTISERS:
                 computed_wide.add(output)
                 wide_nodes.append(node.name)
 

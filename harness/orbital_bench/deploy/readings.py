@@ -1,9 +1,10 @@
 """From the measuring loop's raw reading, which may come from another machine, to a measurement."""
 
+from datetime import UTC, datetime
 from typing import Any, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from orbital_bench.analysis.measurements import Measurement, Shipped, Spread
 from orbital_bench.deploy.board import host
@@ -30,7 +31,7 @@ class JetsonState(Options):
     clocks: tuple[str, ...]
 
 
-class EngineFacts(Options, extra="allow"):
+class EngineFacts(BaseModel, extra="allow"):
     layer_precisions: dict[str, NonNegativeInt] = Field(default_factory=dict)
     reformats: NonNegativeInt | None = None
 
@@ -84,6 +85,7 @@ class Job(Options):
             device=platform.device,
             runtime=platform.runtime,
             imported=imported,
+            recorded=datetime.now(UTC),
             runs=profiling.runs,
             seconds=profiling.seconds,
             latency_ms=Spread.of(milliseconds),

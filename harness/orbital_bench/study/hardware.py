@@ -30,7 +30,8 @@ def measurements(run: RunFolder) -> tuple[Measurement, ...]:
     names = [name for name in run.manifest.tasks if name.startswith("profile/") and run.has(name)]
     own = [Measurement(**run.read(name).facts) for name in names]
     added = [one.measurement for one in _additions(run).added if one.origin == origin(run, one.measurement)]
-    return tuple({one.row: one for one in (*own, *added)}.values())
+    latest = {one.row: one for one in sorted((*own, *added), key=lambda one: one.recorded)}
+    return tuple(latest[row] for row in dict.fromkeys(one.row for one in (*own, *added)))
 
 
 def add(run: RunFolder, new: list[Measurement]) -> None:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import sys
 import tempfile
 from collections import Counter
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -45,9 +47,14 @@ def platform(provider: str, threads: int) -> Platform:
     name, uuid = cuda.gpu()
     # A provider is listed even where its libraries are missing, so only a session can tell.
     try:
-        _session(
-            str(Path(ort.__file__).parent / "datasets/sigmoid.onnx"), provider, "fp16", ort.SessionOptions()
-        )
+        with redirect_stdout(sys.stderr):
+            ort.preload_dlls()  # CUDA and cuDNN, from the packages that torch brought.
+            _session(
+                str(Path(ort.__file__).parent / "datasets/sigmoid.onnx"),
+                provider,
+                "fp16",
+                ort.SessionOptions(),
+            )
     except RunError as error:
         raise InputError(f"{error}; install the CUDA, cuDNN and TensorRT that it was built for") from error
     return Platform(name, f"{runtime}, {provider} provider", PRECISIONS[provider], uuid)

@@ -150,8 +150,8 @@ def _pass(gradient: Any, inside: Any) -> None:
 
 @kernel
 def _forward(
-    x: Any, logits: Any, in0: Any, in1: Any, in2: Any, in3: Any, in4: Any, slopes1: Any, slopes2: Any,
-    weights: Any, pooling: Any, scratch: Any,
+    x: Any, logits: Any, in0: Any, in1: Any, in2: Any, in3: Any, in4: Any,
+    slopes1: Any, slopes2: Any, weights: Any, pooling: Any, scratch: Any,
 ) -> None:  # fmt: skip
     (spatial, temporal, depthwise, pointwise, classifier), gains, biases, scales = weights
     pool1, pooled, pool2, steps = pooling
@@ -183,8 +183,8 @@ def _forward(
 
 @kernel
 def _backward(
-    upstream: Any, gradient: Any, in0: Any, in1: Any, in2: Any, in3: Any, in4: Any, slopes1: Any, slopes2: Any,
-    weights: Any, pooling: Any, scratch: Any,
+    upstream: Any, gradient: Any, in0: Any, in1: Any, in2: Any, in3: Any, in4: Any,
+    slopes1: Any, slopes2: Any, weights: Any, pooling: Any, scratch: Any,
 ) -> None:  # fmt: skip
     spatial, temporal, depthwise, pointwise, classifier = weights
     pool1, pooled, pool2, steps = pooling
