@@ -34,8 +34,10 @@ def is_stock(net: nn.Module, class_name: str) -> bool:
         return False
     if any(getattr(nn.modules.module, f"_global{hooks}") for hooks in _HOOKS):
         return False
+    if (options := getattr(net, "_braindecode_init_kwargs", None)) is None:
+        return False
     with torch.random.fork_rng(devices=[]), torch.device("cpu"):
-        twin = construct(class_name, **vars(net)["_braindecode_init_kwargs"])
+        twin = construct(class_name, **options)
     layers, expected = (list(each.named_modules(remove_duplicate=False)) for each in (net, twin))
     return [name for name, _ in layers] == [name for name, _ in expected] and all(
         _same_layer(layer, model) and (layer is net or _same_settings(layer, model))

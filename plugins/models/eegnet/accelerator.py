@@ -7,9 +7,10 @@ from torch import Tensor, nn
 
 from orbital_bench.networks.accelerator import Accelerator
 from orbital_bench.plugins.models.eegnet.compiled_evaluation import CompiledEEGNet
-from orbital_bench.plugins.models.eegnet.compiled_training import CompiledSteps
+from orbital_bench.plugins.models.eegnet.compiled_training import compiled_training_logits
 from orbital_bench.plugins.models.eegnet.fold import Folded, fold
-from orbital_bench.plugins.models.eegnet.training import Steps, training_logits
+from orbital_bench.plugins.models.eegnet.moments import compiled_moments, moments_in_torch
+from orbital_bench.plugins.models.eegnet.training import training_logits
 
 
 class FoldedEEGNet(Accelerator):
@@ -20,17 +21,20 @@ class FoldedEEGNet(Accelerator):
         return (CompiledEEGNet(folded) if self._compiled() else _InTorch(folded)).eval()
 
     def summarise(self, x: Tensor) -> Tensor:
-        return self._steps(x).moments(x, self.net.conv_temporal.kernel_size[1])
+        moments = compiled_moments if self._fits_training_kernels(x) else moments_in_torch
+        return moments(x, self.net.conv_temporal.kernel_size[1])
 
     def training_logits(self, x: Tensor, summary: Tensor | None = None) -> Tensor:
         if summary is None or x.requires_grad:
             summary = self.summarise(x)
-        return training_logits(self.net.train(), x, summary, self._steps(x))
+        if self._fits_training_kernels(x):
+            return compiled_training_logits(self.net, x, summary)
+        return training_logits(self.net.train(), x, summary)
 
-    def _steps(self, x: Tensor) -> type[Steps]:
-        # The kernels check no bounds, and do not differentiate the moments.
-        fits = x.ndim == 3 and x.shape[1] == self.net.n_chans and x.dtype == torch.float32
-        return CompiledSteps if fits and self._compiled() and not x.requires_grad else Steps
+    def _fits_training_kernels(self, x: Tensor) -> bool:
+        """They check no bounds, and give no gradient for the input."""
+        shaped = x.shape[1:] == (self.net.n_chans, self.net.n_times) and x.dtype == torch.float32
+        return shaped and x.is_cpu and not x.requires_grad and self._compiled()
 
     def _compiled(self) -> bool:
         """Whether the kernels can compute this network where it is."""

@@ -1,6 +1,6 @@
 """The folded EEGNet's logits and input gradient on the CPU, a trial at a time so that it stays in cache.
 
-Each pass does `Folded.logits`' arithmetic. The forward one keeps only the activations' slopes.
+The layers are those of `Folded.logits`. For the backward pass, the forward one keeps only the ELUs' slopes.
 """
 
 import threading
@@ -23,7 +23,9 @@ from orbital_bench.plugins.models.kernels.linear import (
     padded_rows,
     product,
 )
+from orbital_bench.plugins.models.kernels.long_fir import correlate_split, split_scratch, split_taps
 from orbital_bench.plugins.models.kernels.pooling import elu_pool, unpool
+from orbital_bench.plugins.models.kernels.prefetch import span
 
 _ZERO, _ONE = np.float32(0), np.float32(1)
 
@@ -34,12 +36,12 @@ class CompiledEEGNet(nn.Module):
     def __init__(self, folded: Folded) -> None:
         super().__init__()
         self.folded = folded
-        filters = folded.temporal, folded.depthwise
-        mixers = folded.spatial, folded.pointwise, folded.classifier.flatten(1)
-        self.forward_weights = tuple(
-            map(as_array, (*filters, *mixers, folded.bias1, folded.bias2, folded.bias3))
-        )
-        self.backward_weights = tuple(map(as_array, (*(taps.flip(1) for taps in filters), *mixers)))
+        filters = temporal, depthwise = as_array(folded.temporal), as_array(folded.depthwise)
+        mixers = tuple(map(as_array, (folded.spatial, folded.pointwise, folded.classifier.flatten(1))))
+        biases = map(as_array, (folded.bias1, folded.bias2, folded.bias3))
+        self.shapes = tuple(weight.shape for weight in (*filters, *mixers))
+        self.forward_weights = split_taps(temporal), depthwise, *mixers, *biases
+        self.backward_weights = split_taps(temporal[:, ::-1]), depthwise[:, ::-1].copy(), *mixers
 
     def forward(self, x: Tensor) -> Tensor:
         folded = self.folded
@@ -65,15 +67,16 @@ class CompiledEEGNet(nn.Module):
     def run(self, direction: Any, batch: tuple[Tensor, ...], weights: tuple[Any, ...], samples: int) -> None:
         folded = self.folded
         filtered, pooled, separated, steps = folded.lengths(samples)
-        shapes = tuple(weight.shape for weight in weights[:5])
-        pooling = folded.pool1, pooled, folded.pool2, steps, folded.max_pool
+        sizes = self.shapes[0][1], folded.pool1, pooled, folded.pool2, steps, folded.max_pool
 
         def scratch() -> tuple[Any, ...]:
             return (
-                _scratch((threading.get_ident(), direction, samples, pooling), shapes, filtered, separated),
+                _scratch(
+                    (threading.get_ident(), direction, samples, sizes), self.shapes, filtered, separated
+                ),
             )
 
-        for_trials(direction, batch, weights, pooling, scratch=scratch)
+        for_trials(direction, batch, weights, sizes, scratch=scratch)
 
 
 @lru_cache(maxsize=16)
@@ -90,6 +93,7 @@ def _scratch(user: Hashable, shapes: Any, filtered: int, separated: int) -> tupl
         empty_rows(mixtures, separated),
         empty_rows(outputs, separated),
         empty_rows(1, features),
+        split_scratch(filtered, taps1),
     )
 
 
@@ -112,19 +116,18 @@ class _Differentiable(torch.autograd.Function):
 
 
 @kernel
-def _forward(
-    x: Any, logits: Any, slopes1: Any, slopes2: Any, weights: Any, pooling: Any, scratch: Any
-) -> None:
+def _forward(x: Any, logits: Any, slopes1: Any, slopes2: Any, weights: Any, sizes: Any, scratch: Any) -> None:
     temporal, depthwise, spatial, pointwise, classifier, bias1, bias2, bias3 = weights
-    pool1, pooled, pool2, steps, maximum = pooling
-    mixed, activated, filtered, separated, combined, features = scratch
-    taps1, taps2, used1, used2 = temporal.shape[1], depthwise.shape[1], pooled * pool1, steps * pool2
+    taps1, pool1, pooled, pool2, steps, maximum = sizes
+    mixed, activated, filtered, separated, combined, features, split = scratch
+    taps2, used1, used2 = depthwise.shape[1], pooled * pool1, steps * pool2
     at1, at2 = margin(taps1), margin(taps2)
     for n in range(len(x)):
         product(spatial, x[n], mixed[:, at1 : at1 + x.shape[2]])
         for row in range(len(temporal)):
             h = filtered[0, :used1]
-            correlate(mixed[row, at1 - taps1 // 2 :], temporal[row], bias1[row], h)
+            soon = span(x, n + 1, row, len(temporal)), span(slopes1, n, row, len(temporal))
+            correlate_split(mixed[row, at1 - taps1 // 2 :], temporal[row], bias1[row], h, split, soon)
             elu_pool(
                 h, _ONE, _ZERO, pool1, maximum, activated[row, at2 : at2 + pooled], slopes1[n, row, :used1], h
             )
@@ -141,13 +144,13 @@ def _forward(
 
 @kernel
 def _backward(
-    upstream: Any, slopes1: Any, slopes2: Any, gradient: Any, weights: Any, pooling: Any, scratch: Any
+    upstream: Any, slopes1: Any, slopes2: Any, gradient: Any, weights: Any, sizes: Any, scratch: Any
 ) -> None:
     """The layers in reverse. A filter's transpose has the taps reversed, and the other padding."""
     temporal, depthwise, spatial, pointwise, classifier = weights
-    pool1, pooled, pool2, steps, maximum = pooling
-    filtered, separated, mixed, activated, combined, features = scratch
-    taps1, taps2, used1, used2 = temporal.shape[1], depthwise.shape[1], pooled * pool1, steps * pool2
+    taps1, pool1, pooled, pool2, steps, maximum = sizes
+    filtered, separated, mixed, activated, combined, features, split = scratch
+    taps2, used1, used2 = depthwise.shape[1], pooled * pool1, steps * pool2
     at1, at2 = margin(taps1), margin(taps2)
     for n in range(len(gradient)):
         product(upstream[n : n + 1], classifier, features[:, : classifier.shape[1]])
@@ -166,7 +169,7 @@ def _backward(
             )
             unpool(activated[row, :pooled], pool1, maximum, slopes1[n, row, :used1], filtered[row, at1:])
         for row in range(len(temporal)):
-            correlate(
-                filtered[row, at1 - (taps1 - 1) // 2 :], temporal[row], _ZERO, mixed[row, : gradient.shape[2]]
-            )
+            soon = span(gradient, n, row, len(temporal)), span(slopes1, n + 1, row, len(temporal))
+            out = mixed[row, : gradient.shape[2]]
+            correlate_split(filtered[row, at1 - (taps1 - 1) // 2 :], temporal[row], _ZERO, out, split, soon)
         product(spatial.T, mixed, gradient[n])

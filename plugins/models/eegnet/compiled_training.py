@@ -1,19 +1,21 @@
-"""The steps of EEGNet's training pass as CPU kernels, each with its gradients.
+"""EEGNet's folded training pass on the CPU, with its gradients worked out by hand.
 
-Sums are taken for each trial and added up afterwards, so no result depends on the number of threads.
+It is one node of torch's graph, because on so small a network each node costs as much as a kernel. Sums are
+taken for each trial and added up afterwards, so that no result depends on the number of threads.
 """
 
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.autograd.function import once_differentiable
+from torch.nn import functional as F
 
-from orbital_bench.plugins.models.eegnet.training import Steps
+from orbital_bench.plugins.models.eegnet.compiled_block import BlockEnd, measure, row_gradient
+from orbital_bench.plugins.models.eegnet.fold import classifier_of
 from orbital_bench.plugins.models.kernels.batch_norm import track
-from orbital_bench.plugins.models.kernels.compiling import for_trials, helper, kernel
-from orbital_bench.plugins.models.kernels.dropout import dropout_mask
+from orbital_bench.plugins.models.kernels.compiling import as_array, for_trials, kernel
 from orbital_bench.plugins.models.kernels.linear import (
     correlate,
     empty_rows,
@@ -23,270 +25,250 @@ from orbital_bench.plugins.models.kernels.linear import (
     padded_rows,
     product,
 )
-from orbital_bench.plugins.models.kernels.pooling import elu_pool, unpool
-from orbital_bench.plugins.models.kernels.vectors import (
-    LANES,
-    fma,
-    load_first,
-    splat,
-    store,
-    store_first,
-    total,
-)
+from orbital_bench.plugins.models.kernels.long_fir import correlate_split, split_scratch, split_taps
+from orbital_bench.plugins.models.kernels.prefetch import span
+from orbital_bench.plugins.models.kernels.rows import place
 
-_ZERO, _ONES = np.float32(0), np.ones(4 * LANES, np.float32)
+_ZERO = np.float32(0)
 
 
-class CompiledSteps(Steps):
-    """For float32 on the CPU and an ELU. Moments carry no gradient."""
+def compiled_training_logits(net: Any, x: Tensor, moments: Tensor) -> Tensor:
+    """For float32 trials of the network's own shape, and an ELU."""
+    convolutions = net.conv_temporal, net.conv_spatial, net.conv_separable_depth, net.conv_separable_point
+    weights = [layer.weight for layer in convolutions]
+    for norm in net.bnorm_temporal, net.bnorm_1, net.bnorm_2:
+        weights += norm.weight, norm.bias
+    classifier = classifier_of(net)
+    return F.linear(_Features.apply(net, x, moments, *weights), classifier.weight.flatten(1), classifier.bias)
+
+
+class _Features(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, net: Any, x: Tensor, moments: Tensor, *weights: Tensor) -> Tensor:
+        # The passes read these through arrays. Saving them makes torch notice a change before `backward`.
+        ctx.save_for_backward(x, *weights)
+        arrays = [as_array(weight) for weight in weights]
+        temporal, spatial, depthwise, pointwise = (each.reshape(len(each), -1) for each in arrays[:4])
+        affine0, affine1, affine2 = arrays[4:6], arrays[6:8], arrays[8:]
+        with np.errstate(all="ignore"):  # As in torch, what is not finite travels on to the loss.
+            filters = _NormalisedFilters(net.bnorm_temporal, x, moments, temporal, affine0)
+            depth = len(spatial) // len(temporal)
+            first = _MixThenFilter(as_array(x), spatial, filters.taps.repeat(depth, 0))
+            offset = filters.shift.repeat(depth) * spatial.sum(1)
+            end1 = BlockEnd(
+                first.output, first.measures, offset, net.bnorm_1, affine1, net.pool_1, net.drop_1
+            )
+            second = _FilterThenMix(end1.output, depthwise, pointwise)
+            end2 = BlockEnd(second.output, second.measures, 0, net.bnorm_2, affine2, net.pool_2, net.drop_2)
+        ctx.stages = filters, first, end1, second, end2
+        return torch.from_numpy(end2.output.reshape(len(x), -1))
 
     @staticmethod
-    def mix(weights: Tensor, x: Tensor) -> Tensor:
-        return _Mix.apply(weights, x)
+    @once_differentiable
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        filters, first, end1, second, end2 = ctx.stages
+        with np.errstate(all="ignore"):
+            *norm2, masked, state = end2.backward(as_array(upstream).reshape(end2.output.shape))
+            pooled, depthwise, pointwise = second.backward(masked, state)
+            *norm1, masked, state = end1.backward(pooled)
+            spatial, taps = first.backward(masked, state)
+            temporal, *norm0 = filters.backward(taps.reshape(len(filters.taps), -1, taps.shape[1]).sum(1))
+        gradients = zip(
+            (temporal, spatial, depthwise, pointwise, *norm0, *norm1, *norm2),
+            ctx.saved_tensors[1:],
+            strict=True,
+        )
+        return (
+            None,
+            None,
+            None,
+            *(torch.from_numpy(np.array(each, np.float32).reshape(like.shape)) for each, like in gradients),
+        )
 
-    @staticmethod
-    def filter(x: Tensor, taps: Tensor, bias: Tensor | None = None) -> Tensor:
-        return _Filter.apply(x, taps, taps.new_zeros(len(taps)) if bias is None else bias)
 
-    @staticmethod
-    def moments(x: Tensor, taps: int) -> Tensor:
-        out = x.new_empty(len(x), taps + 1, taps)
-        _, channels, samples = x.shape
+class _NormalisedFilters:
+    """The temporal filters with their batch norm, whose statistics follow from the input's moments."""
+
+    def __init__(self, norm: Any, x: Tensor, moments: Tensor, raw: Any, affine: Any) -> None:
+        gain, bias = affine
+        average = moments.mean(0).numpy().astype(np.float64)
+        mean = raw @ average[-1]
+        self.covariances = raw @ average[:-1] - mean[:, None] * average[-1]
+        variance = np.maximum((self.covariances * raw).sum(1), 0)
+        count = len(x) * x.shape[1] * (x.shape[2] + 1 - raw.shape[1] % 2)
+        track(norm, torch.from_numpy(mean).float(), torch.from_numpy(variance).float(), count)
+        self.raw, self.spread = raw, (variance + norm.eps) ** -0.5
+        self.scale = (gain * self.spread)[:, None]
+        self.taps = (raw * self.scale).astype(np.float32)
+        self.shift = (bias - mean * self.scale[:, 0]).astype(np.float32)
+
+    def backward(self, by_taps: Any) -> tuple[Any, Any, Any]:
+        """The gradients of the raw taps, the gain and the bias. The next batch norm removes any shift."""
+        by_gain = (by_taps * self.raw).sum(1) * self.spread
+        by_raw = self.scale * (by_taps - (by_gain * self.spread)[:, None] * self.covariances)
+        return by_raw, by_gain, np.zeros_like(by_gain)
+
+
+def _empty(*shape: int) -> Any:
+    return np.empty(shape, np.float32)
+
+
+class _MixThenFilter:
+    def __init__(self, x: Any, spatial: Any, taps: Any) -> None:
+        self.x, self.spatial, self.taps = x, spatial, taps
+        rows, length = taps.shape
+        samples = x.shape[2] + 1 - length % 2
+        self.output, self.measures = _empty(len(x), rows, samples), _empty(len(x), rows, 2)
         for_trials(
-            _moments,
-            (x, out),
+            _mix_then_filter,
+            (x, self.output, self.measures),
+            spatial,
+            split_taps(taps),
+            length,
+            scratch=lambda: (padded_rows(rows, samples, length), split_scratch(samples, length)),
+        )
+
+    def backward(self, masked: Any, state: Any) -> tuple[Any, Any]:
+        """The gradients of the mixing and of the taps."""
+        (trials, rows, samples), length = self.output.shape, self.taps.shape[1]
+        by_spatial, by_taps = (
+            _empty(trials, *self.spatial.shape),
+            np.zeros((trials, rows, length), np.float32),
+        )
+        for_trials(
+            _mix_then_filter_gradients,
+            (self.x, self.output, masked, by_spatial, by_taps),
+            self.spatial,
+            split_taps(self.taps[:, ::-1]),
+            state,
             scratch=lambda: (
-                padded_rows(channels, samples, taps),
-                *(empty_rows(rows, taps) for rows in (taps, taps, 4)),
+                empty_rows(rows, samples),
+                padded_rows(1, samples, length)[0],
+                split_scratch(samples, length),
+                empty_rows(3, samples),
             ),
         )
-        return out
+        return by_spatial.sum(0), by_taps.sum(0)[:, ::-1]
 
-    @staticmethod
-    def block(h: Tensor, norm: Any, activation: nn.Module, pool: Any, dropout: Any) -> Tensor:
-        pooled = _NormEluPool.apply(
-            h, norm.weight, norm.bias, norm, (pool.kernel_size[1], isinstance(pool, nn.MaxPool2d))
+
+@kernel
+def _mix_then_filter(
+    x: Any, h: Any, measures: Any, spatial: Any, taps: Any, length: int, mixed: Any, split: Any
+) -> None:
+    rows, at = len(taps), margin(length)
+    for n in range(len(x)):
+        product(spatial, x[n], mixed[:, at : at + x.shape[2]])
+        for row in range(rows):
+            soon = span(x, n + 1, row, rows), span(h, n + 1, row, rows)
+            correlate_split(mixed[row, at - length // 2 :], taps[row], _ZERO, h[n, row], split, soon)
+            measures[n, row, 0], measures[n, row, 1] = measure(h[n, row])
+
+
+@kernel
+def _mix_then_filter_gradients(
+    x: Any,
+    h: Any,
+    masked: Any,
+    by_spatial: Any,
+    by_taps: Any,
+    spatial: Any,
+    reversed_taps: Any,
+    state: Any,
+    mixed: Any,
+    padded: Any,
+    split: Any,
+    scratch: Any,
+) -> None:
+    (_, rows, length), at, samples = by_taps.shape, margin(by_taps.shape[2]), x.shape[2]
+    reach = padded[at - (length - 1) // 2 :]
+    for n in range(len(x)):
+        product(spatial, x[n], mixed[:, :samples])
+        for row in range(rows):
+            row_gradient(h[n, row], masked[n, row], row, state, scratch, padded[at:])
+            lags(mixed[row, :samples], reach, by_taps[n, row])
+            soon = span(x, n + 1, row, rows), span(h, n + 1, row, rows)
+            correlate_split(reach, reversed_taps[row], _ZERO, mixed[row, :samples], split, soon)
+        gram(x[n], mixed, by_spatial[n].T)
+
+
+class _FilterThenMix:
+    def __init__(self, x: Any, taps: Any, pointwise: Any) -> None:
+        self.x, self.taps, self.pointwise = x, taps, pointwise
+        samples = x.shape[2] + 1 - taps.shape[1] % 2
+        self.filtered, self.output = (
+            _empty(len(x), len(taps), samples),
+            _empty(len(x), len(pointwise), samples),
         )
-        return pooled * dropout_mask(pooled.shape, dropout.p) if dropout.p else pooled
+        self.measures = _empty(len(x), len(pointwise), 2)
+        for_trials(
+            _filter_then_mix,
+            (x, self.filtered, self.output, self.measures),
+            taps,
+            pointwise,
+            scratch=lambda: (padded_rows(len(taps), samples, taps.shape[1]),),
+        )
 
-
-class _Mix(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, weights: Tensor, x: Tensor) -> Tensor:
-        ctx.save_for_backward(weights, x)
-        return _mixed(weights, x)
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, Tensor | None]:
-        weights, x = ctx.saved_tensors
-        by_weights = x.new_empty(len(x), *weights.shape)
-        for_trials(_mix_gradient, (upstream, x, by_weights))
-        return by_weights.sum(0), _mixed(weights.T, upstream) if ctx.needs_input_grad[1] else None
-
-
-def _mixed(weights: Tensor, x: Tensor) -> Tensor:
-    out = x.new_empty(len(x), len(weights), x.shape[2])
-    for_trials(_mix, (x, out), weights)
-    return out
-
-
-@kernel
-def _mix(x: Any, out: Any, weights: Any) -> None:
-    for n in range(len(x)):
-        product(weights, x[n], out[n])
-
-
-@kernel
-def _mix_gradient(upstream: Any, x: Any, out: Any) -> None:
-    for n in range(len(x)):
-        gram(upstream[n], x[n], out[n])
-
-
-class _Filter(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, taps: Tensor, bias: Tensor) -> Tensor:
-        ctx.save_for_backward(x, taps)
-        (rows, length), samples = taps.shape, x.shape[2]
-        out = x.new_empty(len(x), rows, samples + 1 - length % 2)
-        for_trials(_filter, (x, out), taps, bias, scratch=lambda: (padded_rows(1, samples, length)[0],))
-        return out
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        x, taps = ctx.saved_tensors
-        by_x, by_taps, by_bias = (
-            x.new_empty(x.shape),
-            x.new_zeros(len(x), *taps.shape),
-            x.new_empty(x.shape[:2]),
+    def backward(self, masked: Any, state: Any) -> tuple[Any, Any, Any]:
+        """The gradients of the input, of the taps and of the mixing."""
+        (trials, outputs, samples), (rows, length) = self.output.shape, self.taps.shape
+        by_x, by_taps, by_pointwise = (
+            np.empty_like(self.x),
+            np.zeros((trials, rows, length), np.float32),
+            _empty(trials, outputs, rows),
         )
         for_trials(
-            _filter_gradients,
-            (upstream, x, by_x, by_taps, by_bias),
-            taps.flip(1),
-            scratch=lambda: (padded_rows(1, upstream.shape[2], taps.shape[1])[0],),
+            _filter_then_mix_gradients,
+            (self.x, self.filtered, self.output, masked, by_x, by_taps, by_pointwise),
+            self.taps[:, ::-1].copy(),
+            self.pointwise,
+            state,
+            scratch=lambda: (
+                empty_rows(outputs, samples),
+                padded_rows(rows, samples, length),
+                empty_rows(3, samples),
+            ),
         )
-        return by_x, by_taps.sum(0).flip(1), by_bias.sum(0)
-
-
-@helper
-def _place(row: Any, padded: Any, at: int) -> Any:
-    """Copy a row into its padding, and give its sum."""
-    summed = splat(0, 4)
-    for t in range(0, len(row), 4 * LANES):
-        values = load_first(row, t, 4, len(row) - t)
-        store(padded, at + t, values)
-        summed += values
-    return total(summed)
+        return by_x, by_taps.sum(0)[:, ::-1], by_pointwise.sum(0)
 
 
 @kernel
-def _filter(x: Any, out: Any, taps: Any, bias: Any, padded: Any) -> None:
-    at = margin(taps.shape[1])
-    for n in range(len(x)):
-        for row in range(len(taps)):
-            _place(x[n, row], padded, at)
-            correlate(padded[at - taps.shape[1] // 2 :], taps[row], bias[row], out[n, row])
-
-
-@kernel
-def _filter_gradients(
-    upstream: Any, x: Any, by_x: Any, by_taps: Any, by_bias: Any, reversed_taps: Any, padded: Any
+def _filter_then_mix(
+    x: Any, filtered: Any, h: Any, measures: Any, taps: Any, pointwise: Any, padded: Any
 ) -> None:
-    at = margin(reversed_taps.shape[1])
-    reach = padded[at - (reversed_taps.shape[1] - 1) // 2 :]
+    (rows, length), at = taps.shape, margin(taps.shape[1])
     for n in range(len(x)):
-        for row in range(len(reversed_taps)):
-            by_bias[n, row] = _place(upstream[n, row], padded, at)
-            correlate(reach, reversed_taps[row], _ZERO, by_x[n, row])
+        for row in range(rows):
+            place(x[n, row], padded[row, at:])
+        for row in range(rows):
+            correlate(padded[row, at - length // 2 :], taps[row], _ZERO, filtered[n, row])
+        product(pointwise, filtered[n], h[n])
+        for row in range(len(pointwise)):
+            measures[n, row, 0], measures[n, row, 1] = measure(h[n, row])
+
+
+@kernel
+def _filter_then_mix_gradients(
+    x: Any,
+    filtered: Any,
+    h: Any,
+    masked: Any,
+    by_x: Any,
+    by_taps: Any,
+    by_pointwise: Any,
+    reversed_taps: Any,
+    pointwise: Any,
+    state: Any,
+    by_h: Any,
+    padded: Any,
+    scratch: Any,
+) -> None:
+    (rows, length), at = reversed_taps.shape, margin(reversed_taps.shape[1])
+    for n in range(len(x)):
+        for row in range(len(pointwise)):
+            row_gradient(h[n, row], masked[n, row], row, state, scratch, by_h[row])
+        gram(filtered[n], by_h, by_pointwise[n].T)
+        product(pointwise.T, by_h, padded[:, at : at + h.shape[2]])
+        for row in range(rows):
+            reach = padded[row, at - (length - 1) // 2 :]
             lags(x[n, row], reach, by_taps[n, row])
-
-
-class _NormEluPool(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any, h: Tensor, gain: Tensor, bias: Tensor, norm: Any, pooling: tuple[int, bool]
-    ) -> Tensor:
-        trials, rows, samples = h.shape
-        each = h.new_empty(trials, 2, rows)
-        for_trials(_means_and_variances, (h, each))
-        between, (mean, within) = each[:, 0].var(0, correction=0), each.mean(0)
-        variance = within + between
-        track(norm, mean, variance, trials * samples)
-        spread = (variance + norm.eps).rsqrt()
-        scale = gain * spread
-        pooled = h.new_empty(trials, rows, samples // pooling[0])
-        slopes = h.new_empty(trials, rows, pooled.shape[2] * pooling[0] * any(ctx.needs_input_grad))
-        for_trials(
-            _elu_pool,
-            (h, pooled, slopes),
-            scale,
-            bias - mean * scale,
-            *pooling,
-            scratch=lambda: (empty_rows(1, samples)[0],),
-        )
-        ctx.save_for_backward(h, slopes, mean, spread, scale)
-        ctx.pooling = pooling
-        return pooled
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None]:
-        h, slopes, mean, spread, scale = ctx.saved_tensors
-        gradient, sums = h.new_empty(h.shape), h.new_empty(len(h), 2, len(mean))
-        for_trials(_unpool, (upstream, slopes, h, gradient, sums), mean, *ctx.pooling)
-        by_bias, by_scale = sums.sum(0)
-        by_gain = by_scale * spread
-        # Every value also moves the batch's mean and variance.
-        share = scale / (-len(h) * h.shape[2])
-        for_trials(_through_statistics, (h, gradient), mean, scale, share * by_gain * spread, share * by_bias)
-        return gradient, by_gain, by_bias, None, None
-
-
-@helper
-def _centred_sums(a: Any, a_centre: Any, b: Any, b_centre: Any) -> Any:
-    """The sums of `a - a_centre` and of its product with `b - b_centre`, over the length of `a`."""
-    plain = products = splat(0, 4)
-    for t in range(0, len(a), 4 * LANES):
-        left = len(a) - t
-        centred = fma(load_first(_ONES, 0, 4, left), -a_centre, load_first(a, t, 4, left))
-        plain, products = plain + centred, fma(centred, load_first(b, t, 4, left) - b_centre, products)
-    return total(plain), total(products)
-
-
-@kernel
-def _means_and_variances(h: Any, out: Any) -> None:
-    for n in range(len(h)):
-        for row in range(h.shape[1]):
-            values, count = h[n, row], np.float32(h.shape[2])
-            mean = _centred_sums(values, _ZERO, values, _ZERO)[0] / count
-            out[n, 0, row], out[n, 1, row] = mean, _centred_sums(values, mean, values, mean)[1] / count
-
-
-@kernel
-def _elu_pool(
-    h: Any, pooled: Any, slopes: Any, scale: Any, shift: Any, size: int, maximum: bool, scratch: Any
-) -> None:
-    for n in range(len(h)):
-        for row in range(len(scale)):
-            elu_pool(
-                h[n, row], scale[row], shift[row], size, maximum, pooled[n, row], slopes[n, row], scratch
-            )
-
-
-@kernel
-def _unpool(
-    upstream: Any, slopes: Any, h: Any, gradient: Any, sums: Any, mean: Any, size: int, maximum: bool
-) -> None:
-    for n in range(len(h)):
-        for row in range(len(mean)):
-            out = gradient[n, row]
-            unpool(upstream[n, row], size, maximum, slopes[n, row], out)
-            for t in range(slopes.shape[2], len(out)):
-                out[t] = 0
-            sums[n, 0, row], sums[n, 1, row] = _centred_sums(out, _ZERO, h[n, row], mean[row])
-
-
-@kernel
-def _through_statistics(h: Any, gradient: Any, mean: Any, scale: Any, by_variance: Any, by_mean: Any) -> None:
-    for n in range(len(h)):
-        for row in range(len(mean)):
-            for t in range(0, h.shape[2], 4 * LANES):
-                place, left = (n, row, t), h.shape[2] - t
-                indirect = fma(load_first(h, place, 4, left) - mean[row], by_variance[row], by_mean[row])
-                store_first(
-                    gradient, place, fma(load_first(gradient, place, 4, left), scale[row], indirect), left
-                )
-
-
-@kernel
-def _moments(x: Any, out: Any, padded: Any, leaving: Any, entering: Any, running: Any) -> None:
-    """Row 0 is an autocorrelation. From row to row, one sample leaves the sum and one enters it."""
-    taps = out.shape[2]
-    at, windows = margin(taps), x.shape[2] + 1 - taps % 2
-    start, share = at - taps // 2, np.float32(1 / (windows * x.shape[1]))
-    head, tail = padded[:, start : start + taps], padded[:, start + windows : start + windows + taps]
-    first, change, gained, lost = running[0, :taps], running[1], running[2], running[3]
-    for n in range(len(x)):
-        for k in range(taps):
-            first[k] = change[k] = gained[k] = lost[k] = 0
-        summed = 0.0
-        for channel in range(x.shape[1]):
-            summed += _place(x[n, channel], padded[channel], at)
-        for channel in range(x.shape[1]):
-            lags(padded[channel, start : start + windows], padded[channel, start:], first)
-            for k in range(taps):
-                lost[k] += head[channel, k]
-                gained[k] += tail[channel, k]
-        product(head.T, head, leaving[:, :taps])
-        product(tail.T, tail, entering[:, :taps])
-        for k in range(taps):
-            summed -= gained[k]
-        for i in range(taps):
-            out[n, taps, i] = summed * share
-            summed += gained[i] - lost[i]
-            for j in range(np.uintp(i), np.uintp(taps)):
-                lag = j - np.uintp(i)
-                out[n, i, j] = out[n, j, i] = (first[lag] + change[lag]) * share
-                change[lag] += entering[i, j] - leaving[i, j]
+            correlate(reach, reversed_taps[row], _ZERO, by_x[n, row])

@@ -15,6 +15,7 @@ from torch import Tensor
 
 # Without numba's runtime, slices cost no reference counting. In return a kernel cannot allocate.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_INNER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 # Starting a thread takes about as long as one small trial.
 _TRIALS_PER_THREAD = 8
 
@@ -25,12 +26,12 @@ torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
 
 def helper(function: Callable[..., Any]) -> Any:
     """A function for kernels to call. It is compiled, and cached, as part of each."""
-    return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
+    return numba.njit(function, **_INNER_OPTIONS)
 
 
 def inline(function: Callable[..., Any]) -> Any:
     """A helper that leaves no call behind, so that its vectors stay in registers."""
-    return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+    return numba.njit(function, forceinline=True, **_INNER_OPTIONS)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -56,16 +57,15 @@ def over_trials(work: Callable[[int, int], None], trials: int) -> None:
 
 
 def for_trials(
-    compiled: Any, batch: Sequence[Tensor], *shared: Any, scratch: Callable[[], tuple[Any, ...]] = tuple
+    compiled: Any, batch: Sequence[Any], *shared: Any, scratch: Callable[[], tuple[Any, ...]] = tuple
 ) -> None:
     """Call `compiled(*batch, *shared, *scratch())`, each thread with its own trials and scratch.
 
-    Tensors arrive as contiguous arrays, so those that the kernel fills must be contiguous already.
+    Tensors in `batch` arrive as contiguous arrays, so those that the kernel fills must be contiguous already.
     """
-    rows = [as_array(tensor) for tensor in batch]
-    common = [as_array(value) if isinstance(value, Tensor) else value for value in shared]
+    rows = [as_array(each) if isinstance(each, Tensor) else each for each in batch]
     over_trials(
-        lambda start, stop: compiled(*(each[start:stop] for each in rows), *common, *scratch()), len(rows[0])
+        lambda start, stop: compiled(*(each[start:stop] for each in rows), *shared, *scratch()), len(rows[0])
     )
 
 

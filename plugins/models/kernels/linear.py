@@ -16,13 +16,14 @@ from orbital_bench.plugins.models.kernels.vectors import (
     load,
     load_first,
     part,
+    shifted,
     splat,
     store_first,
     total,
 )
 
 SLACK = 9 * LANES
-"""How far past the end of its data a row must reach for `correlate` and `lags`."""
+"""How far past the end of its data a row must reach for a filter to read it."""
 
 
 @helper
@@ -76,37 +77,35 @@ def gram(a: Any, b: Any, out: Any) -> None:
 
 
 def _correlating(registers: int) -> Any:
-    @helper
-    def block(x: Any, taps: Any, bias: Any, out: Any, t: int) -> None:
-        summed = splat(bias, registers)
-        # Taps a register apart read the same registers, so four of them share their loads.
-        for phase in range(min(LANES, len(taps))):
-            k = phase
-            while k + 3 * LANES < len(taps):
-                for step in range(0, 4 * LANES, LANES):
-                    summed = fma(taps[k + step], load(x, t + k + step, registers), summed)
-                k += 4 * LANES
-            while k < len(taps):
-                summed = fma(taps[k], load(x, t + k, registers), summed)
-                k += LANES
-        store_first(out, t, summed, len(out) - t)
+    @inline
+    def block(x: Any, taps: Any, bias: Any, out: Any, t: int, following: Any) -> Any:
+        # Unaligned loads are slow, so two taps share each. The odd taps' sum is then one lane late.
+        even, odd = splat(bias, registers), splat(0, registers)
+        for k in range(1, len(taps), 2):
+            values = load(x, t + k - 1, registers)
+            even, odd = fma(taps[k - 1], values, even), fma(taps[k], values, odd)
+        if len(taps) % 2:
+            even = fma(taps[len(taps) - 1], load(x, t + len(taps) - 1, registers), even)
+        store_first(out, t, even + shifted(join(odd, following)), len(out) - t)
+        return part(odd, 0, 1)
 
     return block
 
 
-_wide_block, _narrow_block = _correlating(9), _correlating(3)
+_wide_block, _narrow_block = _correlating(6), _correlating(2)
 
 
 @helper
 def correlate(x: Any, taps: Any, bias: Any, out: Any) -> None:
     """`out[t] = bias + sum(taps[k] * x[t + k])`. What `x`'s slack holds does not matter."""
-    t = 0
-    while len(out) - t > 6 * LANES:
-        _wide_block(x, taps, bias, out, t)
-        t += 9 * LANES
-    while t < len(out):
-        _narrow_block(x, taps, bias, out, t)
-        t += 3 * LANES
+    # Backwards, from past the end, since a block's last output needs the first odd sum of the next.
+    t, following = (len(out) // (2 * LANES) + 1) * 2 * LANES, splat(0, 1)
+    while t % (6 * LANES):
+        t -= 2 * LANES
+        following = _narrow_block(x, taps, bias, out, t, following)
+    while t:
+        t -= 6 * LANES
+        following = _wide_block(x, taps, bias, out, t, following)
 
 
 @inline

@@ -61,7 +61,7 @@ def elu_pool(
         if len(slopes):
             store_first(slopes, t, slope, used - t)
     for j in range(len(pooled)):
-        first = np.uintp(j * size)
+        first: Any = np.uintp(j * size)  # Unsigned, so that numba does not test for a negative index.
         summed, best, winner = np.float32(0), scratch[first], first
         for t in range(first, first + np.uintp(size)):
             summed += scratch[t]

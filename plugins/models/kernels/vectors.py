@@ -10,13 +10,17 @@ contiguous. Nothing is checked against the array's bounds.
 
 import operator
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+# Callers do not pass the typing context, which type checkers cannot know.
+intrinsic: Any = extending.intrinsic
 
 # The features that numba compiles for, which are also part of its cache's key.
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
@@ -172,16 +176,50 @@ def part(typing: Any, a: Any, first: Any, count: Any) -> Any:
     )
 
 
+@intrinsic
+def shifted(typing: Any, a: Any) -> Any:
+    """The lanes of `a` from the second on, in one register fewer."""
+
+    def rearrange(builder: Any, registers: list[Any]) -> list[Any]:
+        return [_shuffle(builder, *pair, range(1, LANES + 1)) for pair in pairwise(registers)]
+
+    return Vector(a.registers - 1)(a), _rearranging(rearrange)
+
+
+def _unzip(builder: Any, registers: list[Any]) -> list[Any]:
+    pairs = list(zip(registers[::2], registers[1::2], strict=True))
+    return [_shuffle(builder, *pair, range(odd, 2 * LANES, 2)) for odd in (0, 1) for pair in pairs]
+
+
+def _zip(builder: Any, registers: list[Any]) -> list[Any]:
+    half = len(registers) // 2
+    return [
+        _shuffle(builder, *pair, (start + lane // 2 + lane % 2 * LANES for lane in range(LANES)))
+        for pair in zip(registers[:half], registers[half:], strict=True)
+        for start in (0, LANES // 2)
+    ]
+
+
+@intrinsic
+def unzipped(typing: Any, a: Any) -> Any:
+    """The even lanes of an even number of registers, then the odd lanes."""
+    return a(a), _rearranging(_unzip)
+
+
+@intrinsic
+def zipped(typing: Any, a: Any, b: Any) -> Any:
+    """The lanes of `a` and `b` in turn."""
+    return Vector(2 * a.registers)(a, b), _rearranging(_zip)
+
+
 @intrinsic(prefer_literal=True)
 def window_sums(typing: Any, a: Any, size: Any) -> Any:
     """The sum of each `size` neighbouring lanes, for a power of two that divides the registers."""
 
     def rearrange(builder: Any, registers: list[Any]) -> list[Any]:
         while len(registers) * size.literal_value > a.registers:
-            registers = [
-                builder.fadd(*(_shuffle(builder, *pair, range(odd, 2 * LANES, 2)) for odd in (0, 1)))
-                for pair in zip(registers[::2], registers[1::2], strict=True)
-            ]
+            registers, half = _unzip(builder, registers), len(registers) // 2
+            registers = list(map(builder.fadd, registers[:half], registers[half:]))
         return registers
 
     return Vector(a.registers // size.literal_value)(a, size), _rearranging(rearrange)
@@ -205,16 +243,10 @@ def repeated(typing: Any, a: Any, times: Any) -> Any:
 @intrinsic
 def transposed(typing: Any, a: Any) -> Any:
     """`LANES` registers, with lanes and registers exchanged."""
-    half = LANES // 2
-    zipped = [lane // 2 + lane % 2 * LANES for lane in range(LANES)]
 
     def rearrange(builder: Any, registers: list[Any]) -> list[Any]:
         for _ in range(LANES.bit_length() - 1):
-            registers = [
-                _shuffle(builder, *pair, (lane + start for lane in zipped))
-                for pair in zip(registers[:half], registers[half:], strict=True)
-                for start in (0, half)
-            ]
+            registers = _zip(builder, registers)
         return registers
 
     return a(a), _rearranging(rearrange)
@@ -228,8 +260,8 @@ def _pointers(
     if kind.dtype != types.float32:
         raise TypeError(f"vectors hold float32, not {kind.dtype}")
     array = context.make_array(kind)(context, builder, values[0])
-    if isinstance(place, types.BaseTuple):
-        given = zip(cgutils.unpack_tuple(builder, values[1]), place, strict=True)
+    if isinstance(place, (types.Tuple, types.UniTuple)):
+        given = zip(cgutils.unpack_tuple(builder, values[1]), place.types, strict=True)
         *rows, offset = (context.cast(builder, index, of, types.intp) for index, of in given)
         start = cgutils.get_item_pointer(context, builder, kind, array, [*rows, offset.type(0)])
     else:

@@ -1,0 +1,109 @@
+"""What ends each of EEGNet's two blocks in training: batch norm, ELU, pooling and dropout.
+
+The backward pass computes the ELU again, which is quicker than fetching its slopes from memory.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from orbital_bench.plugins.models.kernels.batch_norm import track
+from orbital_bench.plugins.models.kernels.compiling import for_trials, helper, kernel
+from orbital_bench.plugins.models.kernels.dropout import dropout_mask
+from orbital_bench.plugins.models.kernels.linear import empty_rows
+from orbital_bench.plugins.models.kernels.pooling import elu_pool, unpool
+from orbital_bench.plugins.models.kernels.rows import centred_sums
+from orbital_bench.plugins.models.kernels.vectors import LANES, fma, load_first, store_first
+
+_ZERO = np.float32(0)
+
+
+class BlockEnd:
+    """One pass over `h`, given each row's `measure`. The layer itself would have seen `h + offset`."""
+
+    def __init__(
+        self, h: Any, measures: Any, offset: Any, norm: Any, affine: Any, pool: Any, dropout: Any
+    ) -> None:
+        (trials, rows, samples), (gain, bias) = h.shape, affine
+        self.h, self.mean = h, measures[..., 0].mean(0)
+        variance = (measures[..., 1] + np.square(measures[..., 0] - self.mean)).mean(0)
+        track(norm, torch.from_numpy(self.mean + offset), torch.from_numpy(variance), trials * samples)
+        self.spread = (variance + norm.eps) ** -0.5
+        self.scale = gain * self.spread
+        size = pool.kernel_size[1]
+        self.layers = self.scale, bias - self.mean * self.scale, size, isinstance(pool, nn.MaxPool2d)
+        self.mask = dropout_mask((trials, rows, samples // size), dropout.p).numpy()
+        self.output = np.empty_like(self.mask)
+        for_trials(_activate, (h, self.mask, self.output), self.layers, scratch=self.scratch)
+
+    def backward(self, upstream: Any) -> tuple[Any, Any, Any, Any]:
+        """The gradients of the gain and the bias, and what `row_gradient` needs for that of `h`."""
+        masked, sums = upstream * self.mask, np.empty((*self.h.shape[:2], 2), np.float32)
+        for_trials(_sum_gradients, (self.h, masked, sums), self.layers, self.mean, scratch=self.scratch)
+        by_bias, by_scale = sums.sum(0).T
+        by_gain = by_scale * self.spread
+        # Every value also moves the batch's mean and variance.
+        share = self.scale / (-len(self.h) * self.h.shape[2])
+        return (
+            by_gain,
+            by_bias,
+            masked,
+            (self.layers, self.mean, share * by_gain * self.spread, share * by_bias),
+        )
+
+    def scratch(self) -> tuple[Any]:
+        return (empty_rows(3, self.h.shape[2]),)
+
+
+@helper
+def measure(row: Any) -> tuple[Any, Any]:
+    """A row's mean and variance."""
+    count = np.float32(len(row))
+    mean = centred_sums(row, _ZERO, row, _ZERO)[0] / count
+    return mean, centred_sums(row, mean, row, mean)[1] / count
+
+
+@kernel
+def _activate(h: Any, mask: Any, out: Any, layers: Any, scratch: Any) -> None:
+    scale, shift, size, maximum = layers
+    for n in range(len(h)):
+        for row in range(len(scale)):
+            pooled, kept = out[n, row], mask[n, row]
+            elu_pool(h[n, row], scale[row], shift[row], size, maximum, pooled, scratch[1, :0], scratch[0])
+            for j in range(len(pooled)):
+                pooled[j] *= kept[j]
+
+
+@helper
+def _normalised_gradient(h: Any, upstream: Any, row: int, layers: Any, scratch: Any) -> None:
+    """The gradient of one row of the batch norm's output, into `scratch[0]`."""
+    scale, shift, size, maximum = layers
+    out, slopes, pooled = scratch[0], scratch[1, : len(upstream) * size], scratch[2, : len(upstream)]
+    elu_pool(h, scale[row], shift[row], size, maximum, pooled, slopes, out)
+    unpool(upstream, size, maximum, slopes, out)
+    for t in range(len(slopes), len(h)):
+        out[t] = 0
+
+
+@kernel
+def _sum_gradients(h: Any, upstream: Any, sums: Any, layers: Any, mean: Any, scratch: Any) -> None:
+    for n in range(len(h)):
+        for row in range(len(mean)):
+            _normalised_gradient(h[n, row], upstream[n, row], row, layers, scratch)
+            sums[n, row, 0], sums[n, row, 1] = centred_sums(
+                scratch[0, : h.shape[2]], _ZERO, h[n, row], mean[row]
+            )
+
+
+@helper
+def row_gradient(h: Any, upstream: Any, row: int, state: Any, scratch: Any, out: Any) -> None:
+    """The gradient of one row of `h`, from the last two results of `BlockEnd.backward`."""
+    layers, mean, by_variance, by_mean = state
+    _normalised_gradient(h, upstream, row, layers, scratch)
+    scale, centre, slope, constant = layers[0][row], mean[row], by_variance[row], by_mean[row]
+    for t in range(0, len(h), 4 * LANES):
+        left = len(h) - t
+        indirect = fma(load_first(h, t, 4, left) - centre, slope, constant)
+        store_first(out, t, fma(load_first(scratch, t, 4, left), scale, indirect), left)
