@@ -43,7 +43,7 @@ def _answer(evidence: Evidence, model: ModelEvidence) -> Answer:
     if point.name:
         why = f"It has the {point.rule}."
         if point.observed:
-            why += " That choice saw test trials, so the figures below are optimistic."
+            why += " The trials that chose it also test it, so the figures below are optimistic."
         lines = [("Why", why), *_costs(evidence, model, chosen), *_savings(evidence, chosen, full)]
     else:
         why = "The suite compresses nothing."
@@ -55,15 +55,19 @@ def _answer(evidence: Evidence, model: ModelEvidence) -> Answer:
         bracket = f"{percent(chosen.certified)}% (proved) and {percent(chosen.union)}% (unbroken)"
         lines.append(("Guarantee", f"Its true robust accuracy on these trials lies between {bracket}."))
     if others := [
-        f"{name}, {one.name}" for name, one in model.points.items() if one.name and one is not point
+        f"{one.name} for {name}" for name, one in model.points.items() if one.name and one is not point
     ]:
-        lines.append(("Other points", f"Chosen with sight of test trials: {'; '.join(others)}."))
+        lines.append(("Other points", f"Chosen with sight of test trials: {', and '.join(others)}."))
     flagged = {variant.name: variant.flags for variant in (chosen, full) if variant.flags}
     warnings = [("Flagged", f"{name}: {'; '.join(flags)}.") for name, flags in flagged.items()]
     if not chosen.sound:
         verdict = f"do not ship {chosen.name}" if point.name else "nothing to ship"
+    elif point.name is None:
+        verdict = f"keep {FULL}"
+    elif _overdrawn(evidence, chosen, full):
+        verdict = f"{chosen.name} passes screening, but loses more on test trials"
     else:
-        verdict = f"ship {chosen.name}" if point.name else f"keep {FULL}"
+        verdict = f"ship {chosen.name}"
     return Answer(model.name, verdict, (*warnings, *lines))
 
 
@@ -77,9 +81,9 @@ def _costs(evidence: Evidence, model: ModelEvidence, chosen: VariantSummary) -> 
         one: one.test(model.scores) for one in family if set(one.of + one.against) <= model.scores.keys()
     }
     adjusted = dict(zip(family, holm([tests[one].p if one in tests else 1.0 for one in family]), strict=True))
-    tolerances = evidence.suite["tolerances"]
+    overdrawn = _overdrawn(evidence, chosen, model.variants[FULL])
     for metric, comparison in own.items():
-        test, tolerance = tests[comparison], tolerances["clean" if metric == "clean" else "robust"]
+        test = tests[comparison]
         mine, theirs = (percent(getattr(variant, metric)) for variant in (chosen, model.variants[FULL]))
         text = f"{mine}% {metric} against {theirs}% for {FULL}: {points(test.difference)} points"
         if test.pairs < FEWEST_FOR_SIGNIFICANCE:
@@ -92,11 +96,19 @@ def _costs(evidence: Evidence, model: ModelEvidence, chosen: VariantSummary) -> 
             text += _significance(test.p, adjusted[comparison], len(family))
             if adjusted[comparison] >= LEVEL and test.interval[0] < 0:
                 text += f" A loss of {percent(-test.interval[0])} points is not ruled out."
-        if round(-test.difference, 12) > tolerance:
-            text += (
-                f" On test trials it loses more than the {100 * tolerance:g} points that screening allows."
-            )
+        if metric in overdrawn:
+            text += f" The mean loss exceeds the {100 * overdrawn[metric]:g} points that screening allows."
         yield METRICS[metric], text
+
+
+def _overdrawn(evidence: Evidence, chosen: VariantSummary, full: VariantSummary) -> dict[str, float]:
+    """The screening tolerances that the test results exceed, by metric."""
+    tolerances = evidence.suite["tolerances"]
+    return {
+        metric: tolerance
+        for metric, tolerance in {"clean": tolerances["clean"], "union": tolerances["robust"]}.items()
+        if round(getattr(full, metric) - getattr(chosen, metric), 12) > tolerance
+    }
 
 
 def _significance(p: float, adjusted: float, family: int) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 from orbital_bench.analysis.comparisons import Comparison
 from orbital_bench.analysis.per_trial import BySubjectAndSeed, Estimate, margin_shifts
 from orbital_bench.analysis.scores import FULL, Scores
+from orbital_bench.analysis.statistics import FEWEST_FOR_SIGNIFICANCE
 from orbital_bench.analysis.summary import Point, Summary, VariantSummary
 from orbital_bench.artefact import Artefact
 from orbital_bench.data.layout import Layout
@@ -141,6 +142,17 @@ class Evidence:
         if self.microvolts in (None, 1.0):
             return self.summary.threat
         return f"{self.summary.threat} (about {two_digits(self.microvolts * self.threat.eps)} µV)"
+
+    @property
+    def interval_caveat(self) -> str:
+        subjects, method = len(self.summary.subjects), "Intervals are bootstrapped over subjects"
+        if subjects == 1:
+            return "One subject gives no interval."
+        if subjects < FEWEST_FOR_SIGNIFICANCE:
+            return f"{method}, and from only {subjects} they are far too narrow."
+        if self.summary.shares_training:
+            return f"{method}, and approximate because the folds share training data."
+        return f"{method}."
 
 
 def two_digits(value: float) -> str:

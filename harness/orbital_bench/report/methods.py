@@ -22,6 +22,8 @@ def _data(evidence: Evidence) -> Iterator[str]:
         + ("; the recordings are simulated, not measured." if summary.simulated else ".")
     )
     yield from summary.caveats
+    if evidence.unfinished:
+        yield "The run is partial: some of what follows has not been done."
     yield _preprocessing(suite["preprocessing"])
     split = suite["split"]
     held_out = {
@@ -100,6 +102,7 @@ def _evaluation(evidence: Evidence) -> Iterator[str]:
         f"Candidates were screened on {suite['screen_on']} trials with {_plugin(suite['screening'])}, "
         f"and every variant was confirmed on test trials with {_listed(map(_plugin, suite['attacks']))}."
     )
+    yield "Built-in attacks and objectives give step sizes as fractions of the radius."
     yield "Union accuracy is the share of test trials that are correct when clean and that no attack broke."
     yield from (f"{note.rstrip('.')}." for note in evidence.summary.notes)
     if any(variant.certified is not None for variant in evidence.summary.variants):

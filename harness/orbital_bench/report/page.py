@@ -33,7 +33,7 @@ class Section:
 
 def render(evidence: Evidence) -> tuple[str, dict[str, bytes]]:
     """The page, and the content of each figure's and table's files by their relative paths."""
-    files = {}
+    files: dict[str, bytes] = {}
     with house_style():
         parts = sections(evidence)
         for plot in (plot for section in parts for plot in section.plots):

@@ -73,7 +73,9 @@ def _costs(evidence: Evidence, published: Published) -> Body:
                     (model, name, f"Published: {published.device}", *_cost_cells(*dict(theirs).values()))
                 )
             for one in ours:
-                means = (spread and spread.mean for spread in (one.latency_ms, one.power_w, one.energy_mj))
+                means = (
+                    spread.mean if spread else None for spread in (one.latency_ms, one.power_w, one.energy_mj)
+                )
                 rows.append(
                     (
                         model,

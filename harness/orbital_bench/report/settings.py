@@ -75,7 +75,7 @@ class Published(Options):
 
 class Reporting(Options):
     pairs: tuple[Pair, ...] = ()
-    """Pairs for the per-trial study. Each model's robustness point against Full is always there."""
+    """Pairs for the per-trial study. The constraint and robustness points are always paired with Full."""
     radii: tuple[PositiveFloat, ...] = Field((0.25, 0.5, 2, 4), max_length=32)
     """Further radii for the accuracy curves, as multiples of `threat.eps`."""
     diagnostics: bool = True

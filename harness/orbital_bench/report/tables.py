@@ -53,7 +53,11 @@ def margins(evidence: Evidence) -> Table:
         for group, shift in model.margin_shifts(of, against).items()
     )
     header = ("Model", "Pair", "Group", "Subjects", "Δ margin", "95% interval")
-    notes = ["Logits. A subject counts only where it has trials in the group.", *_missed_breaks(evidence)]
+    notes = [
+        "Logits. A subject counts only where it has trials in the group.",
+        evidence.interval_caveat,
+        *_missed_breaks(evidence),
+    ]
     return Table(
         "margins", titled(evidence.summary, "Change in worst-case margin"), header, rows, tuple(notes)
     )

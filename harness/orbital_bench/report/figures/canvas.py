@@ -15,7 +15,6 @@ from matplotlib.figure import Figure
 
 from orbital_bench.analysis.per_trial import Estimate
 from orbital_bench.analysis.scores import Variant
-from orbital_bench.analysis.statistics import FEWEST_FOR_SIGNIFICANCE
 from orbital_bench.report.evidence import Evidence
 
 COLUMN_INCHES = 3.5
@@ -92,14 +91,14 @@ def name_ticks(axes: Axes, labels: Sequence[str], room: int = 44) -> None:
     """Label the positions 0, 1, ..., at a slant if neighbours would touch. `room` is in characters."""
     lengths = [max(map(len, label.splitlines())) for label in labels]
     crowded = any(((left + right) / 2 + 1) * len(labels) > room for left, right in pairwise(lengths))
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     axes.set_xticks(range(len(labels)), labels, **slant)
     axes.set_xlim(-0.5, len(labels) - 0.5)
 
 
 def strips(figure: Figure, axes: Axes, estimates: Mapping[str, Estimate | None]) -> None:
     """Under each label, a dot for each subject, and beside them their mean and its interval."""
-    entries = {}
+    entries: dict[str, object] = {}
     for position, estimate in enumerate(estimates.values()):
         if estimate is None:
             continue
@@ -111,21 +110,6 @@ def strips(figure: Figure, axes: Axes, estimates: Mapping[str, Estimate | None])
         (entries["Mean"],) = axes.plot(position + 0.1, estimate.mean, "D", color="black")
     name_ticks(axes, list(estimates))
     legend(figure, entries, columns=3)
-
-
-def interval_caveat(evidence: Evidence) -> str:
-    """The closing sentence of a caption for `strips`."""
-    subjects = len(evidence.summary.subjects)
-    if subjects == 1:
-        return "One subject gives no interval."
-    text = "Intervals are bootstrapped over subjects"
-    if subjects < FEWEST_FOR_SIGNIFICANCE:
-        return f"{text}, and from only {subjects} they are far too narrow."
-    return (
-        f"{text}, and approximate because folds share training data."
-        if evidence.summary.shares_training
-        else f"{text}."
-    )
 
 
 def width_label(variant: Variant) -> str:

@@ -17,7 +17,6 @@ from orbital_bench.report.figures.canvas import (
     PURPLE,
     Plot,
     canvas,
-    interval_caveat,
     legend,
     strips,
     width_label,
@@ -122,7 +121,7 @@ def recovery_gain(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
     caption = (
         f"What {objective} recovery adds to the union accuracy of {model.name} over {against}, at each width."
     )
-    yield Plot(f"recovery-gain-{model.number}", figure, f"{caption} {interval_caveat(evidence)}")
+    yield Plot(f"recovery-gain-{model.number}", figure, f"{caption} {evidence.interval_caveat}")
 
 
 def gradients(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
@@ -141,6 +140,6 @@ def gradients(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
     caption = (
         "Root mean square of the cross-entropy's gradient with respect to the clean test trials, for the "
         f"standard {model.name} and its recovered candidates. A small gradient does not by itself mean "
-        f"robustness. {interval_caveat(evidence)}"
+        f"robustness. {evidence.interval_caveat}"
     )
     yield Plot(f"gradients-{model.number}", figure, caption)

@@ -13,7 +13,6 @@ from orbital_bench.report.figures.canvas import (
     VERMILION,
     Plot,
     canvas,
-    interval_caveat,
     legend,
     name_ticks,
     strips,
@@ -65,6 +64,6 @@ def margin_shifts(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
             "The change in the lowest logit margin that an attack reached "
             f"({model.diagnosis_facts()['steps']} steps for each rival class). Rescued trials are robust "
             f"only in {of} and lost ones only in {against}, so their signs follow from the grouping. "
-            f"{interval_caveat(evidence)}"
+            f"{evidence.interval_caveat}"
         )
         yield Plot(f"margins-{model.number}-{number}", figure, caption)

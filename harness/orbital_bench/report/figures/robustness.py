@@ -10,7 +10,7 @@ from orbital_bench.analysis.per_trial import subject_means
 from orbital_bench.analysis.scores import FULL
 from orbital_bench.data.preprocessing import Preprocessing
 from orbital_bench.report.evidence import Evidence, ModelEvidence
-from orbital_bench.report.figures.canvas import BLUE, GREY, ORANGE, PALE, VERMILION, Plot, canvas, legend
+from orbital_bench.report.figures.canvas import BLUE, GREY, ORANGE, PALE, SKY, VERMILION, Plot, canvas, legend
 
 DETAIL_SECONDS = 0.5
 
@@ -90,11 +90,11 @@ def example_trial(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
         evidence, f"A trial and its attack: {model.name} {FULL}", 3.2, nrows=2, height_ratios=(3, 2)
     )
     entries = {
-        "Clean": whole.plot(time, clean, color="black", lw=1.1)[0],
-        "Attacked": whole.plot(time, attacked, color=ORANGE, lw=0.45)[0],
-        "Shown below": whole.axvspan(*time[detail][[0, -1]], color=PALE, lw=0, zorder=0),
+        "Clean": whole.plot(time, clean, color=SKY, lw=1.3)[0],
+        "Attacked": whole.plot(time, attacked, color="black", lw=0.35)[0],
+        "Shown below": whole.axvspan(*time[detail][[0, -1]], color=PALE, alpha=0.6, lw=0, zorder=0),
     }
-    whole.set(xlabel="Time after the cue (s)", ylabel=f"{layout.channels[channel][:12]}")
+    whole.set(xlabel="Time after the cue (s)", ylabel=layout.channels[channel][:16])
     close.plot(time[detail], (attacked - clean)[detail], color=VERMILION, lw=0.8)
     close.set(xlabel="Time after the cue (s)", ylabel="Attacked − clean")
     figure.supylabel(f"Amplitude ({_unit(evidence)})", fontsize="medium")

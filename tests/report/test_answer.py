@@ -1,0 +1,95 @@
+import pytest
+
+from orbital_bench.report.answer import answers
+from orbital_bench.report.evidence import Evidence
+from tests.report.runs import add_measurements, invent_run, one_model, steady
+
+
+def answer_of(run):
+    (answer,) = answers(Evidence.of(run))
+    return answer.verdict, dict(answer.lines)
+
+
+def test_it_names_the_constraint_point_with_its_cost_and_its_saving(tmp_path):
+    verdict, lines = answer_of(invent_run(tmp_path, one_model()))
+    assert verdict == "ship S25-TRADES"
+    assert lines["Accuracy"].startswith("82.00% clean against 82.00% for Full: +0.00 points")
+    assert lines["Accuracy"].endswith("Not significant.")
+    # Nine gains out of nine give 2 / 2**9.
+    assert "46.50% union against 44.00% for Full: +2.50 points" in lines["Robustness"]
+    assert "p = 0.0039). Significant, also after Holm's adjustment for 2 tests." in lines["Robustness"]
+    assert lines["Size"].startswith("25.00% fewer parameters (3,600 against 4,800)")
+    assert lines["Device cost"].startswith("Not measured.")
+    assert "between 41.50% (proved) and 46.50% (unbroken)" in lines["Guarantee"]
+
+
+def test_six_subjects_are_significant_alone_but_not_after_adjustment(tmp_path):
+    _, lines = answer_of(invent_run(tmp_path, one_model() | {"dataset.subjects": [1, 2, 3, 4, 5, 6]}))
+    assert "p = 0.0312). Significant alone, but not after Holm's" in lines["Robustness"]
+
+
+@pytest.mark.parametrize("subjects", [[1], [1, 2, 3, 4, 5]])
+def test_few_subjects_claim_no_interval_and_no_p(tmp_path, subjects):
+    _, lines = answer_of(invent_run(tmp_path, one_model() | {"dataset.subjects": subjects}, certified=False))
+    assert lines["Robustness"].endswith("no test can show significance or rule out a loss.")
+    assert "interval" not in lines["Robustness"]
+    assert "Guarantee" not in lines
+
+
+def test_a_loss_on_test_trials_is_in_the_verdict(tmp_path):
+    def counts(variant, stage, subject):
+        return 160, 80 - (stage == "confirm" and variant.target > 0) * (-20 if subject < 3 else 20)
+
+    verdict, lines = answer_of(invent_run(tmp_path, one_model(widths=[25]), counts))
+    assert verdict == "S25-TRADES passes screening, but loses more on test trials"
+    assert "Not significant. A loss of" in lines["Robustness"]
+    assert lines["Robustness"].endswith("exceeds the 2 points that screening allows.")
+
+
+@pytest.mark.parametrize(
+    ("widths", "at_chance", "verdict", "why"),
+    [
+        ([50], [], "keep Full", "No compressed candidate qualifies"),
+        ([0], [], "keep Full", "The suite compresses nothing."),
+        ([50], ["Full"], "nothing to ship", "No compressed candidate qualifies"),
+        ([25], ["S25-TRADES"], "do not ship S25-TRADES", "It has the fewest parameters"),
+    ],
+)
+def test_nothing_unfit_is_recommended(tmp_path, widths, at_chance, verdict, why):
+    def counts(variant, stage, subject):
+        return (
+            (100, 100)
+            if stage == "confirm" and variant.name in at_chance
+            else steady(variant, stage, subject)
+        )
+
+    given, lines = answer_of(
+        invent_run(tmp_path, one_model(widths=widths) | {"dataset.subjects": [1]}, counts)
+    )
+    assert given == verdict
+    assert lines["Why"].startswith(why)
+    assert ("Flagged" in lines) == bool(at_chance)
+
+
+def test_an_unfinished_candidate_withholds_the_recommendation(tmp_path):
+    run = invent_run(tmp_path, one_model(), unfinished=lambda task: task == "confirm/eegnet/S50-TRADES/9/1")
+    assert answer_of(run)[0] == "no recommendation yet"
+
+
+def test_a_choice_made_on_test_trials_is_called_optimistic(tmp_path):
+    _, lines = answer_of(invent_run(tmp_path, one_model() | {"screen_on": "test", "dataset.subjects": [1]}))
+    assert "optimistic" in lines["Why"]
+
+
+@pytest.mark.parametrize(
+    ("latency", "watts", "sentences"),
+    [
+        (0.15, 10, "Latency is 25.0% lower (0.1500 against 0.2000 ms). Energy is 25.0% lower"),
+        (0.4, None, "Latency is 100.0% higher (0.4000 against 0.2000 ms). Energy was not measured."),
+        (0.198, None, "which is within the spread between runs."),
+    ],
+)
+def test_savings_are_only_what_was_measured(tmp_path, latency, watts, sentences):
+    run = invent_run(tmp_path, one_model() | {"dataset.subjects": [1]})
+    add_measurements(run, "eegnet", {("Full", "fp16"): 0.2, ("S25-TRADES", "fp16"): latency}, watts)
+    assert sentences in answer_of(run)[1]["Device cost"]

@@ -1,0 +1,193 @@
+import shutil
+import subprocess
+import sys
+from itertools import combinations
+
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+from orbital_bench.cli.report import command
+from orbital_bench.errors import InputError
+from orbital_bench.report.build import write_report
+from orbital_bench.report.evidence import Evidence
+from orbital_bench.report.figures.canvas import house_style
+from orbital_bench.report.page import sections
+from tests.browser import DESKTOP, PHONE
+from tests.report.runs import add_measurements, invent_run, one_model, steady
+
+MODEL = "<script>a_b & 5% $x^$"
+TITLE = "<script>alert(1)</script>"
+FIGURES = {"trade-off-1", "recovery-gain-1", "paired-1-1", "margins-1-1", "gradients-1", "bracket-1"}
+FIGURES |= {"radius-1", "example-1", "precision-1-1"}
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    """Reported by a process of its own, which must not load torch."""
+    comparisons = [{"name": "=1+1", "of": "S25-TRADES", "against": "Full"}]
+    study = one_model(MODEL, widths=[10, 25, 40, 50, 60], comparisons=comparisons)
+    run = invent_run(tmp_path_factory.mktemp("run"), study | {"title": TITLE}, _best_at_40)
+    latencies = {(name, "fp16"): 0.17 for name in ("Full", "S25-TRADES", "S50-TRADES")}
+    add_measurements(run, MODEL, latencies | {("S25-TRADES", "int8"): 0.34}, watts=14)
+    script = (
+        "import sys; from orbital_bench.cli.main import main; main(standalone_mode=False); "
+        "assert not {'torch', 'mne', 'numba'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-W", "error::UserWarning", "-c", script, "report", run.path], check=True)
+    return run
+
+
+def _best_at_40(variant, stage, subject):
+    correct, robust = steady(variant, stage, subject)
+    return correct, robust + (variant.name == "S40-TRADES")
+
+
+@pytest.mark.parametrize("width", [DESKTOP, PHONE])
+def test_the_page_opens_with_the_answer_offline(run, visit, tmp_path, width):
+    page = visit(shutil.copy(run.path / "report.html", tmp_path / "alone.html"), width)
+    assert page.locator("h1").inner_text() == TITLE
+    assert page.locator("h2").first.inner_text() == f"{MODEL}: ship S40-TRADES"
+    assert page.locator("script").count() == 0
+    assert page.locator(".banner").all_inner_texts()[0].startswith("Simulated data.")
+    assert "Partial" not in page.locator("header").inner_text()
+    assert "about 0.05 µV" in page.locator("header").inner_text()
+    assert page.eval_on_selector_all("img", "all => all.filter(img => img.naturalWidth).length") == len(
+        FIGURES
+    )
+    assert all("simulated data" in title for title in page.locator(".table figcaption").all_inner_texts())
+    assert "pgd (steps 100, restarts 10" in page.locator("#methods").inner_text()
+    assert run.manifest.provenance["data_sha256"] in page.locator("#provenance").inner_text()
+
+
+def test_every_figure_and_table_is_saved(run):
+    figures, tables = run.path / "report" / "figures", run.path / "report" / "tables"
+    assert {path.name for path in figures.iterdir()} == {f"{n}.{s}" for n in FIGURES for s in ("pdf", "svg")}
+    assert not any(b"/Type3" in path.read_bytes() for path in figures.glob("*.pdf"))
+    for path in tables.glob("*.csv"):
+        assert set(pd.read_csv(path)["Data"]) == {"simulated"}
+        assert all("simulated data" in path.with_suffix(s).read_text("utf-8") for s in (".md", ".tex"))
+    assert pd.read_csv(tables / "comparisons.csv").iloc[0].tolist()[:4] == [MODEL, "'=1+1", "union", 2.5]
+    groups = pd.read_csv(tables / "outcome-groups.csv").set_index("Pair")
+    assert groups.loc["S25-TRADES vs. Full"].tolist()[1:6] == [44, 2.5, 0, 53.5, 2.5]
+    assert pd.read_csv(tables / "attack-shares-1.csv").iloc[0].tolist()[:4] == ["Full", 38, 0, 2]
+    assert pd.read_csv(tables / "radii-1.csv").iloc[0]["0.005"] == pytest.approx(44, abs=0.5)
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="no pdflatex on PATH")
+def test_the_tables_and_figures_compile_in_a_paper(run, tmp_path):
+    shutil.copytree(run.path / "report", tmp_path, dirs_exist_ok=True)
+    parts = [rf"\input{{tables/{path.name}}}\clearpage" for path in tmp_path.glob("tables/*.tex")]
+    parts += [rf"\includegraphics{{figures/{name}}}\par" for name in FIGURES]
+    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    (tmp_path / "paper.tex").write_text("\n".join([preamble, *parts, r"\end{document}"]))
+    done = subprocess.run(
+        ["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, capture_output=True, input=b""
+    )
+    assert done.returncode == 0, done.stdout.decode(errors="replace")
+    assert b"Overfull" not in done.stdout
+
+
+def checked_sections(run):
+    """The sections, once every figure proves labelled and free of overlaps."""
+    with house_style():
+        parts = {section.title: section for section in sections(Evidence.of(run))}
+        for plot in (plot for section in parts.values() for plot in section.plots):
+            assert "simulated data" in plot.figure.get_suptitle()
+            assert_nothing_overlaps(plot)
+    return parts
+
+
+def assert_nothing_overlaps(plot):
+    canvas = FigureCanvasAgg(plot.figure)
+    renderer, drawn = canvas.get_renderer(), {}
+    renderer.draw_text = lambda *_, mtext=None, **__: drawn.setdefault(mtext)
+    canvas.draw()
+    # The lines of a longer text are drawn without their owner.
+    texts = {
+        *drawn,
+        *plot.figure.texts,
+        *(t for axes in plot.figure.axes for t in axes.get_xticklabels() if "\n" in t.get_text()),
+    }
+    boxes = [
+        (text.get_text(), text.get_window_extent()) for text in texts if text and text.get_rotation() != 45
+    ]
+    assert len(boxes) > 5
+    for text, box in boxes:
+        assert all(plot.figure.bbox.contains(*corner) for corner in box.corners()), (plot.name, text)
+    for (text, box), (other, other_box) in combinations(boxes, 2):
+        assert not box.fully_overlaps(other_box), (plot.name, text, other)
+
+
+def test_no_text_in_a_figure_overlaps(run):
+    assert {plot.name for part in checked_sections(run).values() for plot in part.plots} == FIGURES
+
+
+def test_a_bare_run_says_what_it_lacks(tmp_path):
+    bare = {"dataset.subjects": [1], "recovery.objectives": ["trades"], "report.diagnostics": False}
+    parts = checked_sections(invent_run(tmp_path, one_model(widths=[50]) | bare, certified=False))
+    gain, _ = parts["Comparisons"].plots
+    assert "over no recovery" in gain.caption
+    assert gain.caption.endswith("One subject gives no interval.")
+    assert parts["Robustness"].plots == []
+    assert "Nothing of eegnet is certified" in parts["Robustness"].remarks[0]
+    assert "report.diagnostics" in parts["Robustness"].remarks[1]
+    assert parts["Hardware"].remarks[0].startswith("Latency and energy were not measured.")
+
+
+def test_a_break_that_the_union_missed_is_reported(tmp_path):
+    run = invent_run(tmp_path, one_model(widths=[0]) | {"dataset.subjects": [1]})
+    key = run.manifest.tasks["diagnose/eegnet/Full/1/1"]
+    diagnosis = run.store.read(key)
+    diagnosis.arrays["margins"][:3] = -1
+    run.store.write(key, diagnosis)
+    trials = next(section for section in sections(Evidence.of(run)) if section.title == "Trial by trial")
+    assert trials.tables[1].notes[-1].startswith("eegnet Full has a negative margin on 3 of 200 trials")
+
+
+@pytest.mark.parametrize("done", [(), ("trials", "split", "decoder", "confirm/eegnet/S25-raw")])
+def test_an_unfinished_run_is_marked_partial(tmp_path, visit, done):
+    run = invent_run(tmp_path, one_model(), unfinished=lambda task: not task.startswith(done))
+    page = visit(write_report(run), PHONE)
+    assert "Partial run." in page.locator("header").inner_text()
+    assert page.locator("h2").first.inner_text() == "eegnet: no recommendation yet"
+    titles = page.locator(".table figcaption").all_inner_texts()
+    assert len(titles) == bool(done)
+    assert all(title.endswith("(partial run)") for title in titles)
+
+
+def test_a_report_is_redrawn_only_when_something_changed(tmp_path):
+    run = invent_run(tmp_path, one_model(), unfinished=lambda task: "S25-raw" not in task)
+    page = write_report(run)
+
+    def redrawn():
+        page.write_text("old")
+        return write_report(run).read_text("utf-8") != "old"
+
+    assert not redrawn()
+    (tmp_path / "report" / "tables" / "confirmation-1.md").unlink()
+    assert redrawn()
+    add_measurements(run, "eegnet", {})
+    assert redrawn()
+    run.store.path(run.manifest.tasks["confirm/eegnet/S25-raw/1/1"]).unlink()
+    assert redrawn()
+    assert not (tmp_path / "report" / "tables").exists()
+
+
+def test_any_pair_can_be_asked_for_while_the_run_goes_on(tmp_path):
+    run = invent_run(tmp_path, one_model(), unfinished=lambda task: "-raw" not in task)
+    with run.locked():
+        result = CliRunner().invoke(
+            command, [str(tmp_path), "--pair", "S50-raw", "S25-raw"], catch_exceptions=False
+        )
+    assert result.output.strip() == str(tmp_path / "report.html")
+    (row,) = pd.read_csv(tmp_path / "report" / "tables" / "outcome-groups.csv").to_dict("records")
+    assert (row["Pair"], row["Lost"], row["Δ union"]) == ("S50-raw vs. S25-raw", 15, -15)
+
+
+def test_a_folder_that_is_no_run_is_refused_and_left_alone(tmp_path):
+    (tmp_path / "report").mkdir()
+    with pytest.raises(InputError, match="not a run's folder"):
+        CliRunner().invoke(command, [str(tmp_path)], catch_exceptions=False)
+    assert [path.name for path in tmp_path.iterdir()] == ["report"]
