@@ -14,6 +14,7 @@ import numpy as np
 
 from orbital_bench.plugins.models.kernels.compiling import helper, inline
 from orbital_bench.plugins.models.kernels.linear import product
+from orbital_bench.plugins.models.kernels.prefetch import fetch
 from orbital_bench.plugins.models.kernels.vectors import (
     LANES,
     fma,
@@ -28,7 +29,6 @@ from orbital_bench.plugins.models.kernels.vectors import (
     store_spaced,
     transposed,
 )
-from orbital_bench.plugins.models.shallow.prefetch import prefetch_share
 
 POINTS = 64
 PAIRS = POINTS // 2 + 1
@@ -160,6 +160,12 @@ def _mixing(rows: int) -> Any:
 _mix_six, _mix_four = _mixing(6), _mixing(4)
 
 
+@inline
+def _start_of(array: Any) -> Any:
+    """Its address and cache lines, up to 256 KiB. More would push the spectra out of the cache."""
+    return np.intp(array.ctypes.data), min(array.size // 16, 4096)
+
+
 @helper
 def mix(weights: Any, packed: Any, spectra: Any, signals: Any, trials: Any) -> None:
     """Multiply each bin by its complex matrix, in place, with three real products rather than four.
@@ -175,8 +181,8 @@ def mix(weights: Any, packed: Any, spectra: Any, signals: Any, trials: Any) -> N
             store(packed, (signal, 0), join(re + im, join(im, re)))
         first = 0
         for block in range(blocks):
-            prefetch_share(signals, pair * blocks + block, PAIRS * blocks)
-            prefetch_share(trials, pair * blocks + block, PAIRS * blocks)
+            fetch(_start_of(signals), pair * blocks + block, PAIRS * blocks)
+            fetch(_start_of(trials), pair * blocks + block, PAIRS * blocks)
             if outputs - first == 4 * (blocks - block):
                 _mix_four(weights[pair], packed, spectra, pair, first)
                 first += 4
