@@ -21,15 +21,25 @@ ELECTRODES = {
 }  # fmt: skip
 AREAS = {"left_hand": (2, 0), "right_hand": (-2, 0), "feet": (0, 0), "tongue": (0, 1.5)}
 """The source whose rhythm each imagined movement suppresses."""
+OCCIPUT = np.array([[0, -4]])
+"""The source of the alpha rhythm, which reaches every electrode and ignores the task."""
 
 BACKGROUND_SOURCES = 24
 TRIAL_SECONDS = 5.0
 MARGIN_SECONDS = 4.0
 IMAGERY_SECONDS = (0.3, 4.0)
 
+MOTOR_MICROVOLTS = 6.0
+BACKGROUND_MICROVOLTS = 6.0
+ALPHA_MICROVOLTS = 14.0
+SENSOR_MICROVOLTS = 1.0
+EVOKED_HERTZ = 6.0
+EVOKED_GAIN = 2.7
+"""From band power alone, EEGNet often learns nothing on 230 trials before early stopping ends it."""
+
 
 class Simulated(Dataset):
-    """Simulated motor imagery: mu and beta rhythms that each class suppresses, mixed into 1/f noise."""
+    """Simulated motor imagery: mu and beta rhythms that each class suppresses, mixed with alpha and 1/f noise."""
 
     name = "simulated"
     simulated = True
@@ -48,8 +58,10 @@ class Simulated(Dataset):
     """How many of left hand, right hand, feet and tongue."""
     rate: float = Field(250.0, ge=32, le=2048)
     """Samples per second. `preprocessing.duration` sets how many a trial has."""
-    suppression: float = Field(0.5, ge=0, le=1)
+    suppression: float = Field(0.6, ge=0, le=1)
     """The share of a rhythm's amplitude that imagery removes. More is easier; 0 leaves nothing to learn."""
+    lapses: float = Field(0.35, ge=0, le=1)
+    """The share of trials in which the subject imagines nothing, which caps any decoder's accuracy."""
     seed: int = 0
     """Another seed gives other subjects."""
 
@@ -69,19 +81,23 @@ class Simulated(Dataset):
         mu = head.uniform(9.5, 12)
         skill = head.uniform(0.85, 1.15)
         electrodes = np.array(list(ELECTRODES.values()))[: self.channels]
+        cues = np.rint((MARGIN_SECONDS + TRIAL_SECONDS * np.arange(self.trials)) * self.rate).astype(int)
+        length = cues[-1] + round((TRIAL_SECONDS + MARGIN_SECONDS) * self.rate)
         for day in range(1, self.days + 1):
             cap = electrodes + self._random(subject, day).normal(0, 0.05, 2)
             for run in range(1, self.runs + 1):
                 random = self._random(subject, day, run)
                 labels = random.permutation(np.arange(self.trials) % self.classes)
-                cues = np.rint((MARGIN_SECONDS + TRIAL_SECONDS * np.arange(self.trials)) * self.rate)
-                length = int(cues[-1] + (TRIAL_SECONDS + MARGIN_SECONDS) * self.rate)
-                rhythms = self._rhythms(random, length, mu) * self._envelope(
-                    random, length, cues, labels, skill
+                motor = self._rhythms(random, len(AREAS), length, mu)
+                for cue, label in zip(cues, labels, strict=True):
+                    if random.random() >= self.lapses:
+                        self._imagine(motor[label, cue:], effort=skill * random.normal(1, 0.25))
+                signal = MOTOR_MICROVOLTS * _spread(areas, cap, 1.2) @ motor
+                signal += BACKGROUND_MICROVOLTS * _spread(background, cap, 2.0) @ self._pink(random, length)
+                signal += (
+                    ALPHA_MICROVOLTS * _spread(OCCIPUT, cap, 10.0) @ self._rhythms(random, 1, length, mu)
                 )
-                signal = 6 * _spread(areas, cap, 1.2) @ rhythms
-                signal += 10 * _spread(background, cap, 2.0) @ self._pink(random, length)
-                signal += 1.0 * random.standard_normal(signal.shape, dtype=np.float32)
+                signal += SENSOR_MICROVOLTS * random.standard_normal(signal.shape, dtype=np.float32)
                 yield Recording(
                     source=f"simulated subject {subject}, day {day}, run {run}",
                     signal=signal,
@@ -100,22 +116,19 @@ class Simulated(Dataset):
         hertz = _frequencies(length, self.rate)
         return _noise(random, BACKGROUND_SOURCES, length, 1 / np.maximum(hertz, 1))
 
-    def _rhythms(self, random: np.random.Generator, length: int, mu: float) -> np.ndarray:
+    def _rhythms(self, random: np.random.Generator, count: int, length: int, mu: float) -> np.ndarray:
         hertz = _frequencies(length, self.rate)
         power = np.exp(-0.5 * (hertz - mu) ** 2) + 0.2 * np.exp(-0.5 * ((hertz - 2 * mu) / 2.5) ** 2)
-        return _noise(random, len(AREAS), length, power)
+        return _noise(random, count, length, power)
 
-    def _envelope(
-        self, random: np.random.Generator, length: int, cues: np.ndarray, labels: np.ndarray, skill: float
-    ) -> np.ndarray:
-        """Each rhythm's amplitude over the run: 1, but for a smooth dip while its movement is imagined."""
+    def _imagine(self, source: np.ndarray, effort: float) -> None:
+        """Change a source that starts at the cue: its rhythms fade, and it gives a brief theta wave."""
+        depth = np.clip(self.suppression * effort, 0, 1)
         begin, end = (round(seconds * self.rate) for seconds in IMAGERY_SECONDS)
-        dip = np.minimum(1, 3 * np.sin(np.linspace(0, np.pi, end - begin)))
-        depths = np.clip(self.suppression * skill * random.normal(1, 0.25, len(cues)), 0, 1)
-        envelope = np.ones((len(AREAS), length), dtype=np.float32)
-        for cue, label, depth in zip(cues.astype(int), labels, depths, strict=True):
-            envelope[label, cue + begin : cue + end] -= depth * dip
-        return envelope
+        source[begin:end] *= 1 - depth * np.minimum(1, 3 * np.sin(np.linspace(0, np.pi, end - begin)))
+        seconds = np.arange(round(self.rate)) / self.rate
+        wave = np.sin(2 * np.pi * EVOKED_HERTZ * seconds) * np.hanning(len(seconds))
+        source[: len(wave)] += EVOKED_GAIN * depth * wave
 
 
 def _spread(sources: np.ndarray, electrodes: np.ndarray, width: float) -> np.ndarray:

@@ -55,7 +55,7 @@ def read_npz(path: Path, channels: Sequence[str] | None, day: str, run: str) -> 
         yield replace(
             whole,
             signal=x if continuous or len(rows) == count else x[rows],
-            labels=[whole.labels[row] for row in rows],
+            labels=[whole.labels[row] for row in rows.tolist()],
             cues=None if cues is None else cues[rows],
             day=day,
             run=run,
@@ -69,7 +69,7 @@ def _load(path: Path) -> dict[str, np.ndarray]:
                 f"{path}: its arrays take {size / 1e6:.0f} MB, over the {8 * MOST_VALUES / 1e6:.0f} "
                 "allowed; save it as several runs"
             )
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     with np.load(path) as stored:
         for name in stored.files:
             if (key := SPELLINGS.get(name.lower(), name.lower())) in arrays:
