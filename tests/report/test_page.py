@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.text import Text
 
 from orbital_bench.cli.report import command
 from orbital_bench.errors import InputError
@@ -134,6 +135,18 @@ def test_a_bare_run_says_what_it_lacks(tmp_path):
     assert "Nothing of eegnet is certified" in parts["Robustness"].remarks[0]
     assert "report.diagnostics" in parts["Robustness"].remarks[1]
     assert parts["Hardware"].remarks[0].startswith("Latency and energy were not measured.")
+
+
+def test_a_constant_decoder_is_marked_wherever_it_looks_robust(tmp_path):
+    def counts(variant, stage, subject):
+        return (100, 100) if variant.target == 50 else steady(variant, stage, subject)
+
+    parts = checked_sections(invent_run(tmp_path, one_model() | {"dataset.subjects": [1, 2]}, counts))
+    figures = {plot.name: plot.figure for part in parts.values() for plot in part.plots}
+    for name in ("trade-off-1", "recovery-gain-1", "gradients-1", "bracket-1", "radius-1"):
+        assert any("flagged" in text.get_text() for text in figures[name].findobj(Text)), name
+    assert parts["Robustness"].tables[0].rows[-1][:3] == ("S50-TRADES (flagged)", "50.00", "50.00")
+    assert parts["Comparisons"].plots[0].caption.endswith("from only 2 they are far too narrow.")
 
 
 def test_a_break_that_the_union_missed_is_reported(tmp_path):

@@ -54,6 +54,10 @@ class ModelEvidence:
         """The baseline, and then the candidates from the widest down."""
         return [variant for variant in self.variants.values() if variant.role in ("baseline", "candidate")]
 
+    def label(self, variant: str) -> str:
+        """A decoder that always gives one answer looks very robust, so none is shown unmarked."""
+        return variant if self.variants[variant].sound else f"{variant} (flagged)"
+
     def diagnosed(self, variant: str, array: str) -> BySubjectAndSeed:
         return {
             subject: {seed: artefact.arrays[array] for seed, artefact in by_seed.items()}

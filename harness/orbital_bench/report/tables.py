@@ -34,7 +34,12 @@ def outcome_groups(evidence: Evidence) -> Table:
                 shares = transitions(model.scores[of], model.scores[against])
                 net = points(float(shares["Rescued"] - shares["Lost"]))
                 rows.append(
-                    (model.name, f"{of} vs. {against}", *(percent(float(s)) for s in shares.values()), net)
+                    (
+                        model.name,
+                        f"{model.label(of)} vs. {model.label(against)}",
+                        *(percent(float(s)) for s in shares.values()),
+                        net,
+                    )
                 )
     note = (
         "Percent of test trials that are robust in both variants, only in the first (rescued), "
@@ -47,7 +52,13 @@ def outcome_groups(evidence: Evidence) -> Table:
 
 def margins(evidence: Evidence) -> Table:
     rows = tuple(
-        (model.name, f"{of} vs. {against}", group, str(len(shift.by_subject)), *_estimate(shift, "+.3f"))
+        (
+            model.name,
+            f"{model.label(of)} vs. {model.label(against)}",
+            group,
+            str(len(shift.by_subject)),
+            *_estimate(shift, "+.3f"),
+        )
         for model in evidence.models
         for of, against in model.pairs
         for group, shift in model.margin_shifts(of, against).items()
@@ -85,7 +96,7 @@ def sensitivity(evidence: Evidence, model: ModelEvidence) -> Table:
     radii = [multiple * eps for multiple in model.diagnosis_facts()["radii"]] if model.diagnoses else []
     rows = tuple(
         (
-            name,
+            model.label(name),
             percent(model.variants[name].clean),
             *map(percent, subject_means(model.diagnosed(name, "standing")).mean(0)),
             f"{np.mean(subject_means(model.diagnosed(name, 'gradient_rms'))):.2e}",

@@ -91,8 +91,11 @@ def name_ticks(axes: Axes, labels: Sequence[str], room: int = 44) -> None:
     """Label the positions 0, 1, ..., at a slant if neighbours would touch. `room` is in characters."""
     lengths = [max(map(len, label.splitlines())) for label in labels]
     crowded = any(((left + right) / 2 + 1) * len(labels) > room for left, right in pairwise(lengths))
-    slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-    axes.set_xticks(range(len(labels)), labels, **slant)
+    if crowded:
+        single = [label.replace("-\n", "-").replace("\n", " ") for label in labels]
+        axes.set_xticks(range(len(labels)), single, rotation=45, ha="right", rotation_mode="anchor")
+    else:
+        axes.set_xticks(range(len(labels)), labels)
     axes.set_xlim(-0.5, len(labels) - 0.5)
 
 

@@ -1,6 +1,6 @@
 """What pruning and recovery do, width by width."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
 from matplotlib.axes import Axes
@@ -67,7 +67,7 @@ def _standing(variant: VariantSummary) -> tuple[str, str, str]:
     """Its label, marker and fill."""
     pareto = variant.screening and variant.screening.pareto
     if not variant.sound:
-        return f"{variant.recovery}, flagged", "X", "white"
+        return f"{variant.recovery}, flagged", "x", "white"
     if pareto is None:
         return f"{variant.recovery}", "o", "white"
     return (
@@ -84,6 +84,14 @@ def _name_widths(axes: Axes, positions: dict[str, float]) -> None:
         if all(position - other >= room for other in kept.values()):
             kept[label] = position
     axes.secondary_xaxis("top").set_ticks(list(kept.values()), list(kept))
+
+
+def _dagger(*variants: VariantSummary) -> str:
+    return "" if all(variant.sound for variant in variants) else "†"
+
+
+def _width_axis(labels: Iterable[str]) -> str:
+    return "Width († flagged)" if any(label.endswith("†") for label in labels) else "Width"
 
 
 def recovery_gain(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
@@ -108,16 +116,15 @@ def recovery_gain(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
                 model.scores[name].by_subject(attrgetter("union"))
                 for name in (variant.name, controls[variant.target])
             )
-            gains[width_label(variant)] = Estimate.of(
-                [100 * (a - b) for a, b in zip(mine, theirs, strict=True)]
-            )
+            label = width_label(variant) + _dagger(variant, model.variants[controls[variant.target]])
+            gains[label] = Estimate.of([100 * (a - b) for a, b in zip(mine, theirs, strict=True)])
     if not gains:
         return
     against = f"{control or 'no'} recovery"
     figure, (axes,) = canvas(evidence, f"{objective} over {against}: {model.name}", 2.5)
     axes.axhline(0, color=GREY, lw=0.6)
     strips(figure, axes, gains)
-    axes.set(xlabel="Width", ylabel="Gain in union accuracy (points)")
+    axes.set(xlabel=_width_axis(gains), ylabel="Gain in union accuracy (points)")
     caption = (
         f"What {objective} recovery adds to the union accuracy of {model.name} over {against}, at each width."
     )
@@ -126,7 +133,8 @@ def recovery_gain(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
 
 def gradients(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
     estimates: dict[str, Estimate | None] = {
-        width_label(variant) if variant.target else variant.name.replace("-", "-\n"): Estimate.of(
+        (width_label(variant) if variant.target else variant.name.replace("-", "-\n"))
+        + _dagger(variant): Estimate.of(
             (1e3 * subject_means(model.diagnosed(variant.name, "gradient_rms"))).tolist()
         )
         for variant in model.contenders
@@ -136,7 +144,8 @@ def gradients(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
         return
     figure, (axes,) = canvas(evidence, f"Input gradient by width: {model.name}", 2.5)
     strips(figure, axes, estimates)
-    axes.set(xlabel="Width", ylabel="Gradient RMS (10⁻³ per unit)", ylim=(0, None))
+    axes.set(xlabel=_width_axis(estimates), ylabel="Gradient RMS (10⁻³ per unit)")
+    axes.set_ylim(0, 1.1 * axes.dataLim.ymax or None)
     caption = (
         "Root mean square of the cross-entropy's gradient with respect to the clean test trials, for the "
         f"standard {model.name} and its recovered candidates. A small gradient does not by itself mean "

@@ -24,7 +24,8 @@ DIRECTIONS = {1: ("Rises", BLUE, "-"), -1: ("Falls", VERMILION, "--"), 0: ("Same
 def paired_subjects(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
     for number, (of, against) in enumerate(model.pairs, start=1):
         seeds = min(model.variants[of].seeds, model.variants[against].seeds, key=len)
-        figure, panels = canvas(evidence, f"{of} against {against}: {model.name}", 2.6, ncols=2)
+        title = f"{model.label(of)} against {model.label(against)}: {model.name}"
+        figure, panels = canvas(evidence, title, 2.6, ncols=2)
         entries, rises = {}, []
         for axes, metric in zip(panels, ("clean", "union"), strict=True):
             before, after = (
@@ -52,7 +53,8 @@ def margin_shifts(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
         if not (shifts := model.margin_shifts(of, against)):
             continue
         shares = transitions(model.scores[of], model.scores[against])
-        figure, (axes,) = canvas(evidence, f"{of} minus {against}: {model.name}", 2.6)
+        title = f"{model.label(of)} minus {model.label(against)}: {model.name}"
+        figure, (axes,) = canvas(evidence, title, 2.6)
         axes.axhline(0, color=GREY, lw=0.6)
         strips(
             figure,

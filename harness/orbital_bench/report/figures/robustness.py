@@ -29,8 +29,7 @@ def bracket(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
         )
     }
     entries["Majority class"] = axes.axvline(100 * variants[0].majority, color="black", ls=":", lw=0.9)
-    marks = [" (no verifier)" * (v.certified is None) + " (flagged)" * (not v.sound) for v in variants]
-    axes.set_yticks(rows, [variant.name + mark for variant, mark in zip(variants, marks, strict=True)])
+    axes.set_yticks(rows, [model.label(v.name) + " (no verifier)" * (v.certified is None) for v in variants])
     axes.set(xlabel="Share of test trials (%)", xlim=(0, None))
     axes.invert_yaxis()
     legend(figure, entries)
@@ -55,7 +54,7 @@ def radius_curves(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
             [variant.clean, *subject_means(model.diagnosed(variant.name, "standing")).mean(0)]
         )
         look = {"color": "black", "ls": "--", "zorder": 3} if variant.name == FULL else {"color": colour}
-        (entries[variant.name],) = axes.plot(
+        (entries[model.label(variant.name)],) = axes.plot(
             radii, accuracy, marker=marker, ms=3, lw=0.9, clip_on=False, **look
         )
     entries["Confirmed radius"] = axes.axvline(threat.eps, color=GREY, ls=":", lw=0.9)
