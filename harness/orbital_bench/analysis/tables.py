@@ -58,7 +58,7 @@ def confirmation(summary: Summary, variants: list[VariantSummary], number: int) 
     )
     seeds = max(len(variant.seeds) for variant in variants)
     notes = [
-        f"Percent of all test trials; {counted(seeds, 'seed')} averaged within each of "
+        f"Percent of all test trials, as a mean over {counted(seeds, 'seed')} and then "
         f"{counted(len(summary.subjects), 'subject')}. Threat: {summary.threat}.",
         f"Certified ≤ true robust accuracy ≤ union. Always answering the majority class scores {percent(variants[0].majority)}.",
         *([f"Full has {full.parameters:,} parameters and {full.macs:,} MACs."] if full else []),

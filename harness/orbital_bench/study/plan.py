@@ -46,6 +46,9 @@ class Plan:
         for subject in self.subjects:
             name = task_name("split", subject)
             self.add_on_fold(name, f"{STAGES}.load:split", subject, suite.seeds[0], {"threat": suite.threat})
+        models = {name: study.architecture for name, study in suite.models.items()}
+        split = self.tasks[task_name("split", self.subjects[0])]
+        self.add(Task("build", f"{STAGES}.train:try_building", {"models": models}, {"split": split}))
         for (model, study), seed, subject in product(suite.models.items(), suite.seeds, self.subjects):
             if study.checkpoint is not None:
                 self._add_checkpoint(model, study.checkpoint, subject, seed)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Protocol, Self
 
 import loky
+from tqdm import tqdm
 
 from orbital_bench.artefact import Artefact
 from orbital_bench.extension import registry
@@ -81,6 +82,8 @@ def _start(driver: int, plugin_files: list[Path]) -> None:
     os.dup2(2, 1)
     threading.Thread(target=_die_with, args=(driver,), daemon=True).start()
     warnings.filterwarnings("ignore", category=FutureWarning)
+    # A bar in torch or MNE would otherwise make a semaphore, which a killed worker leaks with a warning.
+    tqdm.set_lock(threading.RLock())
     for path in plugin_files:
         registry.load_file(path)
 

@@ -8,7 +8,9 @@ from typing import Any
 import torch
 
 from orbital_bench.artefact import Artefact
+from orbital_bench.data.layout import Layout
 from orbital_bench.data.splits import Fold
+from orbital_bench.errors import InputError
 from orbital_bench.extension.kinds.compressor import Compressor
 from orbital_bench.extension.kinds.model import Model
 from orbital_bench.extension.kinds.objective import Objective
@@ -34,6 +36,20 @@ def train(
     decoder = Decoder(model, fold.layout, model.build(fold.layout))
     size = _size(decoder)
     return _stored(decoder, size, **_fit(decoder, fold, objective, recipe, cell.seed_for("training"), device))
+
+
+def try_building(inputs: Mapping[str, Artefact], device: str, models: Mapping[str, Model]) -> Artefact:
+    """An architecture that does not fit the trials should say so before another has trained for an hour."""
+    layout = Layout.model_validate(inputs["split"].facts["layout"])
+    for name, model in models.items():
+        try:
+            _size(Decoder(model, layout, model.build(layout)))
+        except Exception as error:
+            raise InputError(
+                f"models.{name} does not take trials of {len(layout.channels)} channels and {layout.samples} "
+                f"samples; change its options or the window: {error}"
+            ) from error
+    return Artefact()
 
 
 def adopt(
