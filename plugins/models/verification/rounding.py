@@ -1,12 +1,12 @@
 """Worst-case allowances for the float32 arithmetic of the network that is run."""
 
-import copy
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
+from orbital_bench.networks.copying import copy_of
 from orbital_bench.plugins.models.verification.convolution import Array
 
 TINY = 1e-18
@@ -48,7 +48,7 @@ def computes_in_float32(net: nn.Module) -> bool:
 
 
 def cpu_copy(net: nn.Module) -> nn.Module:
-    return copy.deepcopy(net).cpu().requires_grad_(False)
+    return copy_of(net).cpu().requires_grad_(False)
 
 
 def majorant(net: nn.Module) -> nn.Module:
