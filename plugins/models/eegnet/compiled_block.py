@@ -6,7 +6,6 @@ The backward pass computes the ELU again, which is quicker than fetching its slo
 from typing import Any
 
 import numpy as np
-import torch
 from torch import nn
 
 from orbital_bench.plugins.models.kernels.batch_norm import track
@@ -27,9 +26,9 @@ class BlockEnd:
         self, h: Any, measures: Any, offset: Any, norm: Any, affine: Any, pool: Any, dropout: Any
     ) -> None:
         (trials, rows, samples), (gain, bias) = h.shape, affine
-        self.h, self.mean = h, measures[..., 0].mean(0)
-        variance = (measures[..., 1] + np.square(measures[..., 0] - self.mean)).mean(0)
-        track(norm, torch.from_numpy(self.mean + offset), torch.from_numpy(variance), trials * samples)
+        self.h, self.mean = h, measures[..., 0].sum(0) / trials
+        variance = (measures[..., 1] + np.square(measures[..., 0] - self.mean)).sum(0) / trials
+        track(norm, self.mean + offset, variance, trials * samples)
         self.spread = (variance + norm.eps) ** -0.5
         self.scale = gain * self.spread
         size = pool.kernel_size[1]

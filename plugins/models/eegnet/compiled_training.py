@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
-from torch.nn import functional as F
 
 from orbital_bench.plugins.models.eegnet.compiled_block import BlockEnd, measure, row_gradient
 from orbital_bench.plugins.models.eegnet.fold import classifier_of
@@ -39,17 +38,18 @@ def compiled_training_logits(net: Any, x: Tensor, moments: Tensor) -> Tensor:
     for norm in net.bnorm_temporal, net.bnorm_1, net.bnorm_2:
         weights += norm.weight, norm.bias
     classifier = classifier_of(net)
-    return F.linear(_Features.apply(net, x, moments, *weights), classifier.weight.flatten(1), classifier.bias)
+    return _Logits.apply(net, x, moments, *weights, classifier.weight, classifier.bias)
 
 
-class _Features(torch.autograd.Function):
+class _Logits(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, net: Any, x: Tensor, moments: Tensor, *weights: Tensor) -> Tensor:
         # The passes read these through arrays. Saving them makes torch notice a change before `backward`.
         ctx.save_for_backward(x, *weights)
         arrays = [as_array(weight) for weight in weights]
         temporal, spatial, depthwise, pointwise = (each.reshape(len(each), -1) for each in arrays[:4])
-        affine0, affine1, affine2 = arrays[4:6], arrays[6:8], arrays[8:]
+        affine0, affine1, affine2 = arrays[4:6], arrays[6:8], arrays[8:10]
+        classifier, bias = arrays[10].reshape(len(arrays[11]), -1), arrays[11]
         with np.errstate(all="ignore"):  # As in torch, what is not finite travels on to the loss.
             filters = _NormalisedFilters(net.bnorm_temporal, x, moments, temporal, affine0)
             depth = len(spatial) // len(temporal)
@@ -60,21 +60,24 @@ class _Features(torch.autograd.Function):
             )
             second = _FilterThenMix(end1.output, depthwise, pointwise)
             end2 = BlockEnd(second.output, second.measures, 0, net.bnorm_2, affine2, net.pool_2, net.drop_2)
-        ctx.stages = filters, first, end1, second, end2
-        return torch.from_numpy(end2.output.reshape(len(x), -1))
+            features = end2.output.reshape(len(x), -1)
+            ctx.stages = filters, first, end1, second, end2, features, classifier
+            return torch.from_numpy(features @ classifier.T + bias)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        filters, first, end1, second, end2 = ctx.stages
+        filters, first, end1, second, end2, features, classifier = ctx.stages
+        by_logits = as_array(upstream)
         with np.errstate(all="ignore"):
-            *norm2, masked, state = end2.backward(as_array(upstream).reshape(end2.output.shape))
+            last = by_logits.T @ features, by_logits.sum(0)
+            *norm2, masked, state = end2.backward((by_logits @ classifier).reshape(end2.output.shape))
             pooled, depthwise, pointwise = second.backward(masked, state)
             *norm1, masked, state = end1.backward(pooled)
             spatial, taps = first.backward(masked, state)
             temporal, *norm0 = filters.backward(taps.reshape(len(filters.taps), -1, taps.shape[1]).sum(1))
         gradients = zip(
-            (temporal, spatial, depthwise, pointwise, *norm0, *norm1, *norm2),
+            (temporal, spatial, depthwise, pointwise, *norm0, *norm1, *norm2, *last),
             ctx.saved_tensors[1:],
             strict=True,
         )
@@ -91,12 +94,12 @@ class _NormalisedFilters:
 
     def __init__(self, norm: Any, x: Tensor, moments: Tensor, raw: Any, affine: Any) -> None:
         gain, bias = affine
-        average = moments.mean(0).numpy().astype(np.float64)
+        average = as_array(moments).sum(0).astype(np.float64) / len(moments)
         mean = raw @ average[-1]
         self.covariances = raw @ average[:-1] - mean[:, None] * average[-1]
         variance = np.maximum((self.covariances * raw).sum(1), 0)
         count = len(x) * x.shape[1] * (x.shape[2] + 1 - raw.shape[1] % 2)
-        track(norm, torch.from_numpy(mean).float(), torch.from_numpy(variance).float(), count)
+        track(norm, mean, variance, count)
         self.raw, self.spread = raw, (variance + norm.eps) ** -0.5
         self.scale = (gain * self.spread)[:, None]
         self.taps = (raw * self.scale).astype(np.float32)

@@ -2,17 +2,24 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor
 
 
-@torch.no_grad()
-def track(norm: Any, mean: Tensor, variance: Tensor, count: int) -> None:
-    """Update the running statistics as torch does, from the biased variance of `count` values a channel."""
-    batches = norm.num_batches_tracked.add_(1)
+def track(norm: Any, mean: Any, variance: Any, count: int) -> None:
+    """Update the running statistics as torch does, from the biased variance of `count` values a channel.
+
+    The statistics are tensors or, on the CPU, arrays, which are several times quicker at this size.
+    """
+    buffers = norm.num_batches_tracked, norm.running_mean, norm.running_var
+    if isinstance(mean, Tensor):
+        (batches, *running), mean, variance = buffers, mean.detach(), variance.detach()
+    else:
+        batches, *running = (buffer.numpy() for buffer in buffers)
+    batches += 1
     weight = 1 / batches if norm.momentum is None else norm.momentum
-    norm.running_mean.lerp_(mean, weight)
-    norm.running_var.lerp_(variance * (count / (count - 1)), weight)
+    for average, value in zip(running, (mean, variance * (count / (count - 1))), strict=True):
+        average *= 1 - weight
+        average += weight * value
 
 
 def normalising(norm: Any, mean: Tensor, variance: Tensor, count: int) -> tuple[Tensor, Tensor]:
