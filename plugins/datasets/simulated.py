@@ -39,7 +39,7 @@ EVOKED_GAIN = 2.7
 
 
 class Simulated(Dataset):
-    """Simulated motor imagery: mu and beta rhythms that each class suppresses, mixed with alpha and 1/f noise."""
+    """Simulated motor imagery: mu and beta rhythms that each class suppresses, in alpha and 1/f noise."""
 
     name = "simulated"
     simulated = True

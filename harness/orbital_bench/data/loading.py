@@ -41,6 +41,7 @@ def load_trials(
         if difference := mismatch(trials.layout, layout):
             raise InputError(f"{recording.source} and {first_source} {difference}")
         parts.append(trials.matched_to(layout))
+        del recording  # before the next is read, so that only one is ever in memory
     if not parts:
         raise InputError(f"subject {subject}: no trial of {', '.join(classes)}; check the dataset's classes")
     return Trials.join(parts)

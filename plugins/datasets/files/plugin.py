@@ -69,22 +69,25 @@ class Files(Dataset):
         return list(dict.fromkeys(files))
 
     def read(self, subject: Subject, root: Path | None) -> Iterator[Recording]:
-        classes = dict(_marks(self.classes))
         for found in self._of(subject, root):
-            parts = read_file(found, self.channels, classes, self._labels_file(found, root))
-            parts = [replace(part, labels=list(map(plain_mark, part.labels))) for part in parts]
-            runs = [run for part in parts if (run := part.classified(classes)).labels]
-            if not runs:
-                present = Counter(mark for part in parts for mark in part.labels).most_common(20)
-                raise InputError(
-                    f"{found.path} has none of the marks {', '.join(classes)}; it has "
-                    f"{', '.join(f'{mark} ({count}×)' for mark, count in present) or 'no marks at all'}. "
-                    "Correct `dataset.classes`, or leave the file out with `path`, `runs` or `task`"
-                )
-            numbered = len({(run.day, run.run) for run in runs}) < len(runs)
-            for number, run in enumerate(runs, 1):
-                name = f"{run.run}#{number}" if numbered else run.run
-                yield replace(run, microvolts=MICROVOLTS[self.unit], run=name)
+            yield from self._runs(found, root)
+
+    def _runs(self, found: Found, root: Path | None) -> Iterator[Recording]:
+        classes = dict(_marks(self.classes))
+        parts = read_file(found, self.channels, classes, self._labels_file(found, root))
+        parts = [replace(part, labels=list(map(plain_mark, part.labels))) for part in parts]
+        runs = [run for part in parts if (run := part.classified(classes)).labels]
+        if not runs:
+            present = Counter(mark for part in parts for mark in part.labels).most_common(20)
+            raise InputError(
+                f"{found.path} has none of the marks {', '.join(classes)}; it has "
+                f"{', '.join(f'{mark} ({count}×)' for mark, count in present) or 'no marks at all'}. "
+                "Correct `dataset.classes`, or leave the file out with `path`, `runs` or `task`"
+            )
+        numbered = len({(run.day, run.run) for run in runs}) < len(runs)
+        for number, run in enumerate(runs, 1):
+            name = f"{run.run}#{number}" if numbered else run.run
+            yield replace(run, microvolts=MICROVOLTS[self.unit], run=name)
 
     def _find(self, root: Path | None) -> list[Found]:
         patterns = [self.path] if isinstance(self.path, str) else self.path
