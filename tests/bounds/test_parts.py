@@ -5,12 +5,12 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from orbital_bench.plugins.models.eegnet.bounds.elu import EluRange
+from orbital_bench.plugins.models.eegnet.bounds.elu import EluChords
 from orbital_bench.plugins.models.eegnet.bounds.gram import GramBuilder
 from orbital_bench.plugins.models.eegnet.fold import filter_rows, fold
 from orbital_bench.plugins.models.verification.balls import BALLS
 from orbital_bench.plugins.models.verification.convolution import Convolution, SeparableConvolution
-from orbital_bench.plugins.models.verification.energy import FilterEnergy
+from orbital_bench.plugins.models.verification.energy import FilterEnergy, SchurTest
 from orbital_bench.plugins.models.verification.rounding import summing
 from orbital_bench.plugins.models.verification.search import Minorant, searches
 from tests.bounds.cases import NORMS, lowest_found, network, random_case, verifier_for
@@ -51,8 +51,9 @@ def test_filter_energy_dominates_the_quadratic_form(taps, padding):
     weights[:, 20:60] *= 100
     weights[random.random(weights.shape) < 0.4] = 0
     energy = FilterEnergy(filters, padding)
-    for sweeps in 1, 3:
-        assert 0.1 < top_eigenvalue(matrix, weights, np.tile(energy(weights, sweeps), 2)) <= 1
+    levels = energy.start()
+    for used in weights, weights, weights[::-1, ::-1]:
+        assert 0.05 < top_eigenvalue(matrix, used, np.tile(levels(used), 2)) <= 1
     for rows, gain in zip(np.split(matrix, 3), energy.peak_gains(), strict=True):
         assert 0.3 * gain < np.linalg.norm(rows, 2) <= gain
 
@@ -85,22 +86,27 @@ def test_gram_table_holds_the_jacobians_inner_products(seed):
             assert band.max() == 0
     bends = np.random.default_rng(seed).random((count, length))
     loads = (exact @ (bends * gram.scales**2).ravel()).reshape(count, length).max(0)
-    assert (loads <= gram.levels(bends, 1)).all()
-    np.testing.assert_allclose(gram.levels(bends, 1), loads, atol=1e-5 * (bends * gram.scales**2).sum())
+    levels = SchurTest(gram.couple, gram.scales)(bends)
+    assert (loads <= levels).all()
+    np.testing.assert_allclose(levels, loads, atol=1e-5 * (bends * gram.scales**2).sum())
 
 
-def test_elu_stays_within_its_bend():
+def test_elu_stays_within_its_bend_its_deviation_and_its_drift():
     random = np.random.default_rng(0)
     low = random.normal(-0.5, 2, (3000, 1))
     high = low + random.lognormal(-0.5, 1.5, low.shape)
     anchor, points = (
         low + share * (high - low) for share in (random.random(low.shape), np.linspace(0, 1, 400))
     )
-    value, slope, bend = EluRange(low, high).expand(anchor)
-    rise = F.elu(torch.tensor(points)).numpy() - value - slope * (points - anchor)
+    chords, exact = EluChords((low + high) / 2, (high - low) / 2), F.elu(torch.tensor(points)).numpy()
+    value, slope, bend = chords.expand(anchor)
+    rise = exact - value - slope * (points - anchor)
     assert rise.min() > -1e-12
     assert (rise <= bend * (points - anchor) ** 2 + 1e-12).all()
     assert (bend[low > 0] < 1e-100).all()
+    assert (np.abs(exact - chords.slope * points - chords.offset) <= chords.deviation + 1e-12).all()
+    beside = np.abs(exact - value - chords.slope * (points - anchor))
+    assert (beside <= chords.drift(anchor, value) * np.abs(points - anchor) + 1e-12).all()
 
 
 @pytest.mark.parametrize("norm", NORMS)
@@ -127,7 +133,7 @@ def test_the_search_solves_a_concave_quadratic(norm):
     lowest = 50 - eps * length - bend * eps**2 * (gradient.size if norm == "linf" else 1)
 
     class Quadratic:
-        def minorants(self, rivals, anchor, sweeps):
+        def minorants(self, rivals, anchor):
             value = 50 + np.vdot(gradient - bend * anchor, anchor)
             return [Minorant(value, gradient - 2 * bend * anchor, np.full_like(anchor, bend))]
 

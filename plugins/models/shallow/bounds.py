@@ -80,7 +80,7 @@ class ShallowMargins:
     """
 
     def __init__(self, net: ShallowExpander, x: Array, label: int, eps: float) -> None:
-        self.net, self.label = net, label
+        self.net, self.label, self.levels = net, label, net.energy.start()
         linear = net.filter(x)
         self.signal = linear + net.bias
         self.error = net.filter_error.upper(np.abs(x) + eps) + net.bias_error
@@ -97,7 +97,7 @@ class ShallowMargins:
         pooling = gamma(2 * net.window + FIXED_ROUNDINGS)
         self.logit_errors = rounding.logit_errors(net.classifier, net.offset, sizes, pooling, sizes.size)
 
-    def minorants(self, rivals: list[int], anchor: Array, sweeps: int) -> list[Minorant]:
+    def minorants(self, rivals: list[int], anchor: Array) -> list[Minorant]:
         net, signal, power = self.net, self.signal, self.power
         if anchor.any():
             signal = signal + net.filter(anchor)
@@ -107,7 +107,7 @@ class ShallowMargins:
         slopes = np.where(self.steady, weights / power, 0)
         bends = np.where(slopes > 0, slopes * np.sqrt(power) / self.least, -slopes).max(0)
         length = signal.shape[1]
-        curvature = net.shares * net.energy(net.unpool(bends / (1 - _ROUNDING_SHARE), length), sweeps)
+        curvature = net.shares * self.levels(net.unpool(bends / (1 - _ROUNDING_SHARE), length))
 
         values = (weights * logarithms).sum((1, 2)) + net.offset[self.label] - net.offset[rivals]
         values -= self.logit_errors[self.label] + self.logit_errors[rivals]

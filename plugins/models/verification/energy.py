@@ -8,19 +8,27 @@ from orbital_bench.plugins.models.verification.convolution import Array, Convolu
 from orbital_bench.plugins.models.verification.rounding import TINY, gamma
 
 
-def schur_levels(couple: Callable[[Array], Array], weights: Array, sweeps: int) -> Array:
-    """A level for each time, such that Σᵢ wᵢ (aᵢ·d)² ≤ Σₛ dₛ² × the highest level of a neuron that reads s.
+class SchurTest:
+    """Gives a level for each time, such that Σᵢ wᵢ (aᵢ·d)² ≤ Σₛ dₛ² × the top level of a neuron that reads s.
 
-    `weights` is (filters, times), and `couple` bounds from above the product with the matrix |aᵢ·aⱼ|.
-    Take any y > 0 and τ = couple(w y) / y. With weights wᵢ/τᵢ the form is at most ‖d‖², because w y is a
-    positive eigenvector, of eigenvalue 1, of a matrix that dominates theirs. Applying that to each set
-    {i: τᵢ > level}, and to the inputs that the set reads, gives the claim. More sweeps find a better y.
+    `couple` bounds from above the product with the matrix |aᵢ·aⱼ| / (scaleᵢ scaleⱼ). With the scales moved
+    into the weights, take any y > 0 and τ = couple(w y) / y. With weights wᵢ/τᵢ the form is at most ‖d‖²,
+    because w y is a positive eigenvector, of eigenvalue 1, of a matrix that dominates theirs. Applying
+    that to each set {i: τᵢ > level}, and to the inputs that the set reads, gives the claim.
+
+    Each call is also a step of power iteration, which leaves a better y for similar weights.
     """
-    profile: Array | float = 1.0
-    for _ in range(sweeps - 1):
-        load = couple(weights * profile) + TINY
-        profile = load / load.max(0)
-    return (couple(weights * profile) / profile * (weights > 0)).max(0)
+
+    def __init__(self, couple: Callable[[Array], Array], scales: Array) -> None:
+        self._couple, self._squares = couple, scales**2
+        self._profile: Array | float = 1.0
+
+    def __call__(self, weights: Array) -> Array:
+        """`weights` is (filters, times)."""
+        load = self._couple(weights * (self._squares * self._profile)) + TINY
+        levels = (load / self._profile * (weights > 0)).max(0)
+        self._profile = load / load.max(0)
+        return levels
 
 
 class FilterEnergy:
@@ -32,9 +40,10 @@ class FilterEnergy:
         # Raised by far more than their float64 rounding.
         self._coupling = Convolution(np.abs(self.unit.overlaps) + gamma(1), self.unit.taps - 1)
 
-    def __call__(self, weights: Array, sweeps: int) -> Array:
-        """A level for each input sample, such that Σ weights · output² ≤ Σ level · input²."""
-        return self.unit.spread(schur_levels(self._coupling.upper, weights * self.norms**2, sweeps))
+    def start(self) -> Callable[[Array], Array]:
+        """For one trial, from weights to a level for each sample: Σ weights·output² ≤ Σ level·input²."""
+        test = SchurTest(self._coupling.upper, self.norms)
+        return lambda weights: self.unit.spread(test(weights))
 
     def peak_gains(self) -> Array:
         """For each filter alone, no less than the ℓ2 norm of its output for an input of norm 1."""

@@ -14,8 +14,8 @@ from orbital_bench.plugins.models.verification.balls import BALLS, Ball
 from orbital_bench.plugins.models.verification.convolution import Array
 from orbital_bench.plugins.models.verification.rounding import TINY
 
-# Sweeps of Schur's test at each anchor in turn. The first anchor, the trial itself, settles most rivals.
-SWEEPS = (1, 1, 3, 3, 3)
+ROUNDS = 5
+"""At most, for each rival. Later ones gain next to nothing."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Minorant:
 class Margins(Protocol):
     """One trial's margins over one ball."""
 
-    def minorants(self, rivals: list[int], anchor: Array, sweeps: int) -> list[Minorant]:
+    def minorants(self, rivals: list[int], anchor: Array) -> list[Minorant]:
         """They share one curvature, which is cheaper than one each, and higher."""
 
 
@@ -70,7 +70,7 @@ class QuadraticVerifier:
 
 def searches(margins: Margins, rivals: list[int], ball: Ball, x: Array) -> list[Iterator[float]]:
     """For each rival, lower bounds on the margin to it, for as long as there is hope of a positive one."""
-    firsts = margins.minorants(rivals, np.zeros_like(x), SWEEPS[0]) if rivals else []
+    firsts = margins.minorants(rivals, np.zeros_like(x)) if rivals else []
     return [_tightening(margins, rival, first, ball) for rival, first in zip(rivals, firsts, strict=True)]
 
 
@@ -81,9 +81,9 @@ def _tightening(margins: Margins, rival: int, minorant: Minorant, ball: Ball) ->
     point of that function's tangent plane at an anchor, and the anchors descend towards its minimum.
     """
     anchor = np.zeros_like(minorant.gradient)
-    for step, sweeps in enumerate(SWEEPS):
+    for step in range(ROUNDS):
         if step:
-            (minorant,) = margins.minorants([rival], anchor, sweeps)
+            (minorant,) = margins.minorants([rival], anchor)
         curvature = ball.fitted(minorant.curvature + TINY)
         pull, energy = curvature * anchor, ball.energy(curvature)
         height = minorant.value + np.vdot(pull, anchor) - energy
@@ -95,7 +95,7 @@ def _tightening(margins: Margins, rival: int, minorant: Minorant, ball: Ball) ->
             return
         yield bound
         # No tangent plane rises above the function, and convexity seldom gives back more than `energy`.
-        if (height <= 0 and sweeps == SWEEPS[-1]) or bound + 2 * energy <= 0:
+        if (height <= 0 and step >= 2) or bound + 2 * energy <= 0:
             return
         anchor = ball.project(minorant.gradient / (-2 * curvature))
 

@@ -1,26 +1,52 @@
-"""How far ELU can rise above a tangent."""
+"""How far ELU can be from a straight line, over a range of inputs."""
 
 import numpy as np
 
 from orbital_bench.plugins.models.verification.convolution import Array
 
+# Ranges are widened by this much, so that a secant to an end loses less than `_SECANT_ERROR` to float64.
+_WIDENING, _SECANT_ERROR = 1e-6, 1e-8
+
 
 class EluRange:
-    """Neurons whose inputs stay between `low` and `high`."""
+    """Neurons whose inputs stay within `reach` of `centre`."""
 
-    def __init__(self, low: Array, high: Array) -> None:
-        self.low, self.high = low, high
-        self._negative_end = np.minimum(low, -1e-100)
-        self._exp_high = np.exp(np.minimum(high, 2))
+    def __init__(self, centre: Array, reach: Array) -> None:
+        self.low, self.high = centre - (reach + _WIDENING), centre + (reach + _WIDENING)
+        self._negative_end = np.minimum(self.low, -1e-100)
+        self._exp_high = np.exp(np.minimum(self.high, 3))  # From there on, a bend is at its cap.
 
     def expand(self, z: Array) -> tuple[Array, Array, Array]:
         """ELU's value and slope at `z`, and a bend such that it lies at most `bend·Δ²` above that tangent.
 
-        The rise is Δ² ∫(1 − t) ELU″(z + tΔ) dt. Left of zero, ELU″ is at most 1 and at most the chord of
-        the exponential. Right of zero it vanishes, so only the negative part of the range counts.
+        The rise is Δ² ∫(1 − t) ELU″(z + tΔ) dt. Left of zero, ELU″ is at most 1, and lies under the
+        exponential's chords over each half of the way. Right of zero it vanishes, so only the negative part
+        of the range counts.
         """
-        positive = np.maximum(z, 0)
-        slope = np.exp(z - positive)
-        crossing = 0.5 * np.square(self._negative_end / (positive - self._negative_end))
-        bend = np.where(z > 0, crossing, np.minimum((2 * slope + self._exp_high) / 6, 0.5))
-        return positive + (slope - 1), slope, bend
+        value, slope = _elu(z)
+        chords = (5 * slope + 6 * np.sqrt(slope * self._exp_high) + self._exp_high) / 24
+        crossing = 0.5 * np.square(self._negative_end / (np.maximum(z, 0) - self._negative_end))
+        return value, slope, np.where(z > 0, crossing, np.minimum(chords, 0.5))
+
+
+class EluChords(EluRange):
+    """Each lies within `deviation` of the line `slope·z + offset`, which is parallel to its chord."""
+
+    def __init__(self, centre: Array, reach: Array) -> None:
+        super().__init__(centre, reach)
+        self._bottom, self._top = _elu(self.low)[0], _elu(self.high)[0]
+        self.slope = ((self._top - self._bottom) / (self.high - self.low)).clip(1e-100, 1)
+        chord = np.maximum(self._bottom - self.slope * self.low, self._top - self.slope * self.high)
+        tangent = self.slope * (1 - np.log(self.slope)) - 1
+        self.offset, self.deviation = (chord + tangent) / 2, np.abs(chord - tangent) / 2
+
+    def drift(self, z: Array, value: Array) -> Array:
+        """How far from `slope` a secant through `(z, value)` can be. Those to the ends are the extremes."""
+        steepest, flattest = (self._top - value) / (self.high - z), (value - self._bottom) / (z - self.low)
+        return np.maximum(steepest - self.slope, self.slope - flattest) + _SECANT_ERROR
+
+
+def _elu(z: Array) -> tuple[Array, Array]:
+    positive = np.maximum(z, 0)
+    slope = np.exp(z - positive)
+    return positive + (slope - 1), slope

@@ -1,7 +1,8 @@
 """The inner products between the input gradients of EEGNet's second-layer neurons, at one trial.
 
-With S the first ELU's slopes, they form the banded matrix B S (A Aᵀ) S Bᵀ. It is built from the inside out,
-in float32, from factors scaled so that no entry exceeds 1: rounding is then one absolute allowance.
+With S the slopes of the first ELU's chords, they form the banded matrix B S (A Aᵀ) S Bᵀ. It is built from
+the inside out, in float32, from factors scaled so that no entry exceeds 1. Rounding is then one absolute
+allowance.
 """
 
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from orbital_bench.plugins.models.kernels.compiling import inline, kernel
 from orbital_bench.plugins.models.kernels.linear import margin, product
 from orbital_bench.plugins.models.kernels.vectors import LANES, fma, load, splat, store, where
 from orbital_bench.plugins.models.verification.convolution import Array
-from orbital_bench.plugins.models.verification.energy import FilterEnergy, schur_levels
+from orbital_bench.plugins.models.verification.energy import FilterEnergy
 from orbital_bench.plugins.models.verification.rounding import FIXED_ROUNDINGS, TINY, gamma
 
 _REGISTERS = 6
@@ -43,10 +44,8 @@ class Gram:
         squares = np.hstack(list(np.einsum("bggq->bgq", self.table[:, 0])))[: len(self.scales), : self.length]
         return self.scales * np.sqrt(squares, dtype=np.float64)
 
-    def levels(self, weights: Array, sweeps: int) -> Array:
-        return schur_levels(self._couple, weights * self.scales**2, sweeps)
-
-    def _couple(self, values: Array) -> Array:
+    def couple(self, values: Array) -> Array:
+        """No less than the product of the table's matrix with non-negative `values`."""
         (blocks, lags), peak = self.table.shape[:2], values.max() + TINY
         given, out = _zeros(2, len(values), blocks * _BLOCK + margin(lags))
         given[:, : self.length] = values / peak + 1e-9  # Clear of underflow.

@@ -7,20 +7,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from orbital_bench.plugins.models.eegnet.bounds.elu import EluRange
+from orbital_bench.plugins.models.eegnet.bounds.elu import EluChords, EluRange
 from orbital_bench.plugins.models.eegnet.bounds.gram import GramBuilder
 from orbital_bench.plugins.models.eegnet.fold import Folded
 from orbital_bench.plugins.models.verification.balls import Ball
 from orbital_bench.plugins.models.verification.convolution import Array, Convolution, SeparableConvolution
-from orbital_bench.plugins.models.verification.energy import FilterEnergy
+from orbital_bench.plugins.models.verification.energy import FilterEnergy, SchurTest
 from orbital_bench.plugins.models.verification.rounding import FIXED_ROUNDINGS, TINY, gamma, logit_errors
 from orbital_bench.plugins.models.verification.search import Minorant
 
-# A change of v has three parts: through the slopes at the trial, through their drift, and rounding.
+# A change of v has three parts: along the chords, through the drift from them, and rounding.
 # (a + b + c)² ≤ a²/p + b²/q + c²/r for any shares that add up to 1, and best if they are as a : b : c.
 _ROUNDING_SHARE = 0.025
 # The drift's part is bounded one layer at a time, which overstates it about this many times.
-_DRIFT_EXCESS = 4
+_DRIFT_EXCESS = 2
 
 
 class EEGNetExpander:
@@ -36,9 +36,14 @@ class EEGNetExpander:
         importance = np.sqrt(np.abs(self.classifier).mean((0, 2)) @ np.square(self.second.filters).sum(2))
         self.shares = ball.channel_shares(self.first.filters, importance)
         self.first_energy = FilterEnergy(self.first.filters / np.sqrt(self.shares), self.first.padding)
-        self.second_energy = FilterEnergy(self.second.filters, self.second.padding)
         self.gram = GramBuilder(self.first_energy, weights)
         self.reach1 = ball.reach(self.first.filters)[:, None]
+        # The more a mixture's drift costs in the first layer, the less of the second's curvature it gets.
+        costs = self.reach1 * self.first_energy.peak_gains()
+        self.mixture_shares = 1 / (costs / (costs.max() + TINY) + 0.01)
+        self.second_energy = FilterEnergy(
+            self.second.filters / np.sqrt(self.mixture_shares), self.second.padding
+        )
         span = self.first.taps + self.pool1 * self.second.taps - 1
         self.radius2 = np.sqrt(ball.energy(self.shares.repeat(span, 1)))
 
@@ -58,7 +63,7 @@ class _Anchor:
     slope1: Array
     bend1: Array
     drift: Array
-    """Over its share, the square of how far a secant from here can differ from the slope at the trial."""
+    """Over its share, the square of how far a secant from here can differ from the chord."""
     linear_share: float
     features: Array
     slope2: Array
@@ -73,30 +78,27 @@ class EEGNetMargins:
         self.z = net.first(x) + net.bias1
         self.error1 = net.gamma1 * (net.first_sizes.upper(np.abs(x) + eps) + net.bias1_sizes) + TINY
         reach1 = eps * net.reach1 + self.error1
-        self.range1 = EluRange(self.z - reach1, self.z + reach1)
-        h, self.slope, bend = self.range1.expand(self.z)
-        self.gram = net.gram(self.slope)
+        self.range1 = EluChords(self.z, reach1)
+        gram = net.gram(self.range1.slope)
+        self._gram_levels = SchurTest(gram.couple, gram.scales)
+        self._first_levels, self._second_levels = net.first_energy.start(), net.second_energy.start()
 
         def through_sizes(values: Array) -> Array:
             return net.second_sizes.upper(_pool(values, net.pool1))
 
         self.error2 = net.gamma2 * (through_sizes(1 + np.abs(self.z) + reach1) + net.bias2_sizes) + TINY
         self.both_errors = through_sizes(self.error1) + self.error2
-        half_rise = 0.5 * bend * reach1**2
-        centre = self._second_layer(h + half_rise)
-        reach2 = eps * net.radius2 * self.gram.norms + through_sizes(half_rise) + self.both_errors
-        self.range2 = EluRange(centre - reach2, centre + reach2)
+        centre = self._second_layer(self.range1.slope * self.z + self.range1.offset)
+        reach2 = eps * net.radius2 * gram.norms + through_sizes(self.range1.deviation) + self.both_errors
+        self.range2 = EluRange(centre, reach2)
 
         sizes = _pool(np.abs(centre) + reach2, net.pool2)
         roundings = net.pool2 + 2 * sizes.size
         self.logit_errors = logit_errors(net.classifier, net.bias3, sizes, gamma(FIXED_ROUNDINGS), roundings)
-        self._trial = self._anchor(self.z, h, self.slope, bend)
 
-    def minorants(self, rivals: list[int], anchor: Array, sweeps: int) -> list[Minorant]:
-        net, here = self.net, self._trial
-        if anchor.any():
-            z = self.z + net.first(anchor)
-            here = self._anchor(z, *self.range1.expand(z))
+    def minorants(self, rivals: list[int], anchor: Array) -> list[Minorant]:
+        net = self.net
+        here = self._anchor(self.z + net.first(anchor) if anchor.any() else self.z)
         lowest1, lowest2, tangents = np.zeros_like(here.slope1), np.zeros_like(here.slope2), []
         for rival in rivals:
             weights = net.classifier[self.label] - net.classifier[rival]
@@ -109,29 +111,30 @@ class EEGNetMargins:
             value -= np.vdot(np.abs(sensitivity1), self.error1) + np.vdot(np.abs(sensitivity2), self.error2)
             tangents.append((value, net.first.adjoint(sensitivity1)))
             lowest1, lowest2 = np.minimum(lowest1, weights1), np.minimum(lowest2, weights2)
-        curvature, allowance = self._curvature(here, -lowest1 * here.bend1, -lowest2 * here.bend2, sweeps)
+        curvature, allowance = self._curvature(here, -lowest1 * here.bend1, -lowest2 * here.bend2)
         return [Minorant(value - allowance, gradient, curvature) for value, gradient in tangents]
 
-    def _curvature(self, here: _Anchor, bends1: Array, bends2: Array, sweeps: int) -> tuple[Array, float]:
+    def _curvature(self, here: _Anchor, bends1: Array, bends2: Array) -> tuple[Array, float]:
         """Σ bends1·Δz² + Σ bends2·Δv² is at most Σ curvature·d² plus an allowance for rounding."""
         net, length = self.net, bends1.shape[1]
-        bends1 = bends1 + here.drift * _unpool(net.second_energy(bends2, sweeps)[None], net.pool1, length)
-        pooled = net.second.spread(self.gram.levels(bends2, sweeps)) / here.linear_share
+        bends1 = bends1 + here.drift * _unpool(
+            net.mixture_shares * self._second_levels(bends2), net.pool1, length
+        )
+        pooled = net.second.spread(self._gram_levels(bends2)) / here.linear_share
         levels = net.first.spread(net.pool1 * _unpool(pooled[None], net.pool1, length)[0])
-        levels += net.first_energy(bends1, sweeps) / (1 - _ROUNDING_SHARE)
+        levels += self._first_levels(bends1) / (1 - _ROUNDING_SHARE)
         rounding = np.vdot(bends1, self.error1**2) + np.vdot(bends2, self.both_errors**2)
         return net.shares * levels, rounding / _ROUNDING_SHARE
 
     def _second_layer(self, h: Array) -> Array:
         return self.net.second(_pool(h, self.net.pool1)) + self.net.bias2
 
-    def _anchor(self, z: Array, h: Array, slope1: Array, bend1: Array) -> _Anchor:
-        steepest = np.minimum(slope1 + bend1 * (self.range1.high - z), 1)
-        flattest = np.maximum(slope1 - bend1 * (z - self.range1.low), 0)
-        drift = np.maximum(steepest - self.slope, self.slope - flattest) ** 2
+    def _anchor(self, z: Array) -> _Anchor:
+        h, slope1, bend1 = self.range1.expand(z)
+        drift = self.range1.drift(z, h) ** 2
         powers = self.net.first_energy.norms**2
         odds = _DRIFT_EXCESS * np.sqrt(
-            (np.sum(powers * drift) + TINY) / (np.sum(powers * self.slope**2) + TINY)
+            (np.sum(powers * drift) + TINY) / (np.sum(powers * self.range1.slope**2) + TINY)
         )
         linear_share = (1 - _ROUNDING_SHARE) / (1 + odds)
         drift /= odds * linear_share
