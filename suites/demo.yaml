@@ -1,7 +1,7 @@
 # Every stage in about two minutes on two cores. The data is simulated and small, and the training short.
 title: Demo on simulated EEG
 
-dataset: {name: simulated, subjects: [1, 2], runs: 3, channels: 12, classes: 2, rate: 128, suppression: 0.7}
+dataset: {name: simulated, subjects: [1, 2], runs: 3, channels: 12, classes: 2, rate: 128, lapses: 0.1}
 preprocessing: {start: 0.5, duration: 3}
 seeds: [1]
 

@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from orbital_bench.analysis.statistics import paired_test as paired_test
+    from orbital_bench.data.recording import Recording as Recording
     from orbital_bench.deploy.export import export as export
     from orbital_bench.errors import InputError as InputError
+    from orbital_bench.extension.contracts.checking import check_plugin as check_plugin
     from orbital_bench.extension.hooks import hookimpl as hookimpl
     from orbital_bench.extension.kinds.attack import Attack as Attack
     from orbital_bench.extension.kinds.backend import Backend as Backend
@@ -26,6 +28,8 @@ _HOMES = {
     "Model": "extension.kinds.model",
     "Objective": "extension.kinds.objective",
     "InputError": "errors",
+    "Recording": "data.recording",
+    "check_plugin": "extension.contracts.checking",
     "evaluate": "robustness.evaluation",
     "export": "deploy.export",
     "hookimpl": "extension.hooks",

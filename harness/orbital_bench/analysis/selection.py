@@ -83,5 +83,5 @@ def _within(value: Fraction, reference: Fraction, tolerance: float) -> bool:
 
 
 def _dominates(one: Candidate, other: Candidate) -> bool:
-    mine, theirs = ((c.screened_clean, c.screened_robust, -c.parameters) for c in (one, other))
+    mine, theirs = ((c.screened_clean, c.screened_robust, Fraction(-c.parameters)) for c in (one, other))
     return mine != theirs and all(a >= b for a, b in zip(mine, theirs, strict=True))

@@ -47,7 +47,8 @@ def paired_test(a: Iterable[Any], b: Iterable[Any]) -> PairedTest:
 def bootstrap_interval(values: Sequence[float | Fraction]) -> tuple[float, float]:
     """The 95% percentile interval of the mean. It is seeded, and independent of the order of the values."""
     sample = np.sort(np.array(values, dtype=float))
-    draws = np.random.default_rng(0).integers(len(sample), size=(RESAMPLES, len(sample)), dtype=np.int32)
+    # numpy keeps only a bit generator's raw stream the same from release to release.
+    draws = np.random.PCG64(0).random_raw((RESAMPLES, len(sample))) % len(sample)
     low, high = np.quantile(sample[draws].mean(axis=1), [0.025, 0.975])
     return float(low), float(high)
 

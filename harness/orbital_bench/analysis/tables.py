@@ -144,7 +144,8 @@ def comparisons(summary: Summary) -> Table:
 
 def operating_points(summary: Summary) -> Table:
     variants = {(variant.model, variant.name): variant for variant in summary.variants}
-    rows, notes = [], {}
+    rows = []
+    notes: dict[str, None] = {}
     for point in summary.points:
         label = f"{point.point} (observed)" if point.observed else point.point
         notes[f"{point.point.capitalize()}: {point.rule}."] = None
