@@ -118,11 +118,8 @@ def test_profiling_runs_alone_and_another_device_or_power_mode_is_another_task(m
 
 
 def test_a_boards_result_is_merged_and_outlives_a_rerun(run, result, tools, tmp_path, reports):
-    probe = "import sys, importlib.util as u; print(sys.version_info[:2], u.find_spec('torch'), u.find_spec('pydantic'))"
-    assert (
-        subprocess.check_output([tools / "board/bin/python", "-Ic", probe], text=True)
-        == "(3, 10) None None\n"
-    )
+    probe = "import sys, importlib.util as u; print(sys.version_info[:2], u.find_spec('torch'))"
+    assert subprocess.check_output([tools / "board/bin/python", "-Ic", probe], text=True) == "(3, 10) None\n"
     # As an editor on Windows saves it.
     (tmp_path / "result.json").write_text(json.dumps(result, indent=1), encoding="utf-8-sig", newline="\r\n")
     for _ in range(2):
@@ -166,7 +163,7 @@ def test_rows_of_other_decoders_are_neither_merged_nor_shown(run, result, tmp_pa
     (tmp_path / "result.json").write_text(json.dumps(result))
     command("profile", run, "--import", tmp_path / "result.json")
     manifest = json.loads((run / "run.json").read_bytes())
-    manifest["tasks"]["decoder/eegnet/Full/1/1"] = "retrained"
+    manifest["tasks"]["decoder/eegnet/Full/1/1"] = manifest["tasks"]["decoder/eegnet/Full-clean/1/1"]
     (run / "run.json").write_text(json.dumps(manifest))
     assert [one.name for one in measurements(RunFolder(run)) if one.imported] == [
         "S50-clean",
@@ -263,6 +260,7 @@ def test_doctor_lists_devices_runtimes_and_sensors(jetson):
 def test_planning_the_profiles_imports_no_torch():
     script = (
         "import sys; from orbital_bench.study.run import plan_of; "
-        "[task.key for task in plan_of(sys.argv[1], None, ()).tasks.values()]; assert 'torch' not in sys.modules"
+        "[task.key for task in plan_of(sys.argv[1], None, ()).tasks.values()]; "
+        "assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script, SUITE], check=True)

@@ -39,7 +39,8 @@ def export(
     if precision is not None and precision not in get_args(Precision):
         raise InputError(f"unknown precision {precision!r}; choose from {', '.join(get_args(Precision))}")
     if isinstance(net, Decoder):
-        net, layout = net.net, layout or net.layout
+        layout = layout or net.layout
+        net = net.net
     if not isinstance(net, nn.Module):
         raise InputError(f"expected a torch module to export, not {type(net).__name__}")
     trials = example if isinstance(example, Tensor) else torch.from_numpy(np.array(example, np.float32))

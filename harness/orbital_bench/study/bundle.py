@@ -74,12 +74,14 @@ def write_bundle(
         draft = Path(scratch) / "bundle"
         _copy_code(draft, backend.portable)
         np.save(draft / "trials.npy", trials)
-        entries, jobs = {}, {}
+        entries: dict[str, Any] = {}
+        jobs = {}
         for one in cargo:
             export = one.job.shipped
             name = f"{export.model} {export.name} {export.form} {export.precision}"
             entries[name], jobs[name] = _pack(draft, len(entries) + 1, one), one.job
         files = sorted(path for path in draft.rglob("*") if path.is_file())
+        origins = hardware.Origins(run)
         manifest = {
             "orbital_bench_bundle": runner.FORMAT,
             "backend": {"module": backend.portable, "options": backend.model_dump(mode="json")},
@@ -88,8 +90,8 @@ def write_bundle(
             "trials": "trials.npy",
             "jobs": entries,
             "files": {path.relative_to(draft).as_posix(): runner.digest(path.read_bytes()) for path in files},
-            # A bundle of the same weights under another key, or another threat, is another bundle.
-            "origins": {name: hardware.origin(run, job.shipped) for name, job in jobs.items()},
+            # The labels stay here, but a bundle for other labels is another bundle.
+            "origins": {name: origins.of(job.shipped) for name, job in jobs.items()},
         }
         write_text(draft / runner.MANIFEST, json.dumps(manifest, indent=1))
         receipt = Receipt(
@@ -116,8 +118,11 @@ def read_result(run: RunFolder, path: Path) -> tuple[list[Measurement], list[str
     if not _receipt_path(run, result.bundle).is_file():
         raise InputError(f"{path} belongs to a bundle that {run.path} did not write; name that bundle's run")
     receipt = hardware.read(Receipt, _receipt_path(run, result.bundle), "a bundle's receipt")
-    if any(hardware.origin(run, job.shipped) != receipt.origins[name] for name, job in receipt.jobs.items()):
-        raise InputError(f"{path}: the run's decoders or threat have changed since; write a new bundle")
+    origins = hardware.Origins(run)
+    if any(origins.of(job.shipped) != receipt.origins[name] for name, job in receipt.jobs.items()):
+        raise InputError(
+            f"{path}: the run's decoders, trials or threat have changed since; write a new bundle"
+        )
     profiling, found = Profiling(**receipt.method), []
     for name, reading in result.readings.items():
         if name not in receipt.jobs:

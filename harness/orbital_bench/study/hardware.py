@@ -1,5 +1,7 @@
 """A run's measurements: those of its own tasks, and those that `orbital-bench profile` added."""
 
+import hashlib
+from functools import cache
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -10,7 +12,6 @@ from orbital_bench.errors import InputError
 from orbital_bench.files import write_text
 from orbital_bench.options import Options
 from orbital_bench.study.folder import RunFolder
-from orbital_bench.study.task import task_name
 
 Stored = TypeVar("Stored", bound=Options)
 
@@ -26,25 +27,43 @@ class Additions(Options):
 
 
 def measurements(run: RunFolder) -> tuple[Measurement, ...]:
-    """An added one is left out while the run holds another decoder, or threat, than it was taken with."""
+    """An added one is left out while the run holds other weights, trials or another threat."""
     names = [name for name in run.manifest.tasks if name.startswith("profile/") and run.has(name)]
     own = [Measurement(**run.read(name).facts) for name in names]
-    added = [one.measurement for one in _additions(run).added if one.origin == origin(run, one.measurement)]
+    origins = Origins(run)
+    added = [one.measurement for one in _additions(run).added if one.origin == origins.of(one.measurement)]
     latest = {one.row: one for one in sorted((*own, *added), key=lambda one: one.recorded)}
     return tuple(latest[row] for row in dict.fromkeys(one.row for one in (*own, *added)))
 
 
 def add(run: RunFolder, new: list[Measurement]) -> None:
-    added = (*_additions(run).added, *(Added(origin=origin(run, one), measurement=one) for one in new))
+    origins = Origins(run)
+    added = (*_additions(run).added, *(Added(origin=origins.of(one), measurement=one) for one in new))
     latest = {(one.origin, one.measurement.row): one for one in added}
     _file(run).parent.mkdir(exist_ok=True)
     write_text(_file(run), Additions(added=tuple(latest.values())).model_dump_json(indent=1))
 
 
-def origin(run: RunFolder, export: Shipped) -> str:
-    """The decoder that the run now has under this export's name, and the threat that it now has."""
-    key = run.manifest.tasks.get(task_name("decoder", export.model, export.name, export.subject, export.seed))
-    return f"{key} {run.manifest.setting.threat}"
+class Origins:
+    """Digests what an export was made from and tried on: the weights, the test trials and the threat.
+
+    A task's key would not do: it changes with every release, and would cost an hour on the board.
+    """
+
+    def __init__(self, run: RunFolder) -> None:
+        self.run = run
+        self._test = cache(lambda subject, seed: run.fold(subject, seed).test)
+
+    def of(self, export: Shipped) -> str | None:
+        """None if the run has no such decoder."""
+        name = "decoder", export.model, export.name, export.subject, export.seed
+        if not self.run.has(*name):
+            return None
+        weights, test = self.run.read(*name).arrays, self._test(export.subject, export.seed)
+        digest = hashlib.sha256(self.run.manifest.setting.threat.encode())
+        for array in (*(weights[key] for key in sorted(weights)), test.x, test.y):
+            digest.update(array.tobytes())
+        return digest.hexdigest()
 
 
 def read(kind: type[Stored], path: Path, what: str) -> Stored:

@@ -34,8 +34,8 @@ class Profiler:
         for line in available.substitutions:
             self.say(line)
         for target, platform in available.ready:
-            for inputs, *export in self._exports(target):
-                arguments = options(*export, target, platform, self.profiling)
+            for inputs, variant, folded, precision in self._exports(target):
+                arguments = options(variant, folded, precision, target, platform, self.profiling)
                 facts = stage.profile(inputs, "cpu", self._cell, **arguments).facts
                 hardware.add(self.run, [Measurement(**facts)])
 
@@ -43,9 +43,10 @@ class Profiler:
         preprocessing = Preprocessing(**self.run.manifest.suite["preprocessing"])
         cargo = (
             Cargo(
-                *stage.prepare(inputs, self._cell, *export, preprocessing), inputs["replay"].arrays["worst"]
+                *stage.prepare(inputs, self._cell, variant, folded, precision, preprocessing),
+                inputs["replay"].arrays["worst"],
             )
-            for inputs, *export in self._exports(target)
+            for inputs, variant, folded, precision in self._exports(target)
         )
         trials = self.run.fold(self._cell.subject, self._cell.seed).test.x
         return write_bundle(self.run, folder, target.backend, self.profiling, trials, cargo)

@@ -160,7 +160,7 @@ def _bound(
         on_device = checked(rt.cudaMalloc(ctypes.sizeof(memory)))
         resources.callback(rt.cudaFree, on_device)
         _given(context.set_tensor_address(name, int(on_device)), f"bind `{name}`")
-        return np.frombuffer(memory.from_address(int(on_host)), np.float32).reshape(shape), on_device
+        return np.ctypeslib.as_array(memory.from_address(int(on_host))).reshape(shape), on_device
 
     trial, device_trial = buffers(trt.TensorIOMode.INPUT)
     logits, device_logits = buffers(trt.TensorIOMode.OUTPUT)

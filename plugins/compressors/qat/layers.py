@@ -36,7 +36,8 @@ class Quantiser(nn.Module):
 
     def pair(self, x: Tensor) -> Tensor:
         """QuantizeLinear and DequantizeLinear, for the ONNX exporter alone."""
-        scale, options = self.scale, {"axis": 0} if self.calibrated.ndim else {}
+        scale = self.scale
+        options: dict[str, Any] = {"axis": 0} if scale.ndim else {}
         for operator, dtype in (("QuantizeLinear", torch.int8), ("DequantizeLinear", x.dtype)):
             inputs = (x, scale, self.zero_point)
             x = torch.onnx.ops.symbolic(operator, inputs, options, dtype=dtype, shape=x.shape, version=19)

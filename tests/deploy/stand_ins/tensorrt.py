@@ -1,6 +1,6 @@
 """Stands in for TensorRT 10.3 or 11.4, as STAND_IN_TENSORRT says, and computes through ONNX Runtime.
 
-Every public name is one that the real version has, which real_bindings.py checks. No other can be read or set.
+real_bindings.py checks that the real version has each public name. No other can be read or set.
 """
 
 import enum

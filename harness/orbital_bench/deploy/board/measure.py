@@ -60,13 +60,15 @@ def _predict(engine: Engine, trials: np.ndarray) -> list[int]:
 def _timed_runs(
     engine: Engine, platform: Platform, trials: np.ndarray, runs: int, seconds: float, warm_up: float
 ) -> dict[str, Any]:
-    sensor, unmetered = None, None
+    sensor: power.Sensor | None = None
+    unmetered = None
     try:
         sensor = power.sensor_for(platform.gpu_uuid)
     except power.NoSensor as reason:
         unmetered = str(reason)
     if sensor and seconds < SHORTEST_METERED_RUN:
-        sensor, unmetered = None, f"runs under {SHORTEST_METERED_RUN:g} s are too short for {sensor.source}"
+        unmetered = f"runs under {SHORTEST_METERED_RUN:g} s are too short for {sensor.source}"
+        sensor = None
 
     batches = list(trials[:, None])
     _repeat(engine.infer, batches, warm_up, array("f"))
