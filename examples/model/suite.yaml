@@ -1,6 +1,6 @@
 title: Model tutorial
-dataset: {name: simulated, subjects: [1, 2], channels: 6, classes: 2, rate: 100, runs: 1, suppression: 0.9}
-preprocessing: {start: 0.5, duration: 2}
+dataset: {name: simulated, subjects: [1, 2], channels: 6, classes: 2, rate: 100, runs: 4, lapses: 0}
+preprocessing: {start: 0, duration: 2}
 seeds: [1]
 models:
   bandpower:

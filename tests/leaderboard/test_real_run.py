@@ -15,6 +15,7 @@ from orbital_bench.leaderboard.packing import pack
 from orbital_bench.leaderboard.standings import standings_of
 from orbital_bench.networks.decoder import Decoder
 from orbital_bench.plugins.models.shallow.plugin import Shallow
+from orbital_bench.robustness.confirmation import confirm
 from orbital_bench.study.folder import RunFolder
 
 EPS = 0.1
@@ -23,8 +24,8 @@ SUITE = f"""
 title: Small
 dataset:
   {{name: simulated, subjects: [1, 2], channels: 4, classes: 2, rate: 100, runs: 1, trials: 32,
-   suppression: 0.9}}
-preprocessing: {{start: 0.5, duration: 2}}
+   suppression: 0.9, lapses: 0}}
+preprocessing: {{start: 0, duration: 2}}
 seeds: [1, 2]
 models:
   shallow:
@@ -197,20 +198,11 @@ def test_a_dropped_flag_fails_verify(attack, monkeypatch):
     assert "a flag is missing: probabilities" in attack("verify", exits=1)
 
 
-def test_an_outside_models_certificates_spare_no_trial_the_attacks(attack, folder, monkeypatch):
-    attacked = []
-
-    def broken(contest, name, search, trials, runs=1):
-        attacked.append(len(trials))
-        return contest.judged(name, search, trials, runs)
-
-    monkeypatch.setattr("orbital_bench.robustness.contest.Contest.broken", broken)
-    attack("verify")
-    trusting = attacked[0]
-    attacked.clear()
+def test_an_outside_models_certificates_spare_no_trial_the_attacks(attack, monkeypatch):
     monkeypatch.setattr(Shallow, "__module__", "outsider")
-    attack("verify")
-    assert trusting < attacked[0] == standing(folder).entry.outcomes()["1"][1].clean.sum()
+    with patch("orbital_bench.leaderboard.verification.confirm", wraps=confirm) as called:
+        attack("verify")
+    assert [call.kwargs["certify"] for call in called.call_args_list].count(False) == 2 * 2
 
 
 def test_verify_needs_the_very_checkpoints_and_data(attack, cli, folder, copy_of):

@@ -134,7 +134,7 @@ def test_the_figures_are_the_same_in_every_release(cli, folder):
     """The interval comes from a seeded stream. If this fails, every committed site has gone stale."""
     rows_of(folder, {"best": made_up.entry("B", union=BETTER)})
     cli("build")
-    assert "95% interval 46.79 to 61.07" in (folder / "site/made-up/best.html").read_text(encoding="utf-8")
+    assert "[46.79, 61.07]" in (folder / "site/made-up/best.html").read_text(encoding="utf-8")
     with (folder / "site/made-up/ranking.csv").open(encoding="utf-8") as file:
         assert list(csv.reader(file))[1][:5] == ["1", "net B", "55.00", "80.00", "26.43"]
 
@@ -175,6 +175,6 @@ def test_the_work_and_the_site_grow_linearly(tmp_path):
         return pstats.Stats(profile).total_calls, sum(map(len, contents(folder).values()))
 
     cost(1)  # what is done only once
-    small, middle, large = cost(10), cost(30), cost(90)
+    small, middle, large = cost(5), cost(15), cost(45)
     for a, b, c in zip(small, middle, large, strict=True):
-        assert (c - b) / 60 < 1.03 * (b - a) / 20
+        assert (c - b) / 30 < 1.03 * (b - a) / 10

@@ -54,7 +54,7 @@ class Witness:
     def hear(self, trials: np.ndarray, points: Tensor, margins: np.ndarray) -> None:
         for trial, point, margin in zip(trials.tolist(), points, margins, strict=True):
             if margin < np.inf:
-                inside = self.region.ball[torch.tensor([trial])].contains(point[None].contiguous())
+                inside = self.region[torch.tensor([trial])].ball.contains(point[None].contiguous())
                 require(inside, "it proposed a point outside the ball; pass it through `target.ball.project`")
                 self.first.setdefault(trial, point.clone())
                 self.margins[trial] = min(self.margins[trial], max(margin, 0))
@@ -112,14 +112,12 @@ class Testbed:
                 raise Seen
 
         def guarded(target: Target) -> None:
-            given = [(tensor, tensor.clone()) for tensor in (target.x, target.y)]
             try:
                 (search or self.attack.run)(target)
             finally:
-                require(
-                    all(torch.equal(*pair) for pair in given),
-                    "it writes to `target.x` or `target.y`; clone first",
-                )
+                # `drop` moves the rows, so each is looked for among all the trials.
+                same = (target.x[:, None] == self.x).flatten(2).all(2) & (target.y[:, None] == self.y)
+                require(same.any(1).all(), "it writes to `target.x` or `target.y`; clone first")
 
         net.register_forward_pre_hook(note)
         region, sources = (
