@@ -149,6 +149,25 @@ def test_an_outcome_depends_on_the_seed_and_not_on_the_other_trials():
         assert_same(whole, other)
 
 
+def test_dropping_rows_keeps_the_attacks_state_with_its_trials():
+    class Halving(ob.Attack):
+        name = "halving"
+
+        def run(self, target):
+            x, y = target.x.clone(), target.y.clone()
+            for share in 0.25, 0.5, 1:
+                gradient = target.gradient(x).gradient
+                target.propose(target.ball.ascend_(x.clone(), gradient, share * target.ball.eps))
+                x, y = target.drop(x, y)
+                assert torch.equal(x, target.x) and torch.equal(y, target.y)
+                sizes.append(len(target))
+
+    sizes = []
+    net, x, y, radii, eps = half_breakable(2)
+    assert_exact(ob.evaluate(net, x, y, eps, attacks=Halving()).survived["halving"], radii, eps)
+    assert sizes[0] > sizes[1] > sizes[2]
+
+
 def test_apgd_reviews_its_step_where_the_original_does():
     assert list(checkpoints(100)) == [22, 41, 57, 70, 80, 87, 93, 99]
 

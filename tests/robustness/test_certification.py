@@ -142,6 +142,12 @@ def test_the_gpus_way_gives_the_same_outcomes(as_on_a_gpu, norm, eps):
     assert_same(ob.evaluate(net, x, y, eps, norm=norm, attacks=attacks), expected)
 
 
+def test_a_model_with_large_activations_gets_small_batches():
+    lean, heavy = NET, lambda x: NET(x[..., None].expand(-1, -1, -1, 4096).tanh().mean(3))
+    assert arena.Pace.of(lean, X).samples == arena.CPU.samples
+    assert arena.Pace.of(heavy, X).samples * 4096 == pytest.approx(arena.CPU.activations, rel=0.05)
+
+
 class Waits(TorchDispatchMode):
     """Counts the operations after which a host would wait for its GPU."""
 

@@ -9,6 +9,7 @@ from itertools import islice
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd.graph import saved_tensors_hooks
 
 from orbital_bench.errors import InputError, RunError
 from orbital_bench.robustness.judge import Referee
@@ -29,18 +30,34 @@ class Pace:
     """How many samples a batch holds, over all its rows."""
     proposals: int
     """How many proposals pass before the host looks at them."""
+    activations: int = 0
+    """How many numbers the model may keep for a batch's backward pass."""
 
     @staticmethod
-    def of(device: torch.device, accelerated: bool) -> Pace:
-        pace = CPU if device.type == "cpu" else DEVICE
-        # A plain decoder's activations are many times the size of its input.
-        return pace if accelerated else replace(pace, samples=pace.samples // 4)
+    def of(model: Classifier, x: Tensor) -> Pace:
+        pace = CPU if x.is_cpu else DEVICE
+        # The difference leaves out the weights.
+        per_trial = _kept_for_backward(model, x[[0, 0]]) - _kept_for_backward(model, x[[0]])
+        rows = pace.activations // max(1, per_trial)
+        return replace(pace, samples=min(pace.samples, rows * x[0].numel()))
 
 
-# A CPU wants its batch in the cache, and broken trials out of it at once. These networks fill a GPU only with
-# trials and restarts together, and each look at the results stalls it.
-CPU = Pace(samples=2**20, proposals=1)
-DEVICE = Pace(samples=2**24, proposals=25)
+# Kernels work a trial at a time, so a large batch only spreads the cost of each call. A CPU drops broken
+# trials at once. A GPU is full only with trials and restarts together, and each look at results stalls it.
+CPU = Pace(samples=2**22, proposals=1, activations=2**24)
+DEVICE = Pace(samples=2**25, proposals=25, activations=2**29)
+
+
+def _kept_for_backward(model: Classifier, x: Tensor) -> int:
+    sizes = []
+
+    def count(kept: Tensor) -> Tensor:
+        sizes.append(kept.numel())
+        return kept.detach()
+
+    with torch.enable_grad(), saved_tensors_hooks(count, lambda kept: kept):
+        model(x.requires_grad_())
+    return sum(sizes)
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,7 @@
 """One small object measures, projects and steps, so that no attack can overspend."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -28,9 +27,6 @@ class Ball:
     centre: Tensor
     norm: Norm
     eps: float
-
-    def __getitem__(self, rows: Tensor) -> Self:
-        return replace(self, centre=self.centre.index_select(0, rows))
 
     def length(self, change: Tensor) -> Tensor:
         flat = change.flatten(1)

@@ -53,10 +53,10 @@ class Contest:
             raise RunError(f"the model's output for clean trial {trial} is not finite; check its weights")
         logits_net = without_softmax(plain, x[:2]) if are_probabilities(outputs) else plain
         accelerator = fast_path(logits_net, x)
-        accelerated = type(accelerator) is not Accelerator
-        pace = Pace.of(x.device, accelerated)
+        model = _attackable(accelerator)
+        pace = Pace.of(model, region.x)
         arena = Arena(
-            model=_attackable(accelerator),
+            model=model,
             region=region,
             y=y,
             classes=outputs.shape[1],
@@ -64,7 +64,7 @@ class Contest:
             seed=seed,
             pace=pace,
             # A kernel is a pure function of its input. An unknown module may not be.
-            repeatable=accelerated and pace.proposals == 1,
+            repeatable=type(accelerator) is not Accelerator and pace.proposals == 1,
             sources={name: _attackable(fast_path(source, x)) for name, source in (sources or {}).items()},
         )
         if not threat.universal:

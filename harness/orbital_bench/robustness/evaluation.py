@@ -1,6 +1,5 @@
 """`orbital_bench.evaluate`: the robustness of any torch module, on the caller's own trials."""
 
-import copy
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
@@ -14,6 +13,7 @@ from orbital_bench.data.inputs import as_arrays
 from orbital_bench.errors import InputError
 from orbital_bench.extension import registry
 from orbital_bench.extension.kinds.attack import Attack
+from orbital_bench.networks.copying import copy_of
 from orbital_bench.robustness.confirmation import confirm
 from orbital_bench.robustness.outcomes import Outcomes
 from orbital_bench.robustness.threat import Norm, Threat
@@ -89,7 +89,7 @@ def _placement(net: nn.Module, device: str | torch.device | None) -> Tensor:
 
 def _copy(net: nn.Module, device: torch.device) -> nn.Module:
     try:
-        return copy.deepcopy(net).to(device).eval()
+        return copy_of(net).to(device).eval()
     except (RuntimeError, TypeError) as error:
         raise InputError(f"net: attacks work on a copy, and `copy.deepcopy` failed: {error}") from error
 

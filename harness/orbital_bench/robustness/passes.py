@@ -31,7 +31,7 @@ def is_fused(*tensors: Tensor) -> bool:
 
 
 def _rows(tensor: Tensor) -> np.ndarray:
-    return tensor.detach().numpy().reshape(len(tensor), -1)
+    return tensor.detach().numpy().reshape(len(tensor), tensor.shape[1:].numel())
 
 
 def _clip(value: Any, low: Any, high: Any) -> Any:
@@ -117,6 +117,17 @@ def copy_rows_(chosen: Tensor, *pairs: tuple[Tensor, Tensor]) -> None:
                 into[row] = rows[row]
         else:
             torch.where(chosen.view(-1, 1, 1), source, destination, out=destination)
+
+
+def compacted_(order: Tensor, tensor: Tensor) -> Tensor:
+    """`tensor[order]`, where each row either keeps its place or comes from beyond the end of the result."""
+    if tensor.ndim < 3 or not is_fused(tensor):
+        return tensor.index_select(0, order)
+    rows = tensor.detach().numpy()
+    for place, row in enumerate(order.tolist()):
+        if place != row:
+            rows[place] = rows[row]
+    return tensor[: len(order)]
 
 
 @register_jitable

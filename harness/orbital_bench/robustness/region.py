@@ -4,6 +4,7 @@ Attacks only ever search a plain ball. `realise` maps that ball into the threat'
 so every attack works under every threat. `contains` checks the result without trusting that map.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -53,9 +54,13 @@ class Region:
         return replace(self, gain=self.gain * picked[..., None])
 
     def __getitem__(self, rows: Tensor) -> Self:
-        ball = self.ball[rows]
-        x = ball.centre if self.x is self.ball.centre else self.x[rows]
-        return replace(self, x=x, ball=ball, gain=None if self.gain is None else self.gain[rows])
+        return self.taking(lambda tensor: tensor.index_select(0, rows))
+
+    def taking(self, take: Callable[[Tensor], Tensor]) -> Self:
+        """The region around those trials whose rows `take` picks from a tensor."""
+        ball = replace(self.ball, centre=take(self.ball.centre))
+        x = ball.centre if self.x is self.ball.centre else take(self.x)
+        return replace(self, x=x, ball=ball, gain=None if self.gain is None else take(self.gain))
 
     def realise(self, points: Tensor) -> Tensor:
         """The decoder's inputs for these points of the ball."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -40,9 +40,9 @@ class Target:
         self.runs = runs
         """Which of the attack's runs each row is, counted from zero."""
         self.classes = arena.classes
-        self._index = torch.as_tensor(trials, device=arena.y.device)
-        self._region = arena.region[self._index]
-        self.y = arena.y[self._index]
+        index = torch.as_tensor(trials, device=arena.y.device)
+        self._region = arena.region[index]
+        self.y = arena.y[index]
         self._held: tuple[Tensor, Tensor] | None = None
         self._allowed = torch.ones((), dtype=torch.bool, device=self.y.device)
         self._proposals = 0
@@ -143,17 +143,20 @@ class Target:
     def drop(self, *state: Tensor) -> tuple[Tensor, ...]:
         """Remove the rows that need no more work, here and in the attack's `state`, which is returned.
 
-        The target may end up empty, and is then false.
+        Rows change places, and the tensors that were passed are spoilt. An empty target is false.
         """
         kept = ~(self._spent | self._bout.referee.settled[self._trials])
         if self._held is not None or kept.all():
             return state
-        rows = torch.as_tensor(np.flatnonzero(kept), device=self.y.device)
+        # The last rows fill the holes, so that only they need to move.
+        order = np.arange(kept.sum())
+        order[~kept[: len(order)]] = len(order) + np.flatnonzero(kept[len(order) :])
         if "generators" in vars(self):
-            self.generators = [self.generators[row] for row in np.flatnonzero(kept)]
-        self._trials, self.runs, self._spent = self._trials[kept], self.runs[kept], self._spent[kept]
-        self._index, self._region, self.y = self._index[rows], self._region[rows], self.y[rows]
-        return tuple(tensor.index_select(0, rows) for tensor in state)
+            self.generators = [self.generators[row] for row in order]
+        self._trials, self.runs, self._spent = self._trials[order], self.runs[order], self._spent[order]
+        take = partial(passes.compacted_, torch.as_tensor(order, device=self.y.device))
+        self._region, self.y = self._region.taking(take), take(self.y)
+        return tuple(map(take, state))
 
     def one_by_one(self, search: Callable[[Target], None]) -> None:
         """Hand each row to `search` as a target of its own, for an attack that cannot work on batches."""
