@@ -53,7 +53,7 @@ def test_filter_energy_dominates_the_quadratic_form(taps, padding):
     energy = FilterEnergy(filters, padding)
     levels = energy.start()
     for used in weights, weights, weights[::-1, ::-1]:
-        assert 0.05 < top_eigenvalue(matrix, used, np.tile(levels(used), 2)) <= 1
+        assert 0.05 < top_eigenvalue(matrix, used, np.tile(levels(used, (1,)), 2)) <= 1
     for rows, gain in zip(np.split(matrix, 3), energy.peak_gains(), strict=True):
         assert 0.3 * gain < np.linalg.norm(rows, 2) <= gain
 
@@ -86,7 +86,7 @@ def test_gram_table_holds_the_jacobians_inner_products(seed):
             assert band.max() == 0
     bends = np.random.default_rng(seed).random((count, length))
     loads = (exact @ (bends * gram.scales**2).ravel()).reshape(count, length).max(0)
-    levels = SchurTest(gram.couple, gram.scales)(bends)
+    levels = SchurTest(gram.couple, gram.scales, 1)(bends, (1,))
     assert (loads <= levels).all()
     np.testing.assert_allclose(levels, loads, atol=1e-5 * (bends * gram.scales**2).sum())
 
@@ -137,7 +137,7 @@ def test_the_search_solves_a_concave_quadratic(norm):
             value = 50 + np.vdot(gradient - bend * anchor, anchor)
             return [Minorant(value, gradient - 2 * bend * anchor, np.full_like(anchor, bend))]
 
-    bounds = list(*searches(Quadratic(), [1], BALLS[norm](eps), gradient))
+    bounds = list(*searches(Quadratic(), (1,), BALLS[norm](eps), gradient))
     assert len(bounds) > 1
     assert all(lowest - 1e-6 < bound <= lowest for bound in bounds)
 

@@ -31,10 +31,10 @@ def check_every_step(net, x, norm, eps):
         return logits[:, label].double() - logits[:, rival].double()
 
     starts = torch.randn(4, *x.shape)
-    steepest = torch.tensor(expansion.minorants([rival], 0 * trial)[0].gradient)
+    steepest = torch.tensor(expansion.minorants((rival,), 0 * trial)[0].gradient)
     anchors = extreme(torch.stack([0 * steepest, starts[0], -steepest]), norm, eps)
     for step, anchor in enumerate(anchors):
-        minorant = expansion.minorants([rival, *others[step:]], anchor.numpy())[0]
+        minorant = expansion.minorants((rival, *others[step:]), anchor.numpy())[0]
 
         def room(change, anchor=anchor, minorant=minorant):
             d = change - anchor
@@ -43,7 +43,7 @@ def check_every_step(net, x, norm, eps):
 
         assert room(anchor[None].float()) >= 0
         assert lowest_found(room, starts, norm, eps).min() >= 0
-    *_, bounds = searches(expansion, [*others, rival], ball, trial)
+    *_, bounds = searches(expansion, (*others, rival), ball, trial)
     assert max(bounds) <= lowest_found(margin, starts, norm, eps).min()
 
 
@@ -102,7 +102,7 @@ def test_tiny_networks_on_a_grid_of_the_whole_ball(architecture, seed):
                 assert verifier(x[None], torch.tensor([label]), norm, eps) <= exact.min()
                 expansion = verifier.prepare(BALLS[norm](1.0)).margins(x.double().numpy(), label, eps)
                 for anchor in changes[[0, len(grid) // 2, 4321, -1]]:
-                    (minorant,), d = expansion.minorants([1 - label], anchor.numpy()), changes - anchor
+                    (minorant,), d = expansion.minorants((1 - label,), anchor.numpy()), changes - anchor
                     terms = torch.tensor(minorant.gradient) * d - torch.tensor(minorant.curvature) * d**2
                     assert (minorant.value + terms.sum((1, 2)) <= exact).all()
 

@@ -97,20 +97,20 @@ class ShallowMargins:
         pooling = gamma(2 * net.window + FIXED_ROUNDINGS)
         self.logit_errors = rounding.logit_errors(net.classifier, net.offset, sizes, pooling, sizes.size)
 
-    def minorants(self, rivals: list[int], anchor: Array) -> list[Minorant]:
+    def minorants(self, rivals: tuple[int, ...], anchor: Array) -> list[Minorant]:
         net, signal, power = self.net, self.signal, self.power
         if anchor.any():
             signal = signal + net.filter(anchor)
             power = net.pool(signal**2)
-        weights = net.classifier[self.label] - net.classifier[rivals]
+        weights = net.classifier[self.label] - net.classifier[[*rivals]]
         logarithms = np.where(self.steady, np.log(power), np.where(weights > 0, self.lowest, self.highest))
         slopes = np.where(self.steady, weights / power, 0)
         bends = np.where(slopes > 0, slopes * np.sqrt(power) / self.least, -slopes).max(0)
         length = signal.shape[1]
-        curvature = net.shares * self.levels(net.unpool(bends / (1 - _ROUNDING_SHARE), length))
+        curvature = net.shares * self.levels(net.unpool(bends / (1 - _ROUNDING_SHARE), length), rivals)
 
-        values = (weights * logarithms).sum((1, 2)) + net.offset[self.label] - net.offset[rivals]
-        values -= self.logit_errors[self.label] + self.logit_errors[rivals]
+        values = (weights * logarithms).sum((1, 2)) + net.offset[self.label] - net.offset[[*rivals]]
+        values -= self.logit_errors[self.label] + self.logit_errors[[*rivals]]
         values -= np.vdot(bends, self.error_power) / _ROUNDING_SHARE
         sensitivities = (signal * net.unpool(2 * slope, length) for slope in slopes)
         return [

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
 from orbital_bench.plugins.models.verification.convolution import Array, Convolution
 from orbital_bench.plugins.models.verification.rounding import TINY, gamma
@@ -16,19 +17,20 @@ class SchurTest:
     because w y is a positive eigenvector, of eigenvalue 1, of a matrix that dominates theirs. Applying
     that to each set {i: τᵢ > level}, and to the inputs that the set reads, gives the claim.
 
-    Each call is also a step of power iteration, which leaves a better y for similar weights.
+    Each call is also a step of power iteration, which leaves a better y for similar weights. It is
+    normalised within `span` steps, so that a heavy stretch of the trial raises no level far from it.
     """
 
-    def __init__(self, couple: Callable[[Array], Array], scales: Array) -> None:
-        self._couple, self._squares = couple, scales**2
-        self._profile: Array | float = 1.0
+    def __init__(self, couple: Callable[[Array], Array], scales: Array, span: int) -> None:
+        self._couple, self._squares, self._span = couple, scales**2, span
+        self._profiles: dict[tuple[int, ...], Array] = {}
 
-    def __call__(self, weights: Array) -> Array:
-        """`weights` is (filters, times)."""
-        load = self._couple(weights * (self._squares * self._profile)) + TINY
-        levels = (load / self._profile * (weights > 0)).max(0)
-        self._profile = load / load.max(0)
-        return levels
+    def __call__(self, weights: Array, rivals: tuple[int, ...]) -> Array:
+        """`weights` is (filters, times). New `rivals` start from the y of the first that were given."""
+        profile = self._profiles.get(rivals, next(iter(self._profiles.values()), 1.0))
+        load = self._couple(weights * (self._squares * profile)) + TINY
+        self._profiles[rivals] = load / maximum_filter1d(load.max(0), self._span)
+        return (load / profile * (weights > 0)).max(0)
 
 
 class FilterEnergy:
@@ -40,10 +42,10 @@ class FilterEnergy:
         # Raised by far more than their float64 rounding.
         self._coupling = Convolution(np.abs(self.unit.overlaps) + gamma(1), self.unit.taps - 1)
 
-    def start(self) -> Callable[[Array], Array]:
+    def start(self) -> Callable[[Array, tuple[int, ...]], Array]:
         """For one trial, from weights to a level for each sample: Σ weights·output² ≤ Σ level·input²."""
-        test = SchurTest(self._coupling.upper, self.norms)
-        return lambda weights: self.unit.spread(test(weights))
+        test = SchurTest(self._coupling.upper, self.norms, self.unit.taps)
+        return lambda weights, rivals: self.unit.spread(test(weights, rivals))
 
     def peak_gains(self) -> Array:
         """For each filter alone, no less than the ℓ2 norm of its output for an input of norm 1."""

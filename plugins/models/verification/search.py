@@ -14,7 +14,7 @@ from orbital_bench.plugins.models.verification.balls import BALLS, Ball
 from orbital_bench.plugins.models.verification.convolution import Array
 from orbital_bench.plugins.models.verification.rounding import TINY
 
-ROUNDS = 5
+ROUNDS = 6
 """At most, for each rival. Later ones gain next to nothing."""
 
 
@@ -30,7 +30,7 @@ class Minorant:
 class Margins(Protocol):
     """One trial's margins over one ball."""
 
-    def minorants(self, rivals: list[int], anchor: Array) -> list[Minorant]:
+    def minorants(self, rivals: tuple[int, ...], anchor: Array) -> list[Minorant]:
         """They share one curvature, which is cheaper than one each, and higher."""
 
 
@@ -64,17 +64,21 @@ class QuadraticVerifier:
     def _bound(self, expander: Expander, x: Array, label: int, ball: Ball) -> float:
         if not np.abs(x).max() + ball.eps < self.input_limit:
             return -np.inf
-        rivals = [rival for rival in range(expander.classes) if rival != label]
+        rivals = tuple(rival for rival in range(expander.classes) if rival != label)
         return _worst(searches(expander.margins(x, label, ball.eps), rivals, ball, x))
 
 
-def searches(margins: Margins, rivals: list[int], ball: Ball, x: Array) -> list[Iterator[float]]:
+def searches(margins: Margins, rivals: tuple[int, ...], ball: Ball, x: Array) -> list[Iterator[float]]:
     """For each rival, lower bounds on the margin to it, for as long as there is hope of a positive one."""
     firsts = margins.minorants(rivals, np.zeros_like(x)) if rivals else []
-    return [_tightening(margins, rival, first, ball) for rival, first in zip(rivals, firsts, strict=True)]
+    # About how far a shared curvature lies above each rival's own.
+    excess = len(rivals) ** (1 / 3)
+    return [_tightening(margins, *start, excess, ball) for start in zip(rivals, firsts, strict=True)]
 
 
-def _tightening(margins: Margins, rival: int, minorant: Minorant, ball: Ball) -> Iterator[float]:
+def _tightening(
+    margins: Margins, rival: int, minorant: Minorant, excess: float, ball: Ball
+) -> Iterator[float]:
     """Start from a minorant at the trial itself.
 
     Adding `Σ curvature·δ² − energy` to the margin lowers it and makes it convex. Each bound is the lowest
@@ -83,7 +87,7 @@ def _tightening(margins: Margins, rival: int, minorant: Minorant, ball: Ball) ->
     anchor = np.zeros_like(minorant.gradient)
     for step in range(ROUNDS):
         if step:
-            (minorant,) = margins.minorants([rival], anchor)
+            (minorant,), excess = margins.minorants((rival,), anchor), 1
         curvature = ball.fitted(minorant.curvature + TINY)
         pull, energy = curvature * anchor, ball.energy(curvature)
         height = minorant.value + np.vdot(pull, anchor) - energy
@@ -94,19 +98,19 @@ def _tightening(margins: Margins, rival: int, minorant: Minorant, ball: Ball) ->
         if not np.isfinite(bound):
             return
         yield bound
-        # No tangent plane rises above the function, and convexity seldom gives back more than `energy`.
-        if (height <= 0 and step >= 2) or bound + 2 * energy <= 0:
+        # No tangent plane rises above the function, though that still rises as the curvature is refined.
+        # And the margin's convex part seldom gives back more than `energy`.
+        if (step and height + 0.1 * energy / step <= 0) or bound + 2 * energy <= 0:
             return
-        anchor = ball.project(minorant.gradient / (-2 * curvature))
+        anchor = ball.project(minorant.gradient / curvature * (-excess / 2))
 
 
 def _worst(ongoing: list[Iterator[float]]) -> float:
-    """Tighten whichever bound is lowest, until it is positive or will go no higher."""
-    bounds = [next(search, -np.inf) for search in ongoing]
-    while min(bounds, default=np.inf) <= 0:
-        lowest = bounds.index(min(bounds))
-        bound = next(ongoing[lowest], None)
-        if bound is None:
+    """Tighten each bound until it is positive, the lowest first, and stop at one that will not be."""
+    bounds = np.array([next(search, -np.inf) for search in ongoing])
+    for rival in bounds.argsort():
+        while bounds[rival] <= 0 and (bound := next(ongoing[rival], None)) is not None:
+            bounds[rival] = max(bounds[rival], bound)
+        if bounds[rival] <= 0:
             break
-        bounds[lowest] = max(bounds[lowest], bound)
-    return min(bounds, default=np.inf)
+    return bounds.min(initial=np.inf)

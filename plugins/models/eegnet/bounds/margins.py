@@ -33,8 +33,10 @@ class EEGNetExpander:
         self.classifier, self.bias3 = weights.classifier.numpy(), weights.bias3.numpy()
         self.classes = len(self.bias3)
 
-        importance = np.sqrt(np.abs(self.classifier).mean((0, 2)) @ np.square(self.second.filters).sum(2))
-        self.shares = ball.channel_shares(self.first.filters, importance)
+        # The curvature goes to the channels that feed the mixtures with most gain and most say.
+        importance = np.abs(self.classifier).mean((0, 2)) @ np.square(self.second.filters).sum(2)
+        peaks = np.abs(np.fft.rfft(self.first.filters, 4 * self.first.taps)).max(2)
+        self.shares = ball.channel_shares(self.first.filters, importance * np.square(peaks).sum(1))
         self.first_energy = FilterEnergy(self.first.filters / np.sqrt(self.shares), self.first.padding)
         self.gram = GramBuilder(self.first_energy, weights)
         self.reach1 = ball.reach(self.first.filters)[:, None]
@@ -80,7 +82,7 @@ class EEGNetMargins:
         reach1 = eps * net.reach1 + self.error1
         self.range1 = EluChords(self.z, reach1)
         gram = net.gram(self.range1.slope)
-        self._gram_levels = SchurTest(gram.couple, gram.scales)
+        self._gram_levels = SchurTest(gram.couple, gram.scales, net.second.taps)
         self._first_levels, self._second_levels = net.first_energy.start(), net.second_energy.start()
 
         def through_sizes(values: Array) -> Array:
@@ -96,7 +98,7 @@ class EEGNetMargins:
         roundings = net.pool2 + 2 * sizes.size
         self.logit_errors = logit_errors(net.classifier, net.bias3, sizes, gamma(FIXED_ROUNDINGS), roundings)
 
-    def minorants(self, rivals: list[int], anchor: Array) -> list[Minorant]:
+    def minorants(self, rivals: tuple[int, ...], anchor: Array) -> list[Minorant]:
         net = self.net
         here = self._anchor(self.z + net.first(anchor) if anchor.any() else self.z)
         lowest1, lowest2, tangents = np.zeros_like(here.slope1), np.zeros_like(here.slope2), []
@@ -111,18 +113,19 @@ class EEGNetMargins:
             value -= np.vdot(np.abs(sensitivity1), self.error1) + np.vdot(np.abs(sensitivity2), self.error2)
             tangents.append((value, net.first.adjoint(sensitivity1)))
             lowest1, lowest2 = np.minimum(lowest1, weights1), np.minimum(lowest2, weights2)
-        curvature, allowance = self._curvature(here, -lowest1 * here.bend1, -lowest2 * here.bend2)
+        curvature, allowance = self._curvature(here, -lowest1 * here.bend1, -lowest2 * here.bend2, rivals)
         return [Minorant(value - allowance, gradient, curvature) for value, gradient in tangents]
 
-    def _curvature(self, here: _Anchor, bends1: Array, bends2: Array) -> tuple[Array, float]:
+    def _curvature(
+        self, here: _Anchor, bends1: Array, bends2: Array, rivals: tuple[int, ...]
+    ) -> tuple[Array, float]:
         """Σ bends1·Δz² + Σ bends2·Δv² is at most Σ curvature·d² plus an allowance for rounding."""
         net, length = self.net, bends1.shape[1]
-        bends1 = bends1 + here.drift * _unpool(
-            net.mixture_shares * self._second_levels(bends2), net.pool1, length
-        )
-        pooled = net.second.spread(self._gram_levels(bends2)) / here.linear_share
+        drift_weights = net.mixture_shares * self._second_levels(bends2, rivals)
+        bends1 = bends1 + here.drift * _unpool(drift_weights, net.pool1, length)
+        pooled = net.second.spread(self._gram_levels(bends2, rivals)) / here.linear_share
         levels = net.first.spread(net.pool1 * _unpool(pooled[None], net.pool1, length)[0])
-        levels += self._first_levels(bends1) / (1 - _ROUNDING_SHARE)
+        levels += self._first_levels(bends1, rivals) / (1 - _ROUNDING_SHARE)
         rounding = np.vdot(bends1, self.error1**2) + np.vdot(bends2, self.both_errors**2)
         return net.shares * levels, rounding / _ROUNDING_SHARE
 
@@ -143,11 +146,8 @@ class EEGNetMargins:
 
 
 def _convolutions(weights: Folded) -> tuple[Convolution, Convolution]:
-    temporal, depthwise, same = (
-        weights.temporal.numpy(),
-        weights.depthwise.numpy(),
-        np.eye(len(weights.bias1)),
-    )
+    temporal, depthwise = weights.temporal.numpy(), weights.depthwise.numpy()
+    same = np.eye(len(temporal))
     return (
         SeparableConvolution(weights.spatial.numpy(), temporal, same, temporal.shape[1] // 2),
         SeparableConvolution(same, depthwise, weights.pointwise.numpy(), depthwise.shape[1] // 2),
