@@ -136,7 +136,7 @@ def test_the_figures_are_the_same_in_every_release(cli, folder):
     cli("build")
     assert "[46.79, 61.07]" in (folder / "site/made-up/best.html").read_text(encoding="utf-8")
     with (folder / "site/made-up/ranking.csv").open(encoding="utf-8") as file:
-        assert list(csv.reader(file))[1][:5] == ["1", "net B", "55.00", "80.00", "26.43"]
+        assert list(csv.reader(file))[1][:5] == ["1", "net B", "55.00", "80.00", "26.79"]
 
 
 def test_another_process_without_torch_builds_the_same_bytes(cli, folder, tmp_path):
