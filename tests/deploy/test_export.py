@@ -8,6 +8,7 @@ import onnx
 import pytest
 import torch
 from onnx.reference import ReferenceEvaluator
+from onnxscript.ir.passes import PassError
 from torch import nn
 
 import orbital_bench as ob
@@ -149,3 +150,13 @@ def test_no_precision_is_substituted():
         conversion("eegnet", False, True).graph("int8")
     with pytest.raises(InputError, match="exported as int8, not fp16"):
         conversion("eegnet", True, True).graph("fp16")
+
+
+def test_a_graph_that_the_optimiser_trips_on_is_exported_without_it(monkeypatch):
+    def trip(program):
+        raise PassError
+
+    monkeypatch.setattr(torch.onnx.ONNXProgram, "optimize", trip)
+    shipped = convert(decoder("eegnet").net, X, False).graph("fp16")
+    np.testing.assert_allclose(run(shipped.onnx, X), logits("eegnet"), atol=0.02)
+    assert b".py" not in shipped.onnx

@@ -5,7 +5,7 @@ import json
 import logging
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
@@ -14,6 +14,7 @@ import numpy as np
 import onnx
 import torch
 from onnx import helper, numpy_helper
+from onnxscript.ir.passes import PassError
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -147,12 +148,17 @@ def _traced(module: nn.Module, pair: Tensor) -> onnx.ModelProto:
                 output_names=[OUTPUT],
                 dynamic_shapes=({0: "batch"},),
                 verbose=False,
+                optimize=False,
             )
-    except torch.onnx.OnnxExporterError as error:
+            assert program is not None
+            model = program.model_proto
+            # The optimiser trips on some valid graphs, such as ATCNet's. Runtimes have their own.
+            with suppress(PassError):
+                program.optimize()
+                model = program.model_proto
+    except Exception as error:
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise RunError(f"torch cannot export {type(module).__name__} to ONNX: {cause}") from error
-    assert program is not None
-    model = program.model_proto
     model.producer_name, model.producer_version = "orbital-bench", version("orbital-bench")
     _strip_notes(model)
     # Closing each name makes it no other's prefix: TensorRT names a node's further layers by suffix.
