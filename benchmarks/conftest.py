@@ -15,7 +15,7 @@ ROWS = []
 
 
 def pytest_addoption(parser):
-    parser.addoption("--trials", type=int, default=32, help="test trials that both sides confirm, out of 288")
+    parser.addoption("--trials", type=int, default=96, help="test trials that both sides confirm, out of 288")
     parser.addoption("--whole-study", action="store_true", help="time every subject and seed, not the first")
     parser.addoption("--study-out", help="keep the timed study in this new folder")
 

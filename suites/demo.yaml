@@ -7,7 +7,7 @@ seeds: [1]
 
 models:
   eegnet:
-    training: {rate: 3e-3, epochs: 80}
+    training: {rate: 3e-3, epochs: 200}
     widths: [0, 25, 50]
     random_control: [25]
     qat: {widths: [25], training: {epochs: 1}}
@@ -20,5 +20,4 @@ models:
     widths: [0, 50]
 
 recovery: {epochs: 3}
-threat: {eps: 0.01}
 profiling: {runs: 3, seconds: 0.1, warm_up: 0.05}
