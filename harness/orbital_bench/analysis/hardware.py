@@ -23,7 +23,7 @@ def hardware_tables(summary: Summary) -> list[Table]:
     for number, ((model, place), rows) in enumerate(groups.items(), start=1):
         rows.sort(key=lambda one: (not one.folded, len(WIDER[one.precision])))
         for name, title, (header, cells, notes) in [
-            ("hardware", "Latency, power and energy", _cost(rows)),
+            ("hardware", "Table III. Latency, power and energy", _cost(rows)),
             ("engines", "Accuracy of the timed engines", _accuracy(rows)),
             ("precision", "Lower precision against higher", _precisions(rows)),
         ]:
