@@ -1,5 +1,6 @@
 """A pure piece of work, named by everything that can change its result."""
 
+import gc
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
@@ -65,6 +66,10 @@ class Task:
 
 
 def call(function: str, inputs: Mapping[str, Artefact], device: str, options: Mapping[str, Any]) -> Artefact:
+    # Reference cycles hold the last task's trials, and with torch loaded Python rarely looks for them.
+    # Freezing what survives keeps the next look short.
+    gc.collect()
+    gc.freeze()
     module, _, name = function.partition(":")
     return getattr(import_module(module), name)(inputs, device, **options)
 
