@@ -76,5 +76,6 @@ def pytest_terminal_summary(terminalreporter):
     for name, ours, peer, target, peak, note in ROWS:
         missed = "MISSED  " if target and peer / ours < target else ""
         terminalreporter.line(
-            f"{name:62}{ours:10.4g}{peer:11.4g}{peer / ours:8.1f}{target or '':>8}{peak / 1e6:9.0f}  {missed}{note}"
+            f"{name:62}{ours:10.4g}{peer:11.4g}{peer / ours:8.1f}{target or '':>8}{peak / 1e6:9.0f}"
+            f"  {missed}{note}"
         )

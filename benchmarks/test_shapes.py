@@ -1,4 +1,4 @@
-"""Shapes that nothing was tuned for, on untrained networks and noise. From 22 channels up, the target is half."""
+"""Shapes that nothing was tuned for, on untrained networks. From 22 channels up, the target is half."""
 
 from functools import cache
 
@@ -42,7 +42,8 @@ def test_confirmation(race, model, certify, target, channels, samples, classes, 
     ob.evaluate(net, x, y, eps=eps, certify=certify)
     x, y = x.repeat(trials // 2, 1, 1), y.repeat(trials // 2)
     race(
-        f"{model} confirmation{'' if certify else ', uncertified'}, {channels} × {samples} × {classes}, {trials} trials",
+        f"{model} confirmation{'' if certify else ', uncertified'}, "
+        f"{channels} × {samples} × {classes}, {trials} trials",
         lambda: ob.evaluate(net, x, y, eps=eps, certify=certify),
         seconds * (trials // 2),
         target if channels >= 22 else None,

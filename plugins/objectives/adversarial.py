@@ -34,7 +34,7 @@ class Adversarial(Objective):
         return self.model_copy(update=threat.model_dump(include={"eps", "norm", "relative"}) | self._ball())
 
     def attacked(self, batch: Batch, noise: Tensor, loss: Callable[[Tensor], Tensor]) -> Tensor:
-        """The last iterate of an ascent on `loss(logits)`. `noise` is the start, in ℓ∞ radii; it is used up."""
+        """The last iterate of an ascent on `loss(logits)` from `noise`, in radii, which it overwrites."""
         import torch
 
         from orbital_bench.robustness.region import Region

@@ -159,7 +159,8 @@ def test_a_script_needs_no_main_guard(finished, tmp_path):
         "import orbital_bench as ob, pathlib, sys\n"
         "from orbital_bench.extension.registry import load_file\n"
         f"load_file(pathlib.Path({str(HERE / 'toys.py')!r}))\n"
-        f"result = ob.run({str(HERE / 'toys.yaml')!r}, sys.argv[1], overrides={{'screening.steps': 2}}, jobs=1)\n"
+        f"result = ob.run({str(HERE / 'toys.yaml')!r}, sys.argv[1], "
+        "overrides={'screening.steps': 2}, jobs=1)\n"
         "print(result.variants[0].name)\n"
     )
     assert subprocess.check_output([sys.executable, script, finished], text=True) == "Full\n"

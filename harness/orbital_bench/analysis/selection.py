@@ -29,7 +29,7 @@ class Candidate:
     screened_robust: Fraction
     union: Fraction
     sound_on_screen: bool = True
-    """Not flagged by screening. Kept apart from the next, so that no test label can move the constraint point."""
+    """Kept apart from the next, so that no test label can move the constraint point."""
     sound_on_test: bool = True
     energy: float | None = None
     latency: float | None = None

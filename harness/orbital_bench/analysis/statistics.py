@@ -62,7 +62,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def beats_rate(correct: Fraction, trials: int, rate: Fraction) -> bool:
-    """Whether that many correct trials are significantly more than the rate gives (binomial, one-sided, 5%)."""
+    """Whether that is significantly more than the rate gives: a one-sided binomial test at 5%."""
     from scipy.special import bdtrc
 
     return bool(bdtrc(math.floor(correct) - 1, trials, float(rate)) < 0.05)

@@ -60,7 +60,8 @@ def confirmation(summary: Summary, variants: list[VariantSummary], number: int) 
     notes = [
         f"Percent of all test trials, as a mean over {counted(seeds, 'seed')} and then "
         f"{counted(len(summary.subjects), 'subject')}. Threat: {summary.threat}.",
-        f"Certified ≤ true robust accuracy ≤ union. Always answering the majority class scores {percent(variants[0].majority)}.",
+        "Certified ≤ true robust accuracy ≤ union. "
+        f"Always answering the majority class scores {percent(variants[0].majority)}.",
         *([f"Full has {full.parameters:,} parameters and {full.macs:,} MACs."] if full else []),
         *(f"{v.name} has {counted(len(v.seeds), 'seed')}." for v in variants if len(v.seeds) < seeds),
         *summary.notes,
@@ -90,7 +91,8 @@ def bracket(name: str, scores: Scores, notes: tuple[str, ...]) -> Table:
     row = (name, *(percent(kept.mean()) for kept in columns.values()), percent(certified))
     lower = "No certificate; " if certified is None else f"Certified {percent(certified)} ≤ "
     notes = (
-        f"{lower}true robust accuracy ≤ union {percent(one.union.mean())}, in percent of {len(one.clean)} trials. "
+        f"{lower}true robust accuracy ≤ union {percent(one.union.mean())}, "
+        f"in percent of {len(one.clean)} trials. "
         f"Always answering the majority class scores {percent(float(scores.majority_rate()))}.",
         *notes,
         *(f"Flagged: {flag}" for flag in scores.flags()),
@@ -131,9 +133,7 @@ def comparisons(summary: Summary) -> Table:
         )
         for one in summary.comparisons
     )
-    notes = [
-        "Percentage points. Exact two-sided Wilcoxon tests on subject means; bootstrap intervals over subjects."
-    ]
+    notes = ["Percentage points. Exact two-sided Wilcoxon tests on subject means, and bootstrap intervals."]
     if len(summary.subjects) < FEWEST_FOR_SIGNIFICANCE:
         notes.append(f"With fewer than {FEWEST_FOR_SIGNIFICANCE} subjects, p cannot reach 0.05.")
     if summary.shares_training:
@@ -156,9 +156,7 @@ def operating_points(summary: Summary) -> Table:
         scores = map(percent, (chosen.clean, chosen.union, chosen.certified))
         rows.append((point.model, label, chosen.name, f"{chosen.parameters:,}", *scores))
         if not chosen.sound:
-            notes[
-                f"Do not ship {point.model} {chosen.name}: it passed screening, but is flagged on the test trials."
-            ] = None
+            notes[f"Do not ship {point.model} {chosen.name}: it is flagged on the test trials."] = None
     closing = (
         "The constraint point is the recommendation. An observed point was chosen with sight of test trials."
     )

@@ -52,12 +52,13 @@ def command(
 
     start = time.monotonic()
     summary = run(suite, out, data=data, overrides=overrides, jobs=jobs, device=device, scheduler=scheduler)
+    took = timedelta(seconds=round(time.monotonic() - start))
     if as_json:
         click.echo(summary.model_dump_json(indent=1))
     else:
         show([*result_tables(summary), *hardware_tables(summary)])
     click.echo(
-        f"Done in {timedelta(seconds=round(time.monotonic() - start))}. The report is {folder.path / REPORT_PAGE}",
+        f"Done in {took}. The report is {folder.path / REPORT_PAGE}",
         err=True,
     )
     for line in advice(summary, folder.path):

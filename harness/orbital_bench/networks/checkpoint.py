@@ -33,7 +33,7 @@ def load_checkpoint(net: nn.Module, path: Path, layout: Layout) -> nn.Module:
         cause = str(error).splitlines()[1].strip()[:300]
         raise InputError(
             f"{path} does not fit {type(net).__name__} for {len(layout.channels)} channels, {layout.samples} "
-            f"samples and {len(layout.classes)} classes; check the model's options and the trials' shape. {cause}"
+            f"samples and {len(layout.classes)} classes; check the model's options. {cause}"
         ) from error
     if not all(value.isfinite().all() for value in net.state_dict().values()):
         raise InputError(f"{path} holds weights that are not finite; its training diverged")

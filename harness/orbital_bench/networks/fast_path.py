@@ -14,7 +14,7 @@ OWN_TOLERANCE = 5e-2
 
 
 def fast_path(net: nn.Module, x: Tensor) -> Accelerator:
-    """The first accelerator on offer that agrees with `net` on the first trials of `x`, else the plain one."""
+    """The first accelerator that agrees with `net` on the first trials of `x`, else the plain one."""
     plain = Accelerator(net)
     own = net.accelerator() if callable(getattr(type(net), "accelerator", None)) else None  # type: ignore[operator]
     if isinstance(own, Accelerator) and _agree(own, plain, x[:2], OWN_TOLERANCE):

@@ -11,7 +11,7 @@ WORKER_BYTES = 2 * 1024**3
 
 
 def worker_devices(device: str, jobs: int | None) -> list[str]:
-    """By default, a worker to each GPU, or to each core that affinity, container limits and free memory allow."""
+    """By default, one to each GPU, or to each core that affinity, container limits and memory allow."""
     if jobs is not None and jobs < 1:
         raise InputError(f"--jobs {jobs}: give at least 1")
     if device == "cpu":

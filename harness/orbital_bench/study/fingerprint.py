@@ -28,7 +28,7 @@ def code_identity(modules: Iterable[str], libraries: Iterable[str]) -> dict[str,
 def source_digest(module: str) -> str:
     """A digest of a module and all that it imports, at any depth and however lazily, without running any.
 
-    It follows imports within the harness and within the module's own package. Other packages count by version.
+    It follows imports within the harness and the module's own package. Others count by version.
     """
     packages = {"orbital_bench", module.partition(".")[0]}
     seen: dict[str, str] = {}

@@ -60,7 +60,7 @@ class Progress:
             self.console.print(f"{self.total - self.left.total()}/{self.total} tasks, {left}")
 
     def seconds_left(self, jobs: int) -> float:
-        """Tasks differ a hundredfold, so each kind counts at its own pace, or the usual one until it has run."""
+        """Tasks differ a hundredfold, so each kind counts at its own pace once it has run."""
         pace = {kind: fmean(seconds) for kind, seconds in self.seconds.items()}
         usual = fmean(pace.values())
         return sum(

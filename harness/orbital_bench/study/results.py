@@ -114,7 +114,8 @@ def _points(run: RunFolder, model: str, selection: Selection, cost: Costs | None
         model=model,
         point="constraint",
         name=selection.constraint,
-        rule=f"fewest parameters within {clean} (clean) and {robust} (robust) points of Full on {suite['screen_on']} trials",
+        rule=f"fewest parameters within {clean} (clean) and {robust} (robust) points of Full "
+        f"on {suite['screen_on']} trials",
         observed=suite["screen_on"] == "test" or run.manifest.setting.shares_training,
     )
     yield Point(

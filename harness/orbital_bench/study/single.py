@@ -66,7 +66,7 @@ def evaluate_checkpoint(
         net = Decoder.from_artefact(read_artefact(checkpoint)).net
     else:
         raise InputError(
-            f"{checkpoint} holds only weights; name their network, as in --model EEGNet or --model net.py:build"
+            f"{checkpoint} holds only weights; name their network: --model EEGNet, or --model net.py:build"
         )
     outcomes = evaluate(net, x, y, threat=threat, attacks=setup.attacks, certify=setup.certify, device=device)
     return Evaluation(outcomes, f"{setup.threat.describe()}, on inputs in {unit}", notes)
@@ -81,9 +81,7 @@ def _preprocessed(setup: Setup, trained_on: Layout | None) -> Trials:
 
 def _ready_inputs(files: tuple[str, ...], trained_on: Layout | None) -> tuple[np.ndarray, np.ndarray, Layout]:
     if len(files) > 1 or not files[0].lower().endswith(".npz"):
-        raise InputError(
-            "recordings need --classes, which names each class's event mark: --classes '{left: 769, right: 770}'"
-        )
+        raise InputError("recordings need each class's event mark, as in --classes '{left: 769, right: 770}'")
     try:
         with np.load(files[0]) as stored:
             arrays = {name.lower(): name for name in stored.files}

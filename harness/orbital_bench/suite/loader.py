@@ -88,7 +88,7 @@ def _read_with_parents(path: Path, children: tuple[Path, ...]) -> Document:
 
 
 def _written_defaults(options: type[Options]) -> dict[str, Any]:
-    """Those that name plugins, so that `attacks.pgd.steps` has an attack to change where no file lists one."""
+    """Those that name plugins, so that `attacks.pgd.steps` works where no file lists an attack."""
     return {
         name: _written_defaults(cast(type[Options], field.annotation))
         if field.default == {}

@@ -109,7 +109,8 @@ def variants_of(suite: Suite, model: str) -> dict[str, Derivation]:
         for name in attack.sources():
             if name not in made or made[name].variant.seeds != suite.seeds:
                 raise InputError(
-                    f"attack '{attack.name}' starts from {name}, which not every seed has; {suggestion(name, made)}"
+                    f"attack '{attack.name}' starts from {name}, which not every seed has; "
+                    f"{suggestion(name, made)}"
                 )
     return made
 

@@ -24,5 +24,5 @@ class Objective(Plugin):
         """The mean loss of a batch. The loop adds the anchor penalty."""
 
     def against(self, threat: Threat) -> Self:
-        """This objective in a suite with that threat. One that ignores it is not retrained when it changes."""
+        """This objective under the suite's threat. One that ignores it survives a change of threat."""
         return self
