@@ -90,6 +90,7 @@ def test_a_fault_gets_file_line_and_cause(extra, message, load):
         ("threat.epz=1", r"--set threat.epz=1: threat: unknown key 'epz'"),
         ("treat.eps=1", r"--set treat.eps=1: unknown key 'treat'"),
         ("seeds", "KEY=VALUE"),
+        ("models.shallow=", "'shallow' has no value"),
         ("models.eegnet.widths=[0.25]", "in percent"),
         ("models.eegnet.widths=[2]", "removes nothing"),
         ("models.eegnet.comparisons=[{of: S50-TRADES, against: Full}]", "needs S50-TRADES"),

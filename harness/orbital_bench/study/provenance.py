@@ -33,6 +33,7 @@ def manifest_of(plan: Plan, device: str) -> Manifest:
     suite = plan.suite
     plugins = sorted({(plugin.kind, plugin.name): plugin for plugin in plugins_in(suite)}.items())
     entries = registry.installed().entries
+    libraries = {"orbital-bench", *LIBRARIES, *(name for _, plugin in plugins for name in plugin.libraries)}
     return Manifest(
         setting=Setting(
             title=suite.title,
@@ -48,9 +49,7 @@ def manifest_of(plan: Plan, device: str) -> Manifest:
         provenance={
             "data_sha256": _combined(suite.dataset, plan.data_digests),
             "plugins": {" ".join(key): entries[key].origin for key, _ in plugins},
-            "libraries": library_versions(
-                {"orbital-bench", *LIBRARIES, *(name for _, plugin in plugins for name in plugin.libraries)}
-            ),
+            "libraries": {name: version for name, version in library_versions(libraries).items() if version},
             "machine": {
                 "system": f"{platform.system()} {platform.machine()}",
                 "cores": psutil.cpu_count(),

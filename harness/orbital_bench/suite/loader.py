@@ -84,7 +84,18 @@ def _read_with_parents(path: Path, children: tuple[Path, ...]) -> Document:
     if len(chain) > MOST_EXTENDS:
         raise InputError(f"{place}more than {MOST_EXTENDS} suites extend each other")
     inherited = _read_with_parents(parent, chain)
-    return Document(merge(inherited.values, document.values), inherited.places | document.places)
+    values = _without_dropped_models(inherited.values, merge(inherited.values, document.values))
+    return Document(values, inherited.places | document.places)
+
+
+def _without_dropped_models(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    """`null` drops a model that was there. On any other it is a slip, which the schema reports."""
+    before, after = old.get("models"), new.get("models")
+    if not (isinstance(before, dict) and isinstance(after, dict)):
+        return new
+    return new | {
+        "models": {name: one for name, one in after.items() if one is not None or name not in before}
+    }
 
 
 def _written_defaults(options: type[Options]) -> dict[str, Any]:
@@ -117,7 +128,7 @@ def _override(document: Document, key: str, value: Document) -> None:
             return merge(holder, {step: value.values})
         return holder | {step: replaced(holder.get(step))}
 
-    document.values = replaced(document.values)
+    document.values = _without_dropped_models(document.values, replaced(document.values))
     document.places |= {(*address, *inner): place for inner in value.places}
 
 

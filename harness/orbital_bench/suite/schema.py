@@ -126,9 +126,11 @@ class Suite(Setup):
     def _name_architectures(cls, models: Any) -> Any:
         if not isinstance(models, dict):
             return models
-        return {
-            name: merge({"architecture": name}, study) for name, study in models.items() if study is not None
-        }
+        if empty := [name for name, study in models.items() if study is None]:
+            raise ValueError(
+                f"'{empty[0]}' has no value, and there is no such model to drop; write {{}} for defaults"
+            )
+        return {name: merge({"architecture": name}, study) for name, study in models.items()}
 
 
 def editor_schema() -> dict[str, Any]:

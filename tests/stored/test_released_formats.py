@@ -1,0 +1,50 @@
+"""What a release stored must open, whole, in every later one. Never regenerate these files; add a folder."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from click.testing import CliRunner
+
+from orbital_bench.cli.main import main
+from orbital_bench.networks.decoder import Decoder
+from orbital_bench.robustness.outcomes import Outcomes
+from orbital_bench.study.folder import RunFolder
+from orbital_bench.study.results import write_results
+
+
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("format-*")), ids=lambda path: path.name)
+def stored(request, tmp_path):
+    """A tiny simulated run, and a leaderboard with one entry of it."""
+    return shutil.copytree(request.param, tmp_path / "stored")
+
+
+def test_a_run_gives_the_results_that_it_gave(stored):
+    run = RunFolder(stored / "run")
+    then, outcomes = (
+        json.loads((run.path / "summary.json").read_bytes()),
+        (run.path / "outcomes.csv").read_text(),
+    )
+    now = write_results(run).model_dump(mode="json")
+    assert {key: now[key] for key in then} == then
+    assert (run.path / "outcomes.csv").read_text() == outcomes
+
+
+def test_its_decoders_give_the_answers_that_they_gave(stored):
+    run = RunFolder(stored / "run")
+    x = torch.from_numpy(run.fold("1", 1).test.x)
+    for variant in run.manifest.variants:
+        where = (variant.model, variant.name, "1", 1)
+        answers = Decoder.from_artefact(run.read("decoder", *where)).net(x).argmax(1)
+        assert answers.tolist() == Outcomes.from_artefact(run.read("confirm", *where)).predictions.tolist()
+
+
+def test_its_report_and_its_leaderboard_build(stored):
+    for command in (["report", stored / "run"], ["leaderboard", "build", "--dir", stored / "leaderboard"]):
+        result = CliRunner().invoke(main, list(map(str, command)), catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+    union = json.loads((stored / "run/summary.json").read_bytes())["variants"][0]["union"]
+    for page in ("run/report.html", "leaderboard/LEADERBOARD.md"):
+        assert f"{100 * union:.2f}" in (stored / page).read_text(encoding="utf-8")
