@@ -23,8 +23,11 @@ def construct(class_name: str, **options: Any) -> nn.Module:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         from braindecode import models
+        from mne import use_log_level
 
-        return getattr(models, class_name)(**options)
+        # MNE also logs them, on standard output.
+        with use_log_level("error"):
+            return getattr(models, class_name)(**options)
 
 
 def is_stock(net: nn.Module, class_name: str) -> bool:

@@ -4,7 +4,10 @@ import numpy as np
 
 from orbital_bench.analysis.measurements import Measurement, Spread
 from orbital_bench.artefact import Artefact
+from orbital_bench.data.layout import Layout
+from orbital_bench.data.trials import Trials
 from orbital_bench.robustness.outcomes import Outcomes
+from orbital_bench.seeds import seed_from
 from orbital_bench.study import hardware
 from orbital_bench.study.folder import RunFolder
 from orbital_bench.study.provenance import manifest_of
@@ -38,7 +41,9 @@ def invent_run(path, overrides, counts=steady, certified=True, unfinished=lambda
     variants = {(variant.model, variant.name): variant for variant in plan.variants}
     for name, task in plan.tasks.items():
         stage, _, rest = name.partition("/")
-        if stage in ("trials", "split"):
+        if stage == "trials":
+            artefact = _trials(rest).to_artefact()
+        elif stage in ("split", "build"):
             sizes = {"train": 300, "validation": 60, "test": TRIALS}
             artefact = Artefact(facts={"trials": sizes, "layout": LAYOUT, "microvolts": 10.0})
         else:
@@ -57,6 +62,13 @@ def invent_run(path, overrides, counts=steady, certified=True, unfinished=lambda
         if not unfinished(name):
             run.store.write(manifest.tasks[name], artefact)
     return run
+
+
+def _trials(subject):
+    rank, noise = np.arange(20), np.random.default_rng(seed_from(subject)).normal(size=(20, 16))
+    days = np.where(rank < 10, "1", "2")
+    signatures = noise / np.linalg.norm(noise, axis=1, keepdims=True)
+    return Trials(noise[:, None].astype("f4"), rank % 2, days, days, rank, signatures, Layout(**LAYOUT), 10.0)
 
 
 def _outcomes(correct, robust, certified):

@@ -40,14 +40,22 @@ def alive(processes):
     return list(filter(running, processes))
 
 
+def hear_ctrl_c():
+    """A shell makes its background jobs ignore it."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def test_twenty_kills_lose_nothing(reference, tmp_path):
     chance, kept = random.Random(0), {}
     for _ in range(20):
         driver = subprocess.Popen(
-            arguments(tmp_path, "--jobs", "1"), stderr=subprocess.PIPE, start_new_session=True
+            arguments(tmp_path, "--jobs", "1"),
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+            preexec_fn=hear_ctrl_c,
         )
         # Half of the kills land while it starts, and half among finishing tasks.
-        target = len(kept) + chance.choice([0, chance.randint(1, 12)])
+        target = min(len(stored(reference)), len(kept) + chance.choice([0, chance.randint(1, 4)]))
         wait_until(lambda target=target: len(stored(tmp_path)) >= target)
         time.sleep(chance.uniform(0, 0.05 if target > len(kept) else 1.5))
         children = psutil.Process(driver.pid).children(recursive=True)
