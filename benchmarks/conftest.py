@@ -28,16 +28,16 @@ def timed(work):
 
 @contextmanager
 def peak_memory():
-    """Yields a list whose one item becomes the largest resident size of this process or of any child."""
+    """Yields a list whose item becomes the largest resident size of any new child, else of this process."""
     peak, done, me = [0], threading.Event(), psutil.Process()
 
+    earlier = set(me.children(recursive=True))
+
     def watch():
-        while True:
+        while not done.wait(0.25):
             with suppress(psutil.NoSuchProcess):
-                workers = me.children(recursive=True) or [me]
+                workers = set(me.children(recursive=True)) - earlier or {me}
                 peak[0] = max(peak[0], *(process.memory_info().rss for process in workers))
-            if done.wait(0.25):
-                return
 
     watcher = threading.Thread(target=watch)
     watcher.start()
@@ -46,6 +46,7 @@ def peak_memory():
     finally:
         done.set()
         watcher.join()
+        peak[0] = peak[0] or me.memory_info().rss
 
 
 @pytest.fixture
