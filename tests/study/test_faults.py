@@ -109,6 +109,12 @@ def test_a_full_disk_fails_the_task_with_its_cause(tmp_path, monkeypatch):
     assert not RunFolder(tmp_path).store.stored_keys()
 
 
+def test_a_malformed_scheduler_address_is_refused(tmp_path):
+    refused = run_toys(tmp_path, "--scheduler", "nonsense://x", code=2).stderr
+    assert "check the address" in refused
+    assert "Traceback" not in refused
+
+
 @pytest.fixture
 def cluster(tmp_path):
     """A real scheduler and two workers on loopback."""

@@ -90,6 +90,7 @@ def test_a_fault_gets_file_line_and_cause(extra, message, load):
         ("threat.epz=1", r"--set threat.epz=1: threat: unknown key 'epz'"),
         ("treat.eps=1", r"--set treat.eps=1: unknown key 'treat'"),
         ("seeds", "KEY=VALUE"),
+        ("dataset.subjects=1,2", "should be a list"),
         ("models.shallow=", "'shallow' has no value"),
         ("models.eegnet.widths=[0.25]", "in percent"),
         ("models.eegnet.widths=[2]", "removes nothing"),
@@ -104,7 +105,7 @@ def test_a_bad_override_is_named(override, message, load):
 def test_overrides_reach_into_plugins_and_lists():
     suite = load_suite(
         "orbital",
-        ["dataset.name=simulated", "dataset.subjects=[2]", "attacks.fab.steps=7", "models.shallow=null"],
+        ["dataset.name=simulated", "dataset.subjects=2", "attacks.fab.steps=7", "models.shallow=null"],
     )
     assert (suite.dataset.name, suite.dataset.subjects) == ("simulated", (2,))
     assert [attack.steps for attack in suite.attacks] == [100, 100, 100, 7]

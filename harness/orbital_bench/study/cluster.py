@@ -30,11 +30,13 @@ class ClusterWorkers:
         try:
             import dask
             from distributed import Client
+            from distributed.comm import resolve_address
         except ImportError as error:
             raise InputError(
                 "--scheduler needs Dask; install orbital-bench with its `cluster` extra"
             ) from error
         try:
+            resolve_address(address)  # A client given a malformed one hangs as it closes.
             self.client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise InputError(

@@ -144,7 +144,7 @@ def _index_in(items: list[Any], step: str, place: str) -> int:
 
 def _explain(document: Document, error: ErrorDetails) -> str:
     address: Address = error["loc"]
-    cause = error["msg"].removeprefix("Value error, ")
+    cause = error["msg"].removeprefix("Value error, ").replace("a valid tuple", "a list, such as [1, 2]")
     if error["type"] == "unknown_key":
         place = document.place_of((*address, error["ctx"]["key"]))
     else:

@@ -23,6 +23,11 @@ class Dataset(Plugin):
     subjects: tuple[Subject, ...] = ()
     """The subjects to study."""
 
+    @field_validator("subjects", mode="before")
+    @classmethod
+    def _one_as_a_list(cls, subjects: object) -> object:
+        return [subjects] if isinstance(subjects, int) else subjects
+
     @field_validator("subjects")
     @classmethod
     def _each_once(cls, subjects: tuple[Subject, ...]) -> tuple[Subject, ...]:
