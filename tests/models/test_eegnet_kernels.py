@@ -16,9 +16,9 @@ from orbital_bench.plugins.models.kernels.dropout import dropout_mask
 from orbital_bench.plugins.models.stock import construct
 from tests.models.eegnet_cases import eegnet, random_case
 
-# The kernels take the first, and plain torch the others.
+# PReLU has no kernel, and only ELU has one for training.
 CASES = [(seed, nn.ELU) for seed in range(40)] + list(
-    enumerate([nn.GELU, nn.PReLU, partial(nn.ELU, alpha=2.0)] * 3)
+    enumerate([nn.GELU, nn.PReLU, partial(nn.ELU, alpha=2.0), nn.ReLU, nn.LeakyReLU, nn.SiLU] * 5)
 )
 
 
@@ -41,7 +41,7 @@ def gradients(net):
 def test_logits_and_input_gradients(seed, activation):
     net, x = random_case(seed, activation=activation, drop_prob=0.5)
     frozen, directions = EEGNet.accelerator(net).frozen(), torch.randn(2, len(x), net.n_outputs)
-    assert isinstance(frozen, CompiledEEGNet) == (activation is nn.ELU)
+    assert isinstance(frozen, CompiledEEGNet) == (activation is not nn.PReLU)
     results = logits_and_gradients(frozen, x, *directions)
     assert torch.equal(frozen(x), results[0])
     for ours, exact in zip(

@@ -11,6 +11,7 @@ from orbital_bench.plugins.models.eegnet.compiled_training import compiled_train
 from orbital_bench.plugins.models.eegnet.fold import Folded, fold
 from orbital_bench.plugins.models.eegnet.moments import compiled_moments, moments_in_torch
 from orbital_bench.plugins.models.eegnet.training import training_logits
+from orbital_bench.plugins.models.kernels.activations import compiled_activation
 
 
 class FoldedEEGNet(Accelerator):
@@ -18,7 +19,8 @@ class FoldedEEGNet(Accelerator):
 
     def frozen(self) -> nn.Module:
         folded = fold(self.net)
-        return (CompiledEEGNet(folded) if self._compiled() else _InTorch(folded)).eval()
+        compiled = folded.spatial.is_cpu and compiled_activation(folded.activation1) is not None
+        return (CompiledEEGNet(folded) if compiled else _InTorch(folded)).eval()
 
     def summarise(self, x: Tensor) -> Tensor:
         moments = compiled_moments if self._fits_training_kernels(x) else moments_in_torch
@@ -34,10 +36,10 @@ class FoldedEEGNet(Accelerator):
     def _fits_training_kernels(self, x: Tensor) -> bool:
         """They check no bounds, and give no gradient for the input."""
         shaped = x.shape[1:] == (self.net.n_chans, self.net.n_times) and x.dtype == torch.float32
-        return shaped and x.is_cpu and not x.requires_grad and self._compiled()
+        return shaped and x.is_cpu and not x.requires_grad and self._trains_compiled()
 
-    def _compiled(self) -> bool:
-        """Whether the kernels can compute this network where it is."""
+    def _trains_compiled(self) -> bool:
+        """The training kernels have only the default activation."""
         activation = self.net.elu_1
         return type(activation) is nn.ELU and activation.alpha == 1 and self.net.conv_temporal.weight.is_cpu
 

@@ -1,6 +1,6 @@
 """The folded EEGNet's logits and input gradient on the CPU, a trial at a time so that it stays in cache.
 
-The layers are those of `Folded.logits`. For the backward pass, the forward one keeps only the ELUs' slopes.
+The layers are those of `Folded.logits`. For the backward pass, the forward one keeps the activations' slopes.
 """
 
 import threading
@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 from orbital_bench.plugins.models.eegnet.fold import Folded
+from orbital_bench.plugins.models.kernels.activations import activate_pool, compiled_activation
 from orbital_bench.plugins.models.kernels.compiling import as_array, for_trials, kernel
 from orbital_bench.plugins.models.kernels.linear import (
     correlate,
@@ -24,14 +25,14 @@ from orbital_bench.plugins.models.kernels.linear import (
     product,
 )
 from orbital_bench.plugins.models.kernels.long_fir import correlate_split, split_scratch, split_taps
-from orbital_bench.plugins.models.kernels.pooling import elu_pool, unpool
+from orbital_bench.plugins.models.kernels.pooling import unpool
 from orbital_bench.plugins.models.kernels.prefetch import span
 
-_ZERO, _ONE = np.float32(0), np.float32(1)
+_ZERO = np.float32(0)
 
 
 class CompiledEEGNet(nn.Module):
-    """For a float32 fold on the CPU whose activation is ELU."""
+    """For a float32 fold on the CPU with a `compiled_activation`."""
 
     def __init__(self, folded: Folded) -> None:
         super().__init__()
@@ -40,7 +41,8 @@ class CompiledEEGNet(nn.Module):
         mixers = tuple(map(as_array, (folded.spatial, folded.pointwise, folded.classifier.flatten(1))))
         biases = map(as_array, (folded.bias1, folded.bias2, folded.bias3))
         self.shapes = tuple(weight.shape for weight in (*filters, *mixers))
-        self.forward_weights = split_taps(temporal), depthwise, *mixers, *biases
+        activations = tuple(map(compiled_activation, (folded.activation1, folded.activation2)))
+        self.forward_weights = split_taps(temporal), depthwise, *mixers, *biases, activations
         self.backward_weights = split_taps(temporal[:, ::-1]), depthwise[:, ::-1].copy(), *mixers
 
     def forward(self, x: Tensor) -> Tensor:
@@ -117,7 +119,7 @@ class _Differentiable(torch.autograd.Function):
 
 @kernel
 def _forward(x: Any, logits: Any, slopes1: Any, slopes2: Any, weights: Any, sizes: Any, scratch: Any) -> None:
-    temporal, depthwise, spatial, pointwise, classifier, bias1, bias2, bias3 = weights
+    temporal, depthwise, spatial, pointwise, classifier, bias1, bias2, bias3, activations = weights
     taps1, pool1, pooled, pool2, steps, maximum = sizes
     mixed, activated, filtered, separated, combined, features, split = scratch
     taps2, used1, used2 = depthwise.shape[1], pooled * pool1, steps * pool2
@@ -128,15 +130,14 @@ def _forward(x: Any, logits: Any, slopes1: Any, slopes2: Any, weights: Any, size
             h = filtered[0, :used1]
             soon = span(x, n + 1, row, len(temporal)), span(slopes1, n, row, len(temporal))
             correlate_split(mixed[row, at1 - taps1 // 2 :], temporal[row], bias1[row], h, split, soon)
-            elu_pool(
-                h, _ONE, _ZERO, pool1, maximum, activated[row, at2 : at2 + pooled], slopes1[n, row, :used1], h
-            )
+            out = activated[row, at2 : at2 + pooled]
+            activate_pool(activations[0], h, _ZERO, pool1, maximum, out, slopes1[n, row, :used1])
         for row in range(len(depthwise)):
             correlate(activated[row, at2 - taps2 // 2 :], depthwise[row], _ZERO, separated[row, :used2])
         product(pointwise, separated, combined[:, :used2])
         for row in range(len(pointwise)):
             h, out = combined[row, :used2], features[0, row * steps : (row + 1) * steps]
-            elu_pool(h, _ONE, bias2[row], pool2, maximum, out, slopes2[n, row, :used2], h)
+            activate_pool(activations[1], h, bias2[row], pool2, maximum, out, slopes2[n, row, :used2])
         gram(classifier, features, logits[n : n + 1].T)
         for label in range(len(bias3)):
             logits[n, label] += bias3[label]

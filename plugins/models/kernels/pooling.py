@@ -60,13 +60,19 @@ def elu_pool(
         store_first(scratch, t, value, used - t)
         if len(slopes):
             store_first(slopes, t, slope, used - t)
+    pool_windows(scratch, size, maximum, pooled, slopes)
+
+
+@helper
+def pool_windows(values: Any, size: int, maximum: bool, pooled: Any, slopes: Any) -> None:
+    """Any size, either kind. A max pooling clears the slopes of all but each window's winner."""
     for j in range(len(pooled)):
         first: Any = np.uintp(j * size)  # Unsigned, so that numba does not test for a negative index.
-        summed, best, winner = np.float32(0), scratch[first], first
+        summed, best, winner = np.float32(0), values[first], first
         for t in range(first, first + np.uintp(size)):
-            summed += scratch[t]
-            if scratch[t] > best:
-                best, winner = scratch[t], t
+            summed += values[t]
+            if values[t] > best:
+                best, winner = values[t], t
         # The sum carries a NaN that comparisons pass over.
         pooled[j] = best if maximum and summed == summed else summed / np.float32(size)
         if maximum and len(slopes):
