@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from orbital_bench.analysis.scores import Scores
-from orbital_bench.analysis.statistics import PairedTest, paired_test
+from orbital_bench.analysis.statistics import PairedTest, holm, paired_test
 from orbital_bench.options import Options
 
 Side = Annotated[
@@ -47,3 +47,12 @@ class Comparison(Options):
             return [first - sum(others) for first, *others in zip(*means, strict=True)]
 
         return paired_test(side(self.of), side(self.against))
+
+
+def tested_family(
+    family: Sequence[Comparison], scores: Mapping[str, Scores]
+) -> list[tuple[Comparison, PairedTest, float]]:
+    """Each comparison that can be made, its test, and Holm's p. The others still count in the family."""
+    tests = [one.test(scores) if set(one.of + one.against) <= scores.keys() else None for one in family]
+    adjusted = holm([test.p if test else 1.0 for test in tests])
+    return [(one, test, p) for one, test, p in zip(family, tests, adjusted, strict=True) if test]

@@ -32,6 +32,11 @@ class Variant(Options):
     """The objective's label; None for the baseline and for raw pruning."""
     seeds: tuple[int, ...]
 
+    @property
+    def contends(self) -> bool:
+        """Whether it is screened and takes part in selection: the baseline, and the candidates."""
+        return self.role in ("baseline", "candidate")
+
 
 @dataclass(frozen=True)
 class Scores:

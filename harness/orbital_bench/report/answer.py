@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from orbital_bench.analysis.comparisons import Comparison
+from orbital_bench.analysis.comparisons import Comparison, tested_family
 from orbital_bench.analysis.measurements import Spread, costs
 from orbital_bench.analysis.scores import FULL
-from orbital_bench.analysis.statistics import FEWEST_FOR_SIGNIFICANCE, holm
+from orbital_bench.analysis.statistics import FEWEST_FOR_SIGNIFICANCE
 from orbital_bench.analysis.summary import VariantSummary
 from orbital_bench.analysis.tables import counted, p_value, percent, points
 from orbital_bench.report.evidence import Evidence, ModelEvidence
@@ -77,13 +77,10 @@ def _costs(evidence: Evidence, model: ModelEvidence, chosen: VariantSummary) -> 
     family = list(
         dict.fromkeys(one.model_copy(update={"name": None}) for one in (*own.values(), *model.declared))
     )
-    tests = {
-        one: one.test(model.scores) for one in family if set(one.of + one.against) <= model.scores.keys()
-    }
-    adjusted = dict(zip(family, holm([tests[one].p if one in tests else 1.0 for one in family]), strict=True))
+    tests = {one: (test, p_holm) for one, test, p_holm in tested_family(family, model.scores)}
     overdrawn = _overdrawn(evidence, chosen, model.variants[FULL])
     for metric, comparison in own.items():
-        test = tests[comparison]
+        test, p_holm = tests[comparison]
         mine, theirs = (percent(getattr(variant, metric)) for variant in (chosen, model.variants[FULL]))
         text = f"{mine}% {metric} against {theirs}% for {FULL}: {points(test.difference)} points"
         if test.pairs < FEWEST_FOR_SIGNIFICANCE:
@@ -93,8 +90,8 @@ def _costs(evidence: Evidence, model: ModelEvidence, chosen: VariantSummary) -> 
         else:
             low, high = map(points, test.interval)
             text += f" (95% interval {low} to {high}, p = {p_value(test.p)}). "
-            text += _significance(test.p, adjusted[comparison], len(family))
-            if adjusted[comparison] >= LEVEL and test.interval[0] < 0:
+            text += _significance(test.p, p_holm, len(family))
+            if p_holm >= LEVEL and test.interval[0] < 0:
                 text += f" A loss of {percent(-test.interval[0])} points is not ruled out."
         if metric in overdrawn:
             text += f" The mean loss exceeds the {100 * overdrawn[metric]:g} points that screening allows."

@@ -52,7 +52,7 @@ class ModelEvidence:
     @property
     def contenders(self) -> list[VariantSummary]:
         """The baseline, and then the candidates from the widest down."""
-        return [variant for variant in self.variants.values() if variant.role in ("baseline", "candidate")]
+        return [variant for variant in self.variants.values() if variant.contends]
 
     def label(self, variant: str) -> str:
         """A decoder that always gives one answer looks very robust, so none is shown unmarked."""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from orbital_bench.artefact import Artefact
+from orbital_bench.data.recording import Subject
 from orbital_bench.data.splits import Fold, Split
 from orbital_bench.data.trials import Trials
 from orbital_bench.options import Options
@@ -18,12 +19,12 @@ class Cell(Options):
     seed: int
 
     def fold(self, inputs: Mapping[str, Artefact]) -> Fold:
-        trials = {
+        trials: dict[Subject, Trials] = {
             name.removeprefix(TRIALS): Trials.from_artefact(artefact)
             for name, artefact in inputs.items()
             if name.startswith(TRIALS)
         }
-        return self.split.fold(dict(trials.items()), self.subject, self.seed)
+        return self.split.fold(trials, self.subject, self.seed)
 
     def seed_for(self, purpose: str) -> int:
         """It leaves out the variant, so that matched variants share their batches and random starts."""

@@ -18,7 +18,7 @@ def add_diagnostics(plan: "Plan") -> None:
     # They attack each trial alone, which says nothing of one perturbation for all trials.
     if not suite.report.diagnostics or suite.threat.universal:
         return
-    variants = [v for v in plan.variants if v.role in ("baseline", "candidate") or v in paired]
+    variants = [v for v in plan.variants if v.contends or v in paired]
     for variant, subject in product(variants, plan.subjects):
         for seed in variant.seeds:
             cell = (variant.model, variant.name, subject, seed)

@@ -131,10 +131,14 @@ class RunFolder:
     def cell(self, subject: str, seed: int) -> Cell:
         return Cell(split=self.manifest.suite["split"], subject=subject, seed=seed)
 
+    def trials_for(self, cell: Cell) -> dict[str, Artefact]:
+        """The inputs that `cell.fold` takes."""
+        sources = cell.split.sources(cell.subject, self.manifest.setting.subjects)
+        return {f"{TRIALS}{source}": self.read("trials", source) for source in sources}
+
     def fold(self, subject: str, seed: int) -> Fold:
         cell = self.cell(subject, seed)
-        sources = cell.split.sources(subject, self.manifest.setting.subjects)
-        return cell.fold({f"{TRIALS}{source}": self.read("trials", source) for source in sources})
+        return cell.fold(self.trials_for(cell))
 
     def scores(self, variant: Variant, stage: Literal["confirm", "screen"] = "confirm") -> Scores | None:
         """None unless every subject and seed is there: no mean may silently lack one."""

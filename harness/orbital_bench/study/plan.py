@@ -148,7 +148,7 @@ class Plan:
         passes: dict[str, dict[str, Any]] = {
             "confirm": {"part": "test", "attacks": suite.attacks, "certify": suite.certify, "probe": True}
         }
-        if variant.role in ("baseline", "candidate"):
+        if variant.contends:
             passes["screen"] = {
                 "part": suite.screen_on,
                 "attacks": (suite.screening,),

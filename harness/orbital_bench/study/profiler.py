@@ -16,7 +16,7 @@ from orbital_bench.extension.kinds.model import Model
 from orbital_bench.robustness.threat import Threat
 from orbital_bench.study import hardware
 from orbital_bench.study.bundle import Cargo, write_bundle
-from orbital_bench.study.cell import TRIALS, Cell
+from orbital_bench.study.cell import Cell
 from orbital_bench.study.folder import RunFolder
 from orbital_bench.study.profiling import exports, options, profiled
 from orbital_bench.study.stages import profile as stage
@@ -65,8 +65,7 @@ class Profiler:
                 wanted[variant] = decoder, forms
         if not wanted:
             raise InputError(f"int8 is measured on QAT variants, and {run.path} has none; add a `qat` block")
-        sources = cell.split.sources(cell.subject, run.manifest.setting.subjects)
-        trials = {f"{TRIALS}{source}": run.read("trials", source) for source in sources}
+        trials = run.trials_for(cell)
         for variant, (decoder, forms) in wanted.items():
             inputs, name = {**trials, "decoder": decoder}, ("replay", variant.model, variant.name)
             self.say(f"{variant.model} {variant.name}")

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from operator import attrgetter
 
-from orbital_bench.analysis.comparisons import Comparison
+from orbital_bench.analysis.comparisons import Comparison, tested_family
 from orbital_bench.analysis.measurements import Costs, costs
 from orbital_bench.analysis.scores import FULL, Scores, Variant
 from orbital_bench.analysis.selection import Candidate, Selection, Tolerances, select
-from orbital_bench.analysis.statistics import holm
 from orbital_bench.analysis.summary import ComparisonSummary, Point, Screening, Summary, VariantSummary
 from orbital_bench.analysis.table import spreadsheet_text
 from orbital_bench.files import replacing, write_text
@@ -32,9 +31,8 @@ class Finished:
 def finished_variants(run: RunFolder) -> list[Finished]:
     found = []
     for variant in run.manifest.variants:
-        screened = variant.role in ("baseline", "candidate")
-        test, screen = run.scores(variant), run.scores(variant, "screen") if screened else None
-        if test and (screen or not screened):
+        test, screen = run.scores(variant), run.scores(variant, "screen") if variant.contends else None
+        if test and (screen or not variant.contends):
             first = run.read(
                 "decoder", variant.model, variant.name, run.manifest.setting.subjects[0], variant.seeds[0]
             )
@@ -62,7 +60,7 @@ def summarise(run: RunFolder, finished: list[Finished]) -> Summary:
         own = {one.variant.name: one for one in finished if one.variant.model == model}
         selection = None
         # A choice among some of the candidates would pass for a choice among all.
-        if not any(v.model == model and v.role in ("baseline", "candidate") for v in missing):
+        if not any(v.model == model and v.contends for v in missing):
             shipped = [
                 FULL,
                 *(n for n, one in own.items() if one.variant.role == "candidate" and one.variant.target),
@@ -157,20 +155,16 @@ def _comparisons(
     model: str, declared: list[Comparison], own: Mapping[str, Finished]
 ) -> Iterator[ComparisonSummary]:
     scores = {name: one.test for name, one in own.items()}
-    tests = [one.test(scores) if set(one.of + one.against) <= scores.keys() else None for one in declared]
-    # A comparison that could not be made still counts in the family.
-    adjusted = holm([test.p if test else 1.0 for test in tests])
-    for comparison, test, p_holm in zip(declared, tests, adjusted, strict=True):
-        if test:
-            yield ComparisonSummary(
-                model=model,
-                name=comparison.title,
-                metric=comparison.metric,
-                difference=test.difference,
-                interval=test.interval,
-                p=test.p,
-                p_holm=p_holm,
-            )
+    for comparison, test, p_holm in tested_family(declared, scores):
+        yield ComparisonSummary(
+            model=model,
+            name=comparison.title,
+            metric=comparison.metric,
+            difference=test.difference,
+            interval=test.interval,
+            p=test.p,
+            p_holm=p_holm,
+        )
 
 
 def _write_outcomes(run: RunFolder, finished: list[Finished]) -> None:

@@ -47,7 +47,7 @@ def evaluate_checkpoint(
         marks = parse(classes, "--classes", numbered=False).values
         written = {"dataset": {"name": "files", "path": list(files), "classes": marks}}
     setup = validated(Setup, Document(written, {(): "the command line"}), overrides)
-    read_weights(checkpoint)
+    read_weights(checkpoint)  # A bad file is refused before the recordings are read.
     trained_on = recorded_layout(checkpoint)
 
     if classes is None:
