@@ -19,7 +19,7 @@ from orbital_bench.cli.main import main
 from orbital_bench.deploy.board import host
 from orbital_bench.plugins.backends.tensorrt import runtime
 from orbital_bench.study.folder import RunFolder
-from orbital_bench.study.hardware import measurements
+from orbital_bench.study.measuring.hardware import measurements
 from orbital_bench.study.run import plan_of
 from tests.deploy.cases import run as run_onnx
 from tests.deploy.conftest import STAND_INS

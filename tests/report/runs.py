@@ -8,8 +8,8 @@ from orbital_bench.data.layout import Layout
 from orbital_bench.data.trials import Trials
 from orbital_bench.robustness.outcomes import Outcomes
 from orbital_bench.seeds import seed_from
-from orbital_bench.study import hardware
 from orbital_bench.study.folder import RunFolder
+from orbital_bench.study.measuring import hardware
 from orbital_bench.study.provenance import manifest_of
 from orbital_bench.study.run import plan_of
 

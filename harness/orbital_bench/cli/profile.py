@@ -65,9 +65,9 @@ def command(
     from orbital_bench.analysis.tables import operating_points
     from orbital_bench.cli.terminal import show
     from orbital_bench.report.build import write_report
-    from orbital_bench.study import hardware
-    from orbital_bench.study.bundle import read_result
     from orbital_bench.study.folder import RunFolder
+    from orbital_bench.study.measuring import hardware
+    from orbital_bench.study.measuring.bundle import read_result
     from orbital_bench.study.results import write_results
 
     if result and (bundle or backend or precisions or overrides):
@@ -123,14 +123,14 @@ def _settings(
 
 def _measure(run: RunFolder, profiling: Profiling) -> None:
     profiling.availability()  # Before the wait for torch.
-    from orbital_bench.study.profiler import Profiler
+    from orbital_bench.study.measuring.profiler import Profiler
 
     say(f"Each export takes {profiling.duration:g} s. Keep the machine idle.")
     Profiler(run, profiling, say).measure_here()
 
 
 def _bundle(run: RunFolder, profiling: Profiling, folder: Path, as_json: bool) -> None:
-    from orbital_bench.study.profiler import Profiler
+    from orbital_bench.study.measuring.profiler import Profiler
 
     count = Profiler(run, profiling, say).bundle(folder, profiling.targets[0])
     minutes = count * profiling.duration / 60

@@ -17,7 +17,7 @@ from orbital_bench.leaderboard.records import FORMAT, MOST_BYTES, STEM, digest, 
 from orbital_bench.options import suggestion
 from orbital_bench.robustness.outcomes import Outcomes
 from orbital_bench.study.folder import RunFolder
-from orbital_bench.study.task import task_name
+from orbital_bench.study.planning.task import task_name
 
 LOCAL_PATH = re.compile(r"[/\\~]|[A-Za-z]:[/\\]|\.\.[/\\]")
 

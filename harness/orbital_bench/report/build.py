@@ -11,8 +11,8 @@ from filelock import FileLock
 
 from orbital_bench.files import write_text
 from orbital_bench.report.settings import Pair
-from orbital_bench.study.fingerprint import file_digest, library_versions, source_digest
 from orbital_bench.study.folder import REPORT_FILES, REPORT_PAGE, RunFolder
+from orbital_bench.study.planning.fingerprint import file_digest, library_versions, source_digest
 
 CONTENTS = "contents.json"
 FORMAT = 1

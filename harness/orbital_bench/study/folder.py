@@ -20,8 +20,8 @@ from orbital_bench.files import PARTIAL_SUFFIX, write_text
 from orbital_bench.options import Options, suggestion
 from orbital_bench.robustness.outcomes import Outcomes
 from orbital_bench.study.cell import TRIALS, Cell
+from orbital_bench.study.planning.task import task_name
 from orbital_bench.study.store import Store
-from orbital_bench.study.task import task_name
 
 MANIFEST = "run.json"
 FORMAT = 1

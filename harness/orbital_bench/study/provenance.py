@@ -11,10 +11,10 @@ import psutil
 from orbital_bench.analysis.summary import Setting
 from orbital_bench.extension import registry
 from orbital_bench.extension.kinds.dataset import Dataset
-from orbital_bench.study.fingerprint import file_digest, library_versions
 from orbital_bench.study.folder import Manifest
-from orbital_bench.study.plan import Plan
-from orbital_bench.study.task import LIBRARIES, plugins_in
+from orbital_bench.study.planning.fingerprint import file_digest, library_versions
+from orbital_bench.study.planning.plan import Plan
+from orbital_bench.study.planning.task import LIBRARIES, plugins_in
 
 
 def data_sha256(dataset: Dataset, root: Path | None) -> str:

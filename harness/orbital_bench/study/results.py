@@ -13,7 +13,7 @@ from orbital_bench.analysis.summary import ComparisonSummary, Point, Screening, 
 from orbital_bench.analysis.table import spreadsheet_text
 from orbital_bench.files import replacing, write_text
 from orbital_bench.study.folder import RunFolder
-from orbital_bench.study.hardware import measurements
+from orbital_bench.study.measuring.hardware import measurements
 
 CLEAN, UNION, CERTIFIED = attrgetter("clean"), attrgetter("union"), attrgetter("certified")
 

@@ -10,16 +10,16 @@ from orbital_bench.analysis.summary import Summary
 from orbital_bench.errors import InputError, RunError
 from orbital_bench.files import write_text
 from orbital_bench.report.build import write_report
-from orbital_bench.study.cluster import ClusterWorkers
-from orbital_bench.study.devices import worker_devices
+from orbital_bench.study.execution.cluster import ClusterWorkers
+from orbital_bench.study.execution.devices import worker_devices
+from orbital_bench.study.execution.progress import Progress
+from orbital_bench.study.execution.scheduler import execute
+from orbital_bench.study.execution.workers import LocalWorkers, Workers
 from orbital_bench.study.folder import RunFolder
-from orbital_bench.study.plan import Plan
-from orbital_bench.study.progress import Progress
+from orbital_bench.study.planning.plan import Plan
+from orbital_bench.study.planning.task import Task
 from orbital_bench.study.provenance import manifest_of
 from orbital_bench.study.results import write_results
-from orbital_bench.study.scheduler import execute
-from orbital_bench.study.task import Task
-from orbital_bench.study.workers import LocalWorkers, Workers
 from orbital_bench.suite.loader import Overrides, load_suite
 
 FAILURES_SHOWN = 5

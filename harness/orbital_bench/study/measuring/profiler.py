@@ -14,11 +14,11 @@ from orbital_bench.errors import InputError
 from orbital_bench.extension import registry
 from orbital_bench.extension.kinds.model import Model
 from orbital_bench.robustness.threat import Threat
-from orbital_bench.study import hardware
-from orbital_bench.study.bundle import Cargo, write_bundle
 from orbital_bench.study.cell import Cell
 from orbital_bench.study.folder import RunFolder
-from orbital_bench.study.profiling import exports, options, profiled
+from orbital_bench.study.measuring import hardware
+from orbital_bench.study.measuring.bundle import Cargo, write_bundle
+from orbital_bench.study.planning.profiling import exports, options, profiled
 from orbital_bench.study.stages import profile as stage
 
 

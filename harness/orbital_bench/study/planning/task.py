@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from orbital_bench.artefact import Artefact
 from orbital_bench.extension.plugin import Plugin
-from orbital_bench.study.fingerprint import code_identity
+from orbital_bench.study.planning.fingerprint import code_identity
 
 # Whatever the plugins, these compute every stage.
 LIBRARIES = ("numba", "numpy", "scipy", "torch")

@@ -13,9 +13,9 @@ from typing import Any, Self
 from orbital_bench.artefact import Artefact
 from orbital_bench.errors import InputError
 from orbital_bench.extension import registry
-from orbital_bench.study.fingerprint import code_identity
+from orbital_bench.study.planning.fingerprint import code_identity
+from orbital_bench.study.planning.task import Task, call
 from orbital_bench.study.store import Store
-from orbital_bench.study.task import Task, call
 
 CONNECT_SECONDS = 15
 INPUTS_KEPT = 256

@@ -10,7 +10,7 @@ from typing import Self
 from rich import progress as bars
 from rich.console import Console
 
-from orbital_bench.study.task import Task
+from orbital_bench.study.planning.task import Task
 
 SECONDS_BETWEEN_LINES = 15
 

@@ -7,10 +7,10 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from graphlib import TopologicalSorter
 
 from orbital_bench.artefact import Artefact
-from orbital_bench.study.progress import Progress
+from orbital_bench.study.execution.progress import Progress
+from orbital_bench.study.execution.workers import Workers
+from orbital_bench.study.planning.task import Task
 from orbital_bench.study.store import Store
-from orbital_bench.study.task import Task
-from orbital_bench.study.workers import Workers
 
 SECONDS_BETWEEN_LOOKS = 2
 """A cluster can grow while every task is still running."""

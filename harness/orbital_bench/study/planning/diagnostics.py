@@ -3,10 +3,10 @@
 from itertools import product
 from typing import TYPE_CHECKING
 
-from orbital_bench.study.task import task_name
+from orbital_bench.study.planning.task import task_name
 
 if TYPE_CHECKING:
-    from orbital_bench.study.plan import Plan
+    from orbital_bench.study.planning.plan import Plan
 
 
 def add_diagnostics(plan: "Plan") -> None:

@@ -20,8 +20,8 @@ from orbital_bench.errors import InputError
 from orbital_bench.extension.kinds.backend import Backend
 from orbital_bench.files import write_text
 from orbital_bench.options import Options
-from orbital_bench.study import hardware
 from orbital_bench.study.folder import RunFolder
+from orbital_bench.study.measuring import hardware
 
 SHARED_MODULES = ("orbital_bench.errors", "orbital_bench.files")
 # A result holds two predictions a trial and an inspector's report for each model: a few megabytes.

@@ -15,9 +15,9 @@ from tqdm import tqdm
 
 from orbital_bench.artefact import Artefact
 from orbital_bench.extension import registry
-from orbital_bench.study.devices import WORKER_BYTES
+from orbital_bench.study.execution.devices import WORKER_BYTES
+from orbital_bench.study.planning.task import Task, call
 from orbital_bench.study.store import Store, read_artefact
-from orbital_bench.study.task import Task, call
 
 ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"),

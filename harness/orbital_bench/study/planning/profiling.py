@@ -12,10 +12,10 @@ from orbital_bench.deploy.board import host, power
 from orbital_bench.deploy.board.engine import Platform, Precision
 from orbital_bench.deploy.settings import Profiling, Target
 from orbital_bench.extension.kinds.model import Model
-from orbital_bench.study.task import task_name
+from orbital_bench.study.planning.task import task_name
 
 if TYPE_CHECKING:
-    from orbital_bench.study.plan import Plan
+    from orbital_bench.study.planning.plan import Plan
 
 STAGE = "orbital_bench.study.stages.profile"
 

@@ -13,10 +13,10 @@ from orbital_bench.errors import InputError
 from orbital_bench.extension import registry
 from orbital_bench.extension.kinds.objective import Objective
 from orbital_bench.study.cell import TRIALS, Cell
-from orbital_bench.study.diagnostics import add_diagnostics
-from orbital_bench.study.fingerprint import file_digest, forget_sources, library_versions
-from orbital_bench.study.profiling import add_profiling
-from orbital_bench.study.task import Task, task_name
+from orbital_bench.study.planning.diagnostics import add_diagnostics
+from orbital_bench.study.planning.fingerprint import file_digest, forget_sources, library_versions
+from orbital_bench.study.planning.profiling import add_profiling
+from orbital_bench.study.planning.task import Task, task_name
 from orbital_bench.suite.schema import Suite
 from orbital_bench.suite.variants import Derivation, variants_of
 
