@@ -7,3 +7,11 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """The input was sound, but the work failed."""
+
+
+def refuse_newer(source: object, version: int, newest: int) -> None:
+    """Every stored format carries a version."""
+    if version > newest:
+        raise InputError(
+            f"{source} has format {version}, and this release reads up to {newest}; upgrade orbital-bench"
+        )

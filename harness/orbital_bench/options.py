@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterable
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import PydanticCustomError
 
 
@@ -13,6 +13,13 @@ def suggestion(typed: str, known: Iterable[str]) -> str:
     known = list(known)
     close = difflib.get_close_matches(typed, known, n=1)
     return (f"did you mean '{close[0]}'? " if close else "") + f"known: {', '.join(known) or 'none'}"
+
+
+def first_fault(error: ValidationError) -> str:
+    """The key and the cause, for values that have no file and line."""
+    fault = error.errors()[0]
+    parts = ".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")
+    return ": ".join(filter(None, parts))
 
 
 class Options(BaseModel):

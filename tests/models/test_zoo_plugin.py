@@ -90,7 +90,7 @@ def test_a_wrong_suite_is_refused_before_anything_is_built(spec, message):
 @pytest.mark.parametrize(
     ("model", "options", "message"),
     [
-        ("Deep4Net", {"drop_probability": 0.1}, "did you mean `drop_prob`"),
+        ("Deep4Net", {"drop_probability": 0.1}, "did you mean 'drop_prob'"),
         ("Deep4Net", {"n_chans": 3}, "comes from the data"),
         ("EEGNeX", {"activation": "os.system"}, "an activation of torch.nn"),
         ("Deep4Net", {"final_conv_length": 1}, "one logit per class"),

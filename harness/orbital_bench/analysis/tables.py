@@ -6,6 +6,7 @@ from orbital_bench.analysis.summary import Summary, VariantSummary
 from orbital_bench.analysis.table import Table
 
 ABSENT = "–"
+PAIRED_HEADER = ("Δ", "95% interval", "p", "Holm p")
 
 
 def percent(fraction: float | None) -> str:
@@ -18,6 +19,22 @@ def points(difference: float) -> str:
 
 def p_value(p: float) -> str:
     return f"{p:.4f}" if p >= 1e-4 else f"{p:.1e}"
+
+
+def paired_cells(
+    difference: float, interval: tuple[float, float], p: float, p_holm: float
+) -> tuple[str, ...]:
+    """Under `PAIRED_HEADER`."""
+    return points(difference), f"[{points(interval[0])}, {points(interval[1])}]", p_value(p), p_value(p_holm)
+
+
+def paired_caveats(subjects: int, shares_training: bool) -> list[str]:
+    caveats = []
+    if subjects < FEWEST_FOR_SIGNIFICANCE:
+        caveats.append(f"With fewer than {FEWEST_FOR_SIGNIFICANCE} subjects, p cannot reach 0.05.")
+    if shares_training:
+        caveats.append("The folds share training data, so p and the intervals are approximate.")
+    return caveats
 
 
 def titled(summary: Summary, title: str) -> str:
@@ -122,24 +139,15 @@ def screening(summary: Summary, variants: list[VariantSummary], number: int) -> 
 
 def comparisons(summary: Summary) -> Table:
     rows = tuple(
-        (
-            one.model,
-            one.name,
-            one.metric,
-            points(one.difference),
-            f"[{points(one.interval[0])}, {points(one.interval[1])}]",
-            p_value(one.p),
-            p_value(one.p_holm),
-        )
+        (one.model, one.name, one.metric, *paired_cells(one.difference, one.interval, one.p, one.p_holm))
         for one in summary.comparisons
     )
-    notes = ["Percentage points. Exact two-sided Wilcoxon tests on subject means, and bootstrap intervals."]
-    if len(summary.subjects) < FEWEST_FOR_SIGNIFICANCE:
-        notes.append(f"With fewer than {FEWEST_FOR_SIGNIFICANCE} subjects, p cannot reach 0.05.")
-    if summary.shares_training:
-        notes.append("The folds share training data, so p and the intervals are approximate.")
-    header = ("Model", "Comparison", "Metric", "Δ", "95% interval", "p", "Holm p")
-    return Table("comparisons", titled(summary, "Table II. Paired comparisons"), header, rows, tuple(notes))
+    notes = (
+        "Percentage points. Exact two-sided Wilcoxon tests on subject means, and bootstrap intervals.",
+        *paired_caveats(len(summary.subjects), summary.shares_training),
+    )
+    header = ("Model", "Comparison", "Metric", *PAIRED_HEADER)
+    return Table("comparisons", titled(summary, "Table II. Paired comparisons"), header, rows, notes)
 
 
 def operating_points(summary: Summary) -> Table:

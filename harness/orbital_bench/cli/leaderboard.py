@@ -13,9 +13,9 @@ from orbital_bench.cli.shared import data_option, json_option, plugin_option
 from orbital_bench.errors import InputError, RunError
 
 if TYPE_CHECKING:
+    from orbital_bench.leaderboard.cases import Case
     from orbital_bench.leaderboard.entry import Entry
     from orbital_bench.leaderboard.folder import Folder
-    from orbital_bench.leaderboard.verification import Case
 
 CLAIMS_SHOWN = 20
 NOT_RECORDED = "Nothing was recorded: a verifier does that with --sign NAME."
@@ -186,15 +186,15 @@ def challenge(
     credit = checked_name(credit, "--credit")
     board_name, board, entry_name, entry = folder.find(name)
     signer = None if sign is None else Signer.named(sign, key, folder)
-    from orbital_bench.leaderboard import verification
+    from orbital_bench.leaderboard import cases, challenges
 
     if inputs is None:
-        chosen = verification.plugin(Attack, parse(str(attack), "--attack", numbered=False).values)
-        label, breaker = chosen.column(), verification.by_attack(chosen)
+        chosen = cases.plugin(Attack, parse(str(attack), "--attack", numbered=False).values)
+        label, breaker = chosen.column(), challenges.by_attack(chosen)
     else:
-        label, breaker = "submitted inputs", verification.by_inputs(inputs, entry)
+        label, breaker = "submitted inputs", challenges.by_inputs(inputs, entry)
     outcomes, _ = Findings(folder.verdicts(board_name, board)).lowered(entry)
-    found = list(verification.new_breaks(outcomes, _cases(entry, checkpoints, data), breaker))
+    found = list(challenges.new_breaks(outcomes, _cases(entry, checkpoints, data), breaker))
     if not found:
         raise RunError(f"no trial that {entry_name} counts in its union was broken; it stands")
     click.echo(f"Trials broken that {entry_name} counts in its union: {sum(count for _, count in found)}")
@@ -203,7 +203,7 @@ def challenge(
 
 
 def _cases(entry: Entry, checkpoints: Path, data: Path | None) -> Iterator[Case]:
-    from orbital_bench.leaderboard.verification import cases
+    from orbital_bench.leaderboard.cases import cases
 
     for case in cases(entry, checkpoints, data and data.expanduser().resolve()):
         click.echo(f"Attacking subject {case.cell.subject}, seed {case.cell.seed}", err=True)

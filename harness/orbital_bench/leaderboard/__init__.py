@@ -1,1 +1,1 @@
-"""Entries of per-trial outcomes, and the site computed from them. Only `verification` imports torch."""
+"""Entries of per-trial outcomes, and the site computed from them. Only attacking one again imports torch."""

@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 
-from orbital_bench.errors import InputError
+from orbital_bench.errors import InputError, refuse_newer
 from orbital_bench.files import write_text
-from orbital_bench.options import Options
+from orbital_bench.options import Options, first_fault
 
 FORMAT = 1
 MOST_BYTES, MOST_DEPTH = 2**21, 16
@@ -49,10 +49,8 @@ class Record(Options):
         except (ValueError, RecursionError) as error:
             raise InputError(f"{path}: not valid JSON ({error}); restore it, or make it again") from error
         version = content.get("format") if isinstance(content, dict) else None
-        if isinstance(version, int) and version > FORMAT:
-            raise InputError(
-                f"{path} has format {version}, and this release reads up to {FORMAT}; upgrade orbital-bench"
-            )
+        if isinstance(version, int):
+            refuse_newer(path, version, FORMAT)
         return cls.of(content, path)
 
     @classmethod
@@ -60,9 +58,7 @@ class Record(Options):
         try:
             return cls.model_validate(content)
         except ValidationError as error:
-            fault = error.errors()[0]
-            parts = (".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, "))
-            cause = "".join(c if c.isprintable() else "?" for c in ": ".join(filter(None, parts))[:600])
+            cause = "".join(c if c.isprintable() else "?" for c in first_fault(error)[:600])
             raise InputError(f"{source}: {cause}") from None
 
     def text(self) -> str:

@@ -6,9 +6,15 @@ from fractions import Fraction
 from typing import Any
 
 from orbital_bench.analysis.scores import mean
-from orbital_bench.analysis.statistics import FEWEST_FOR_SIGNIFICANCE
 from orbital_bench.analysis.table import Table
-from orbital_bench.analysis.tables import ABSENT, p_value, percent, points
+from orbital_bench.analysis.tables import (
+    ABSENT,
+    PAIRED_HEADER,
+    p_value,
+    paired_caveats,
+    paired_cells,
+    percent,
+)
 from orbital_bench.leaderboard.board import Board
 from orbital_bench.leaderboard.standings import Standing, Standings
 
@@ -117,10 +123,7 @@ def _comparisons(standings: Standings, row: Standing) -> Table:
     rows = tuple(
         (
             f"{role}: {entry_title(standings.references[role])}",
-            points(test.difference),
-            f"[{points(test.interval[0])}, {points(test.interval[1])}]",
-            p_value(test.p),
-            p_value(adjusted),
+            *paired_cells(test.difference, test.interval, test.p, adjusted),
         )
         for role, (test, adjusted) in row.tests.items()
     )
@@ -129,7 +132,7 @@ def _comparisons(standings: Standings, row: Standing) -> Table:
         "intervals over subjects. Holm's adjustment takes the board's entries as one family.",
         *_test_caveats(standings.board),
     )
-    header = ("Against", "Δ", "95% interval", "p", "Holm p")
+    header = ("Against", *PAIRED_HEADER)
     return Table("comparisons", _labelled(standings.board, "Paired tests"), header, rows, notes)
 
 
@@ -144,12 +147,7 @@ def _subjects(standings: Standings, row: Standing) -> Table:
 
 
 def _test_caveats(board: Board) -> list[str]:
-    caveats = []
-    if len(board.conditions.labels) < FEWEST_FOR_SIGNIFICANCE:
-        caveats.append(f"With fewer than {FEWEST_FOR_SIGNIFICANCE} subjects, p cannot reach 0.05.")
-    if board.conditions.split.shares_training:
-        caveats.append("The folds share training data, so p and the intervals are approximate.")
-    return caveats
+    return paired_caveats(len(board.conditions.labels), board.conditions.split.shares_training)
 
 
 def _labelled(board: Board, title: str) -> str:

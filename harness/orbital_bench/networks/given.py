@@ -13,6 +13,7 @@ from orbital_bench.errors import InputError
 from orbital_bench.extension import registry
 from orbital_bench.extension.kinds.model import Model
 from orbital_bench.networks.checkpoint import load_checkpoint
+from orbital_bench.options import first_fault
 
 
 def given_network(model: str, options: Mapping[str, Any], checkpoint: Path, layout: Layout) -> nn.Module:
@@ -26,9 +27,7 @@ def given_network(model: str, options: Mapping[str, Any], checkpoint: Path, layo
     try:
         plugin = registry.create(Model, spec)
     except ValidationError as error:
-        raise InputError(
-            f"--model {model}: {error.errors()[0]['msg'].removeprefix('Value error, ')}"
-        ) from error
+        raise InputError(f"--model {model}: {first_fault(error)}") from error
     return load_checkpoint(plugin.build(layout), checkpoint, layout)
 
 

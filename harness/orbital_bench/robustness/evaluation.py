@@ -14,6 +14,7 @@ from orbital_bench.errors import InputError
 from orbital_bench.extension import registry
 from orbital_bench.extension.kinds.attack import Attack
 from orbital_bench.networks.copying import copy_of
+from orbital_bench.options import first_fault
 from orbital_bench.robustness.confirmation import confirm
 from orbital_bench.robustness.outcomes import Outcomes
 from orbital_bench.robustness.threat import Norm, Threat
@@ -55,11 +56,7 @@ def evaluate(
         specs = [attacks] if isinstance(attacks, str | Mapping | Attack) else attacks
         instances = [registry.create(Attack, spec) for spec in specs]
     except ValidationError as error:
-        faults = (
-            " ".join([error.title, *map(str, fault["loc"][:1])]) + f": {fault['msg']}"
-            for fault in error.errors()
-        )
-        raise InputError("\n".join(faults)) from None
+        raise InputError(f"{error.title}: {first_fault(error)}") from None
     if not isinstance(seed, int | np.integer):
         raise InputError(f"seed: expected a whole number, not {seed!r}")
     like = _placement(net, device)

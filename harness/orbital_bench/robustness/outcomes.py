@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from orbital_bench.artefact import Artefact
-from orbital_bench.errors import InputError
+from orbital_bench.errors import refuse_newer
 
 FORMAT = 1
 
@@ -65,10 +65,7 @@ class Outcomes:
     @classmethod
     def from_artefact(cls, artefact: Artefact) -> Self:
         arrays, facts = artefact.arrays, artefact.facts
-        if facts.get("format") != FORMAT:
-            raise InputError(
-                f"these outcomes have format {facts.get('format')}, not {FORMAT}; run them again"
-            )
+        refuse_newer("a stored result", facts["format"], FORMAT)
         attacks = dict(facts["attacks"])
         return cls(
             labels=arrays["labels"],

@@ -15,7 +15,7 @@ from orbital_bench.analysis.scores import Scores, Variant
 from orbital_bench.analysis.summary import Setting
 from orbital_bench.artefact import Artefact
 from orbital_bench.data.splits import Fold
-from orbital_bench.errors import InputError
+from orbital_bench.errors import InputError, refuse_newer
 from orbital_bench.files import PARTIAL_SUFFIX, write_text
 from orbital_bench.options import Options, suggestion
 from orbital_bench.robustness.outcomes import Outcomes
@@ -58,13 +58,12 @@ class RunFolder:
         file = self.path / MANIFEST
         try:
             content = json.loads(file.read_bytes())
-            if (version := content["orbital_bench_run"]) <= FORMAT:
-                return Manifest.model_validate(content)
+            refuse_newer(file, content["orbital_bench_run"], FORMAT)
+            return Manifest.model_validate(content)
+        except InputError:
+            raise
         except (OSError, ValueError, LookupError, TypeError) as error:
             raise InputError(f"{self.path} is not a run's folder: it has no readable {MANIFEST}") from error
-        raise InputError(
-            f"{file} has format {version}, and this release reads up to {FORMAT}; upgrade orbital-bench"
-        )
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -1,6 +1,5 @@
 """From a run's store alone to its summary and its per-trial outcomes."""
 
-import csv
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from operator import attrgetter
@@ -10,8 +9,8 @@ from orbital_bench.analysis.measurements import Costs, costs
 from orbital_bench.analysis.scores import FULL, Scores, Variant
 from orbital_bench.analysis.selection import Candidate, Selection, Tolerances, select
 from orbital_bench.analysis.summary import ComparisonSummary, Point, Screening, Summary, VariantSummary
-from orbital_bench.analysis.table import spreadsheet_text
-from orbital_bench.files import replacing, write_text
+from orbital_bench.analysis.trial_table import write_outcomes
+from orbital_bench.files import write_text
 from orbital_bench.study.folder import RunFolder
 from orbital_bench.study.measuring.hardware import measurements
 
@@ -43,7 +42,7 @@ def finished_variants(run: RunFolder) -> list[Finished]:
 def write_results(run: RunFolder) -> Summary:
     finished = finished_variants(run)
     summary = summarise(run, finished)
-    _write_outcomes(run, finished)
+    write_outcomes(run.path / "outcomes.csv", {one.variant: one.test for one in finished})
     write_text(run.path / "summary.json", summary.model_dump_json(indent=1) + "\n")
     return summary
 
@@ -165,31 +164,3 @@ def _comparisons(
             p=test.p,
             p_holm=p_holm,
         )
-
-
-def _write_outcomes(run: RunFolder, finished: list[Finished]) -> None:
-    attacks = list(dict.fromkeys(attack for one in finished for attack in one.test.attacks()))
-    header = ["model", "variant", "subject", "seed", "trial", "label", "prediction", "clean"]
-    with replacing(run.path / "outcomes.csv") as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow([*header, *map(spreadsheet_text, attacks), "union", "certified", "status"])
-        for one in finished:
-            for subject, by_seed in one.test.outcomes.items():
-                names = [spreadsheet_text(text) for text in (one.variant.model, one.variant.name, subject)]
-                for seed, cell in by_seed.items():
-                    survived = [cell.survived.get(attack) for attack in attacks]
-                    arrays = [
-                        cell.labels,
-                        cell.predictions,
-                        cell.clean,
-                        *survived,
-                        cell.union,
-                        cell.certified,
-                        cell.status,
-                    ]
-                    columns = [
-                        [""] * len(cell.clean) if array is None else array.tolist() for array in arrays
-                    ]
-                    writer.writerows(
-                        [*names, seed, trial, *row] for trial, row in enumerate(zip(*columns, strict=True))
-                    )

@@ -8,9 +8,10 @@ from torch import Tensor, nn
 from orbital_bench.networks.accelerator import Accelerator
 from orbital_bench.plugins.models.eegnet.compiled_evaluation import CompiledEEGNet
 from orbital_bench.plugins.models.eegnet.compiled_training import compiled_training_logits
-from orbital_bench.plugins.models.eegnet.fold import Folded, fold
+from orbital_bench.plugins.models.eegnet.fold import fold
 from orbital_bench.plugins.models.eegnet.moments import compiled_moments, moments_in_torch
 from orbital_bench.plugins.models.eegnet.training import training_logits
+from orbital_bench.plugins.models.folded import FoldedLogits
 from orbital_bench.plugins.models.kernels.activations import compiled_activation
 
 
@@ -20,7 +21,7 @@ class FoldedEEGNet(Accelerator):
     def frozen(self) -> nn.Module:
         folded = fold(self.net)
         compiled = folded.spatial.is_cpu and compiled_activation(folded.activation1) is not None
-        return (CompiledEEGNet(folded) if compiled else _InTorch(folded)).eval()
+        return (CompiledEEGNet(folded) if compiled else FoldedLogits(folded)).eval()
 
     def summarise(self, x: Tensor) -> Tensor:
         moments = compiled_moments if self._fits_training_kernels(x) else moments_in_torch
@@ -42,12 +43,3 @@ class FoldedEEGNet(Accelerator):
         """The training kernels have only the default activation."""
         activation = self.net.elu_1
         return type(activation) is nn.ELU and activation.alpha == 1 and self.net.conv_temporal.weight.is_cpu
-
-
-class _InTorch(nn.Module):
-    def __init__(self, folded: Folded) -> None:
-        super().__init__()
-        self.folded = folded
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.folded.logits(x)

@@ -17,6 +17,7 @@ from orbital_bench.plugins.models.kernels.batch_norm import track
 from orbital_bench.plugins.models.kernels.compiling import as_array, for_trials, kernel
 from orbital_bench.plugins.models.kernels.linear import (
     correlate,
+    empty,
     empty_rows,
     gram,
     lags,
@@ -112,16 +113,12 @@ class _NormalisedFilters:
         return by_raw, by_gain, np.zeros_like(by_gain)
 
 
-def _empty(*shape: int) -> Any:
-    return np.empty(shape, np.float32)
-
-
 class _MixThenFilter:
     def __init__(self, x: Any, spatial: Any, taps: Any) -> None:
         self.x, self.spatial, self.taps = x, spatial, taps
         rows, length = taps.shape
         samples = x.shape[2] + 1 - length % 2
-        self.output, self.measures = _empty(len(x), rows, samples), _empty(len(x), rows, 2)
+        self.output, self.measures = empty(len(x), rows, samples), empty(len(x), rows, 2)
         for_trials(
             _mix_then_filter,
             (x, self.output, self.measures),
@@ -135,7 +132,7 @@ class _MixThenFilter:
         """The gradients of the mixing and of the taps."""
         (trials, rows, samples), length = self.output.shape, self.taps.shape[1]
         by_spatial, by_taps = (
-            _empty(trials, *self.spatial.shape),
+            empty(trials, *self.spatial.shape),
             np.zeros((trials, rows, length), np.float32),
         )
         for_trials(
@@ -199,10 +196,10 @@ class _FilterThenMix:
         self.x, self.taps, self.pointwise = x, taps, pointwise
         samples = x.shape[2] + 1 - taps.shape[1] % 2
         self.filtered, self.output = (
-            _empty(len(x), len(taps), samples),
-            _empty(len(x), len(pointwise), samples),
+            empty(len(x), len(taps), samples),
+            empty(len(x), len(pointwise), samples),
         )
-        self.measures = _empty(len(x), len(pointwise), 2)
+        self.measures = empty(len(x), len(pointwise), 2)
         for_trials(
             _filter_then_mix,
             (x, self.filtered, self.output, self.measures),
@@ -217,7 +214,7 @@ class _FilterThenMix:
         by_x, by_taps, by_pointwise = (
             np.empty_like(self.x),
             np.zeros((trials, rows, length), np.float32),
-            _empty(trials, outputs, rows),
+            empty(trials, outputs, rows),
         )
         for_trials(
             _filter_then_mix_gradients,

@@ -5,6 +5,7 @@ Arrays are float32 with a contiguous last axis. The order of each sum depends on
 
 from typing import Any
 
+import numpy as np
 import torch
 from numba.extending import register_jitable
 
@@ -133,6 +134,15 @@ def lags(a: Any, x: Any, out: Any) -> None:
         _four_lags(a, x, out, k, 1)
 
 
+def empty(*shape: int) -> np.ndarray:
+    return np.empty(shape, np.float32)
+
+
+def aligned_zeros(*shape: int) -> np.ndarray:
+    """From torch, which aligns its memory to cache lines."""
+    return torch.zeros(shape, dtype=torch.float32).numpy()
+
+
 def empty_rows(rows: int, samples: int) -> Any:
     """Scratch whose rows start on register boundaries."""
     return torch.empty(rows, margin(samples), dtype=torch.float32).numpy()
@@ -140,7 +150,7 @@ def empty_rows(rows: int, samples: int) -> Any:
 
 def padded_rows(rows: int, samples: int, taps: int) -> Any:
     """Zeroed rows for a filter to read. Their samples belong at `margin(taps)`."""
-    return torch.zeros(rows, 2 * margin(taps) + margin(samples) + SLACK, dtype=torch.float32).numpy()
+    return aligned_zeros(rows, 2 * margin(taps) + margin(samples) + SLACK)
 
 
 @register_jitable

@@ -7,19 +7,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from orbital_bench.networks.accelerator import Accelerator
+from orbital_bench.plugins.models.folded import FoldedLogits
 from orbital_bench.plugins.models.kernels.batch_norm import track
-from orbital_bench.plugins.models.shallow.fold import Folded, fold, merged_convolution
+from orbital_bench.plugins.models.shallow.fold import fold, merged_convolution
 from orbital_bench.plugins.models.shallow.fused import FusedLogits, fits, pooled_moments
 from orbital_bench.plugins.models.shallow.plan import LONGEST_FILTER
-
-
-class FoldedLogits(nn.Module):
-    def __init__(self, folded: Folded) -> None:
-        super().__init__()
-        self.folded = folded
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.folded.logits(x)
 
 
 class FoldedShallow(Accelerator):

@@ -27,9 +27,8 @@ def verifier_for(net: Any) -> Verifier | None:
         return None
     net = rounding.cpu_copy(net)
     weights, sizes = fold(net, torch.float64), fold(rounding.majorant(net), torch.float64)
-    windows = (net.n_times - weights.filters.shape[2] + 1 - weights.window) // weights.stride + 1
-    if windows != weights.classifier.shape[2]:
-        return None  # It answers once for each crop of a trial.
+    if not weights.answers_once(net.n_times):
+        return None
     prepare = partial(ShallowExpander, weights, sizes, net.n_filters_time)
     return QuadraticVerifier(prepare, rounding.input_limit(net))
 

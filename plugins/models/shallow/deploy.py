@@ -15,9 +15,8 @@ from orbital_bench.plugins.models.shallow.fold import fold, merged_convolution
 def deployable(net: Any, folded: bool) -> nn.Module | None:
     weights = fold(net, torch.float64)
     channels, window, stride = net.n_chans, weights.window, weights.stride
-    filters, _, taps = weights.filters.shape
-    if (net.n_times - taps + 1 - window) // stride + 1 != weights.classifier.shape[2]:
-        return None  # It answers once for each crop of a trial.
+    if not weights.answers_once(net.n_times):
+        return None
     if folded:
         front = convolution(weights.filters[:, None], weights.bias)
         # Overlapping windows share their sums: pool blocks first, and then the blocks of each window.
@@ -44,7 +43,7 @@ def deployable(net: Any, folded: bool) -> nn.Module | None:
         *layers,
         FlooredLog(weights.floor),
         copy.deepcopy(net.drop),
-        Reshape(filters * weights.classifier.shape[2]),
+        Reshape(weights.classifier[0].numel()),
         linear(weights.classifier, weights.offset),
     ).eval()
 

@@ -30,6 +30,11 @@ class Folded:
     offset: Tensor
     """(classes,)"""
 
+    def answers_once(self, samples: int) -> bool:
+        """Whether a trial of that length gets one answer, and not one for each crop of it."""
+        windows = (samples - self.filters.shape[2] + 1 - self.window) // self.stride + 1
+        return windows == self.classifier.shape[2]
+
     def logits(self, x: Tensor) -> Tensor:
         """As in braindecode, a trial longer than the classifier gets a prediction for each crop."""
         power = F.avg_pool1d(F.conv1d(x, self.filters, self.bias).square(), self.window, self.stride)

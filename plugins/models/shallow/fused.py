@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from orbital_bench.plugins.models.kernels.compiling import over_trials
+from orbital_bench.plugins.models.kernels.compiling import as_array, over_trials
+from orbital_bench.plugins.models.kernels.linear import empty
 from orbital_bench.plugins.models.kernels.vectors import LANES
 from orbital_bench.plugins.models.shallow import kernels
 from orbital_bench.plugins.models.shallow.fold import Folded
@@ -21,20 +22,12 @@ def fits(x: Tensor, channels: int) -> bool:
     return x.is_cpu and x.dtype == torch.float32 and x.shape[1:-1] == (channels,) and len(x) > 0
 
 
-def _empty(*shape: int) -> np.ndarray:
-    return np.empty(shape, np.float32)
-
-
-def _array(tensor: Tensor) -> np.ndarray:
-    return np.ascontiguousarray(tensor.numpy(force=True))
-
-
 def _cells(plan: Plan, x: np.ndarray, weights: np.ndarray, bias: np.ndarray, keep: bool) -> tuple[Any, Any]:
     """Each cell's sums, and the signals if a backward pass is to follow."""
     sizes = plan.sizes
     shape = plan.groups(len(x)) if keep else 0, sizes.filters, 2 * sizes.hop, LANES
     signals = torch.empty(shape, dtype=torch.float32).numpy()  # torch aligns it to cache lines
-    cells = _empty(len(x), plan.cells, sizes.moments * sizes.filters)
+    cells = empty(len(x), plan.cells, sizes.moments * sizes.filters)
 
     def work(start: int, stop: int) -> None:
         groups = plan.groups(start), plan.groups(stop)
@@ -46,13 +39,13 @@ def _cells(plan: Plan, x: np.ndarray, weights: np.ndarray, bias: np.ndarray, kee
 
 def _range_sums(values: np.ndarray, ranges: np.ndarray, base: np.ndarray | None = None) -> np.ndarray:
     trials, _, width = values.shape
-    out = _empty(trials, len(ranges), width)
+    out = empty(trials, len(ranges), width)
     kernels.range_sums(values, ranges, np.zeros(width, np.float32) if base is None else base, out)
     return out
 
 
 def _input_gradient(plan: Plan, cells: np.ndarray, weights: np.ndarray, signals: np.ndarray) -> Tensor:
-    out = _empty(len(cells), plan.sizes.channels, plan.sizes.samples)
+    out = empty(len(cells), plan.sizes.channels, plan.sizes.samples)
 
     def work(start: int, stop: int) -> None:
         kernels.input_gradient(plan.sizes, cells, weights, signals, out, start, stop, plan.scratch()[0])
@@ -82,9 +75,9 @@ class FusedLogits(nn.Module):
         self.folded = folded
         # Scaled so that a window's sum of squares is the mean that the network takes.
         scale = folded.window**-0.5
-        self.filters, self.bias = folded.filters * scale, _array(folded.bias * scale)
+        self.filters, self.bias = folded.filters * scale, as_array(folded.bias * scale)
         self.weights = mixing_weights(self.filters)
-        self.classifier, self.offset = _array(folded.classifier.mT.flatten(1)), _array(folded.offset)
+        self.classifier, self.offset = as_array(folded.classifier.mT.flatten(1)), as_array(folded.offset)
 
     @cached_property
     def backward_weights(self) -> np.ndarray:
@@ -92,9 +85,7 @@ class FusedLogits(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         folded = self.folded
-        _, channels, taps = folded.filters.shape
-        windows = (x.shape[-1] - taps + 1 - folded.window) // folded.stride + 1
-        if not fits(x, channels) or windows != folded.classifier.shape[2]:
+        if not fits(x, folded.filters.shape[1]) or not folded.answers_once(x.shape[-1]):
             return folded.logits(x)
         return _Logits.apply(x, self, x.requires_grad and torch.is_grad_enabled())
 
@@ -105,9 +96,9 @@ class _Logits(torch.autograd.Function):
         folded = net.folded
         filters, channels, taps = folded.filters.shape
         plan = plan_for(channels, x.shape[2], filters, taps, folded.window, folded.stride, 1)
-        cells, signals = _cells(plan, _array(x), net.weights, net.bias, keep)
+        cells, signals = _cells(plan, as_array(x), net.weights, net.bias, keep)
         power = _range_sums(cells, plan.cells_of_windows).reshape(len(x), net.classifier.shape[1])
-        logits = _empty(len(x), len(net.classifier))
+        logits = empty(len(x), len(net.classifier))
         kernels.classify(np.log(np.maximum(power, folded.floor)), net.classifier, logits)
         ctx.kept = net, plan, signals, power
         return torch.from_numpy(logits + net.offset)
@@ -116,9 +107,9 @@ class _Logits(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         net, plan, signals, power = ctx.kept
-        windows = _empty(len(power), len(plan.cells_of_windows), plan.sizes.filters)
+        windows = empty(len(power), len(plan.cells_of_windows), plan.sizes.filters)
         flat = windows.reshape(power.shape)
-        kernels.power_gradient(_array(gradient), net.classifier, power, net.folded.floor, flat)
+        kernels.power_gradient(as_array(gradient), net.classifier, power, net.folded.floor, flat)
         cells = _range_sums(windows, plan.windows_of_cells)
         return _input_gradient(plan, cells, net.backward_weights, signals), None, None
 
@@ -139,7 +130,7 @@ def pooled_moments(
 class _Moments(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, filters: Tensor, shift: Tensor, plan: Plan) -> tuple[Tensor, Tensor]:
-        cells, signals = _cells(plan, _array(x), mixing_weights(filters), _array(shift), True)
+        cells, signals = _cells(plan, as_array(x), mixing_weights(filters), as_array(shift), True)
         ctx.kept = plan, signals
         ctx.save_for_backward(x, filters)
         windows = _range_sums(cells, plan.cells_of_windows)
@@ -149,11 +140,11 @@ class _Moments(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, windows: Tensor, whole: Tensor) -> tuple[Tensor | None, ...]:
         (plan, signals), (x, filters) = ctx.kept, ctx.saved_tensors
-        cells = _range_sums(_array(windows), plan.windows_of_cells, _array(whole))
+        cells = _range_sums(as_array(windows), plan.windows_of_cells, as_array(whole))
         to_x, to_filters = ctx.needs_input_grad[:2]
         return (
             _input_gradient(plan, cells, mixing_weights(filters, backward=True), signals) if to_x else None,
-            _filter_gradient(plan, cells, _array(x), signals) if to_filters else None,
+            _filter_gradient(plan, cells, as_array(x), signals) if to_filters else None,
             None,
             None,
         )

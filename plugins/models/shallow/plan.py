@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from orbital_bench.plugins.models.kernels.linear import aligned_zeros, margin
 from orbital_bench.plugins.models.kernels.vectors import LANES
 from orbital_bench.plugins.models.shallow.spectra import PAIRS, POINTS
 
@@ -140,36 +141,27 @@ def _mixable(signals: int) -> int:
     return max(4, signals + signals % 2)
 
 
-def _whole(count: int) -> int:
-    return -(-count // LANES) * LANES
-
-
-def _zeros(*shape: int) -> np.ndarray:
-    """From torch, which aligns its memory to cache lines."""
-    return torch.zeros(shape, dtype=torch.float32).numpy()
-
-
 @lru_cache(maxsize=16)
 def _scratch(sizes: Sizes, thread: int) -> tuple[Scratch, CrossScratch]:
-    signals, sums = _mixable(max(sizes.channels, sizes.filters)), _whole(sizes.moments * sizes.filters)
-    columns = _whole(2 * sizes.channels)
+    signals, sums = _mixable(max(sizes.channels, sizes.filters)), margin(sizes.moments * sizes.filters)
+    columns = margin(2 * sizes.channels)
     # One spare bin keeps neighbouring signals out of each other's cache sets.
     spectrum = 2, POINTS + 1, LANES
     return Scratch(
         places=np.zeros((6, LANES), np.int64),
-        outputs=_zeros(LANES),
-        stage=_zeros(LANES, max(2 * POINTS, sums) + LANES),
-        rows=_zeros(2 * POINTS, LANES),
-        halves=_zeros(*spectrum),
-        padded=_zeros(*spectrum),
-        between=_zeros(*spectrum),
-        spectra=_zeros(signals, *spectrum),
-        packed=_zeros(signals, 6 * LANES),
-        cells=_zeros(2 * sizes.hop // sizes.cell, sums + 1, LANES),
+        outputs=aligned_zeros(LANES),
+        stage=aligned_zeros(LANES, max(2 * POINTS, sums) + LANES),
+        rows=aligned_zeros(2 * POINTS, LANES),
+        halves=aligned_zeros(*spectrum),
+        padded=aligned_zeros(*spectrum),
+        between=aligned_zeros(*spectrum),
+        spectra=aligned_zeros(signals, *spectrum),
+        packed=aligned_zeros(signals, 6 * LANES),
+        cells=aligned_zeros(2 * sizes.hop // sizes.cell, sums + 1, LANES),
     ), CrossScratch(
-        spectra=_zeros(sizes.channels, *spectrum),
-        left=_zeros(sizes.filters, 4 * LANES),
-        rows=_zeros(columns, 4 * LANES),
-        right=_zeros(4 * LANES, columns),
-        found=_zeros(sizes.filters, 2 * sizes.channels),
+        spectra=aligned_zeros(sizes.channels, *spectrum),
+        left=aligned_zeros(sizes.filters, 4 * LANES),
+        rows=aligned_zeros(columns, 4 * LANES),
+        right=aligned_zeros(4 * LANES, columns),
+        found=aligned_zeros(sizes.filters, 2 * sizes.channels),
     )

@@ -1,6 +1,5 @@
 """Build a braindecode classifier from plain options. Nothing that a suite says is imported or downloaded."""
 
-import difflib
 import inspect
 import warnings
 from collections.abc import Mapping
@@ -13,6 +12,7 @@ from torch import nn
 
 from orbital_bench.data.layout import Layout
 from orbital_bench.errors import InputError
+from orbital_bench.options import suggestion
 from orbital_bench.plugins.models.stock import construct
 
 FROM_DATA = ("n_chans", "n_outputs", "n_times", "sfreq", "chs_info", "input_window_seconds")
@@ -58,9 +58,7 @@ def _argument(model: str, name: str, value: Any, parameters: Mapping[str, inspec
         raise InputError(f"{model}: option `{name}` comes from the data; remove it")
     if name not in parameters:
         known = [known for known in parameters if known not in FROM_DATA]
-        close = difflib.get_close_matches(name, known, n=1)
-        hint = f"did you mean `{close[0]}`?" if close else f"it has {', '.join(known)}"
-        raise InputError(f"{model} has no option `{name}`; {hint}")
+        raise InputError(f"{model} has no option `{name}`; {suggestion(name, known)}")
     default = parameters[name].default
     if value is not None and ("Module" in str(parameters[name].annotation) or isinstance(default, type)):
         if str(value).lower() not in ACTIVATIONS:

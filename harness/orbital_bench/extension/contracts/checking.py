@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from orbital_bench.errors import InputError, RunError
 from orbital_bench.extension.contracts.clauses import Absent, Breach, require
 from orbital_bench.extension.plugin import Plugin
+from orbital_bench.options import first_fault
 
 
 @dataclass(frozen=True)
@@ -59,9 +60,7 @@ def _made(plugin: type[Plugin], options: Mapping[str, Any]) -> Plugin:
             raise Absent(
                 f"it needs options; give them as '{{name: {plugin.name}, {fault['loc'][0]}: ...}}'"
             ) from error
-        raise Absent(
-            ": ".join([*map(str, fault["loc"][:1]), fault["msg"].removeprefix("Value error, ")])
-        ) from error
+        raise Absent(first_fault(error)) from error
 
 
 def _clauses(plugin: Plugin, root: Path | None) -> Iterator[str]:

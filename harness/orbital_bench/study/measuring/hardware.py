@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from orbital_bench.analysis.measurements import Measurement, Shipped
 from orbital_bench.errors import InputError
 from orbital_bench.files import write_text
-from orbital_bench.options import Options
+from orbital_bench.options import Options, first_fault
 from orbital_bench.study.folder import RunFolder
 
 Stored = TypeVar("Stored", bound=Options)
@@ -72,9 +72,7 @@ def read(kind: type[Stored], path: Path, what: str) -> Stored:
     except (OSError, UnicodeError) as error:
         raise InputError(f"{path} cannot be read as {what}: {error}") from error
     except ValidationError as error:
-        first = error.errors()[0]
-        cause = ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))
-        raise InputError(f"{path} is not {what} that this release reads ({cause})") from error
+        raise InputError(f"{path} is not {what} that this release reads ({first_fault(error)})") from error
 
 
 def _file(run: RunFolder) -> Path:

@@ -13,7 +13,7 @@ import torch
 
 from orbital_bench.plugins.models.eegnet.fold import Folded
 from orbital_bench.plugins.models.kernels.compiling import inline, kernel
-from orbital_bench.plugins.models.kernels.linear import margin, product
+from orbital_bench.plugins.models.kernels.linear import aligned_zeros, margin, product
 from orbital_bench.plugins.models.kernels.vectors import LANES, fma, load, splat, store, where
 from orbital_bench.plugins.models.verification.convolution import Array
 from orbital_bench.plugins.models.verification.energy import FilterEnergy
@@ -47,7 +47,7 @@ class Gram:
     def couple(self, values: Array) -> Array:
         """No less than the product of the table's matrix with non-negative `values`."""
         (blocks, lags), peak = self.table.shape[:2], values.max() + TINY
-        given, out = _zeros(2, len(values), blocks * _BLOCK + margin(lags))
+        given, out = aligned_zeros(2, len(values), blocks * _BLOCK + margin(lags))
         given[:, : self.length] = values / peak + 1e-9  # Clear of underflow.
         _multiply(self.table, given, out)
         rounding = gamma(4 * lags * len(values) + FIXED_ROUNDINGS)
@@ -77,19 +77,17 @@ class GramBuilder:
         width, side = -(-length // _BLOCK) * _BLOCK, max(filters, mixtures)
 
         edge = margin(self.lags)
-        phases = _zeros(mixtures, self.pool, edge + width + edge)
+        phases = aligned_zeros(mixtures, self.pool, edge + width + edge)
         windows = slopes[:, : pooled * self.pool].reshape(mixtures, pooled, self.pool).transpose(0, 2, 1)
         phases[..., edge : edge + pooled] = (windows >= _FLAT) * windows / self.pool
         table = torch.empty(width // _BLOCK, self.lags, side, side, _BLOCK, dtype=torch.float32).numpy()
-        pairs, half_filtered = _zeros(2 * self.reach + 1, _BLOCK), _zeros(self.lags, edge + width + edge)
+        pairs, half_filtered = (
+            aligned_zeros(2 * self.reach + 1, _BLOCK),
+            aligned_zeros(self.lags, edge + width + edge),
+        )
         _fill_depthwise(self.overlaps, phases, self.depthwise, pairs, half_filtered, table)
-        _mix_in_place(self.pointwise, self.allowance, _zeros(2, filters, side, 3 * LANES), table)
+        _mix_in_place(self.pointwise, self.allowance, aligned_zeros(2, filters, side, 3 * LANES), table)
         return Gram(table, self.scales, length)
-
-
-def _zeros(*shape: int) -> Array:
-    """By torch, which aligns its memory to cache lines."""
-    return torch.zeros(shape, dtype=torch.float32).numpy()
 
 
 @inline

@@ -1,0 +1,108 @@
+"""An entry's decoders and test trials, rebuilt from its checkpoints and the recordings."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import ValidationError
+
+from orbital_bench.data.loading import load_trials
+from orbital_bench.data.recording import Subject
+from orbital_bench.data.splits import Fold
+from orbital_bench.data.trials import Trials
+from orbital_bench.errors import InputError, RunError
+from orbital_bench.extension import registry
+from orbital_bench.extension.kinds.attack import Attack
+from orbital_bench.extension.kinds.dataset import Dataset
+from orbital_bench.leaderboard.checkpoints import located
+from orbital_bench.leaderboard.entry import Entry
+from orbital_bench.networks.decoder import Decoder
+from orbital_bench.options import first_fault
+from orbital_bench.robustness.confirmation import confirm
+from orbital_bench.robustness.outcomes import Outcomes
+from orbital_bench.robustness.threat import Threat
+from orbital_bench.study.cell import Cell
+from orbital_bench.study.provenance import data_sha256
+from orbital_bench.study.stages.tensors import labelled
+from orbital_bench.study.store import DamagedFile, read_artefact
+
+
+@dataclass(frozen=True)
+class Case:
+    """One subject and seed of an entry, rebuilt."""
+
+    cell: Cell
+    checkpoint: str
+    decoder: Decoder
+    fold: Fold
+    threat: Threat
+
+    def attacked(
+        self, attacks: Sequence[Attack], trials: np.ndarray | None = None, **options: Any
+    ) -> Outcomes:
+        """With the seeds that the run had."""
+        test = self.fold.test if trials is None else self.fold.test.take(trials)
+        training = labelled(self.fold.train, "cpu") if self.threat.universal else None
+        seed = self.cell.seed_for("attacks")
+        return confirm(
+            self.decoder.net,
+            *labelled(test, "cpu"),
+            self.threat,
+            attacks,
+            seed=seed,
+            training=training,
+            **options,
+        )
+
+
+def cases(entry: Entry, checkpoints: Path, root: Path | None) -> Iterator[Case]:
+    conditions = entry.conditions
+    paths = located(
+        {one.checkpoint for seeds in entry.results.values() for one in seeds.values()}, checkpoints
+    )
+    dataset = plugin(Dataset, conditions.dataset)
+    if data_sha256(dataset, root) != conditions.data_sha256:
+        raise InputError("the recordings are not those that the board was made from; check --data")
+    subjects = {str(subject): subject for subject in dataset.subject_names(root)}
+    if subjects.keys() != conditions.labels.keys() or dataset.simulated != conditions.simulated:
+        raise RunError("the board misstates its data set: its subjects, or whether it is simulated")
+
+    @lru_cache(len(subjects) if conditions.split.shares_training else 1)
+    def trials_of(subject: Subject) -> Trials:
+        return load_trials(dataset, subjects[str(subject)], conditions.preprocessing, root)
+
+    # As in a worker, so that sums round as they did in the run.
+    torch.set_num_threads(1)
+    for subject, by_seed in entry.results.items():
+        sources = {source: trials_of(source) for source in conditions.split.sources(subject, list(subjects))}
+        for seed, result in by_seed.items():
+            fold = conditions.split.fold(sources, subject, int(seed))
+            if not np.array_equal(fold.test.y, conditions.labels_of(subject)):
+                raise RunError(f"the board's labels for subject {subject} are not the data's")
+            decoder = _decoder(paths[result.checkpoint])
+            if decoder.layout != fold.layout:
+                raise RunError(f"{paths[result.checkpoint]} was made for other channels, classes or windows")
+            cell = Cell(split=conditions.split, subject=subject, seed=int(seed))
+            yield Case(cell, result.checkpoint, decoder, fold, conditions.threat.bound_to(fold.layout))
+
+
+def plugin(kind: Any, spec: Any) -> Any:
+    try:
+        return registry.create(kind, spec)
+    except ValidationError as error:
+        raise InputError(f"{kind.kind} {spec}: {first_fault(error)}") from None
+
+
+def _decoder(path: Path) -> Decoder:
+    try:
+        return Decoder.from_artefact(read_artefact(path))
+    except InputError as error:
+        raise InputError(
+            f"{path}: {error}. Install the entry's plugins, or give them with --plugin"
+        ) from error
+    except (DamagedFile, LookupError, ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"{path} is not a whole checkpoint of a run; fetch it again") from error
