@@ -4,7 +4,7 @@ import copy
 import pickle
 import platform
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
 from functools import lru_cache
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import Any, Self
 from orbital_bench.artefact import Artefact
 from orbital_bench.errors import InputError
 from orbital_bench.extension import registry
+from orbital_bench.study.execution.devices import worker_devices
 from orbital_bench.study.planning.fingerprint import code_identity
 from orbital_bench.study.planning.task import Task, call
 from orbital_bench.study.store import Store
@@ -58,8 +59,9 @@ class ClusterWorkers:
         self.large_inputs.__exit__(*error)
         self.client.close()
 
-    def refuse_other_code(self, tasks: list[Task]) -> None:
-        """Ask the workers present now. One that joins later is asked with each task."""
+    def refuse_unfit(self, tasks: list[Task]) -> None:
+        """Check the device and the code of the workers present now. Each task checks its own again."""
+        self.client.run(worker_devices, self.device, 1)
         for modules, libraries in {task.code for task in tasks}:
             self.client.run(_require_same_code, *_expectation(modules, libraries))
 
@@ -67,13 +69,22 @@ class ClusterWorkers:
         inputs = {name: self.input(source.key) for name, source in task.inputs.items()}
         # Options hold plugins, which cannot be unpickled before their files are loaded.
         options = pickle.dumps({**task.options, **task.local})
+        placement = self.device, tuple(self.client.nthreads())
         return self.executor.submit(
-            _execute, _expectation(*task.code), task.function, inputs, self.device, options
+            _execute, _expectation(*task.code), task.function, inputs, placement, options
         )
 
     def _send(self, key: str) -> Any:
         """As a task, not scattered: the scheduler can then make it again when a worker dies."""
         return self.client.submit(_same, self.store.read(key), key=f"input-{key}")
+
+
+def device_of(worker: str, workers: Iterable[str], device: str) -> str:
+    """The workers of one host, given by their addresses, share out its GPUs."""
+    from distributed.comm import get_address_host
+
+    earlier = sum(other < worker and get_address_host(other) == get_address_host(worker) for other in workers)
+    return worker_devices(device, earlier + 1)[earlier]
 
 
 def _expectation(modules: frozenset[str], libraries: frozenset[str]) -> tuple[Any, ...]:
@@ -99,11 +110,18 @@ def _require_same_code(
 
 
 def _execute(
-    expectation: tuple[Any, ...], function: str, inputs: Mapping[str, Artefact], device: str, options: bytes
+    expectation: tuple[Any, ...],
+    function: str,
+    inputs: Mapping[str, Artefact],
+    placement: tuple[str, tuple[str, ...]],
+    options: bytes,
 ) -> Artefact:
     import torch
+    from distributed import get_worker
     from threadpoolctl import threadpool_limits
 
+    asked, workers = placement
+    device = device_of(get_worker().address, workers, asked)
     with _one_at_a_time, threadpool_limits(1):
         _require_same_code(*expectation)
         torch.set_num_threads(1)

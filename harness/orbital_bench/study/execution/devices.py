@@ -1,6 +1,8 @@
 """How many workers a run gets, and the device of each."""
 
 import re
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
 
 import loky
 import psutil
@@ -8,6 +10,9 @@ import psutil
 from orbital_bench.errors import InputError
 
 WORKER_BYTES = 2 * 1024**3
+ROOT = Path("/")
+MEMORY_LIMITS = {"": "memory.max", "memory": "memory.limit_in_bytes"}
+"""The file that holds a control group's limit, by controller: version 2 names none."""
 
 
 def worker_devices(device: str, jobs: int | None) -> list[str]:
@@ -15,9 +20,7 @@ def worker_devices(device: str, jobs: int | None) -> list[str]:
     if jobs is not None and jobs < 1:
         raise InputError(f"--jobs {jobs}: give at least 1")
     if device == "cpu":
-        return [device] * (
-            jobs or max(1, min(loky.cpu_count(), psutil.virtual_memory().available // WORKER_BYTES))
-        )
+        return [device] * (jobs or max(1, min(loky.cpu_count(), usable_memory() // WORKER_BYTES)))
     if not re.fullmatch(r"cuda(:\d+)?", device):
         raise InputError(f"--device {device}: give cpu, cuda (every GPU) or one such as cuda:0")
 
@@ -28,3 +31,20 @@ def worker_devices(device: str, jobs: int | None) -> list[str]:
     if not chosen:
         raise InputError(f"--device {device}: torch finds {', '.join(present) or 'no GPU'}; use --device cpu")
     return [chosen[index % len(chosen)] for index in range(jobs or len(chosen))]
+
+
+def usable_memory() -> int:
+    """In bytes. In a container or a batch job, psutil sees the whole host."""
+    return min([psutil.virtual_memory().available, *_control_group_limits()])
+
+
+def _control_group_limits() -> Iterator[int]:
+    """Of this process's group, and of each above it."""
+    groups = ROOT / "proc/self/cgroup"
+    for line in groups.read_text().splitlines() if groups.exists() else ():
+        _, controller, group = line.split(":", 2)
+        own = PurePosixPath(group.lstrip("/"))
+        for folder in (own, *own.parents) if controller in MEMORY_LIMITS else ():
+            file = ROOT / "sys/fs/cgroup" / controller / folder / MEMORY_LIMITS[controller]
+            if file.exists() and (limit := file.read_text().strip()) != "max":
+                yield int(limit)
