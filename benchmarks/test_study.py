@@ -68,7 +68,7 @@ def peer_seconds(run):
     return float(total)
 
 
-def test_study(race, pytestconfig, tmp_path):
+def test_against_the_peer(race, pytestconfig, tmp_path):
     whole, jobs = pytestconfig.getoption("whole_study"), loky.cpu_count()
     out = pytestconfig.getoption("study_out") or tmp_path
     assert not Path(out, "store").exists(), "a timed study starts from an empty store"

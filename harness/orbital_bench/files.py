@@ -8,10 +8,14 @@ from pathlib import Path
 PARTIAL_SUFFIX = ".partial"
 
 
+def draft_beside(path: Path) -> Path:
+    return path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a path to write to. It takes the place of `path` if the block ends well."""
-    draft = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    draft = draft_beside(path)
     try:
         yield draft
         draft.replace(path)

@@ -24,6 +24,9 @@ AREAS = {"left_hand": (2, 0), "right_hand": (-2, 0), "feet": (0, 0), "tongue": (
 OCCIPUT = np.array([[0, -4]])
 """The source of the alpha rhythm, which reaches every electrode and ignores the task."""
 
+MOST_SUBJECT_VALUES = 2_000_000_000
+"""Over a hundred times IV-2a's."""
+
 BACKGROUND_SOURCES = 24
 TRIAL_SECONDS = 5.0
 MARGIN_SECONDS = 4.0
@@ -69,6 +72,13 @@ class Simulated(Dataset):
     def _every_class_occurs(self) -> Self:
         if self.trials < self.classes:
             raise ValueError(f"{self.trials} trials in a run cannot hold {self.classes} classes")
+        return self
+
+    @model_validator(mode="after")
+    def _fits_in_memory(self) -> Self:
+        seconds = self.days * self.runs * self.trials * round(TRIAL_SECONDS)
+        if seconds > MOST_SUBJECT_VALUES / (self.channels * self.rate):
+            raise ValueError(f"a subject may have {MOST_SUBJECT_VALUES:,} values; simulate fewer trials")
         return self
 
     def class_names(self) -> tuple[str, ...]:

@@ -2,6 +2,7 @@ import errno
 import json
 import os
 import random
+import resource
 import signal
 import socket
 import subprocess
@@ -103,10 +104,23 @@ def test_a_full_disk_fails_the_task_with_its_cause(tmp_path, monkeypatch):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     monkeypatch.setattr(Store, "write", full)
+    for module in ("results", "run"):
+        monkeypatch.setattr(f"orbital_bench.study.{module}.write_text", full)
     load_file(HERE / "toys.py")
-    with pytest.raises(RunError, match=r"trials/1: .*No space left"):
+    with pytest.raises(RunError, match=r"(?s)not all their logs.*trials/1: .*No space left"):
         ob.run(HERE / "toys.yaml", tmp_path, jobs=1)
     assert not RunFolder(tmp_path).store.stored_keys()
+
+
+def test_a_disk_that_refuses_a_workers_file_leaves_no_draft(tmp_path):
+    def small_files_only():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    command = arguments(tmp_path, "--jobs", "1")
+    done = subprocess.run(command, capture_output=True, text=True, preexec_fn=small_files_only)
+    assert done.returncode == 1
+    assert "trials/1: OSError: [Errno 27] File too large" in done.stderr
+    assert not list(tmp_path.glob("store/*"))
 
 
 def test_a_malformed_scheduler_address_is_refused(tmp_path):
@@ -147,6 +161,9 @@ def test_a_cluster_gives_the_local_outcomes_though_a_worker_dies(reference, clus
     workers[0].kill()
     assert driver.wait(300) == 0
     assert outcomes(out) == outcomes(reference)
+
+    refused = run_toys(tmp_path / "gpu", "--scheduler", address, "--device", "cuda:99", plugin=plugin, code=2)
+    assert "torch finds" in refused.stderr
 
     # The worker still holds the file as it was.
     plugin.write_text(plugin.read_text().replace("Dropout(0.1)", "Dropout(0.2)"))

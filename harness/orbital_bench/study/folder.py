@@ -4,11 +4,12 @@ import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 from filelock import FileLock, Timeout
 
 from orbital_bench.analysis.scores import Scores, Variant
@@ -146,9 +147,14 @@ class RunFolder:
             return None
         return Scores(
             {
-                subject: {
-                    seed: Outcomes.from_artefact(self.read(*name, subject, seed)) for seed in variant.seeds
-                }
+                subject: {seed: _compact(self.read(*name, subject, seed)) for seed in variant.seeds}
                 for subject in subjects
             }
         )
+
+
+def _compact(stored: Artefact) -> Outcomes:
+    """A summary holds every trial of every decoder at once, and as stored, their classes are most of that."""
+    one = Outcomes.from_artefact(stored)
+    narrow = np.min_scalar_type(max(one.labels.max(), one.predictions.max()))
+    return replace(one, labels=one.labels.astype(narrow), predictions=one.predictions.astype(narrow))

@@ -44,9 +44,7 @@ def run(
     plan = plan_of(suite, data, overrides)
     folder = folder_of(suite, out)
     with folder.locked():
-        missing = list(
-            {task.key: task for task in plan.tasks.values() if not folder.store.holds(task.key)}.values()
-        )
+        missing = plan.missing_from(folder.store)
         devices = worker_devices("cpu" if scheduler else device, jobs) if missing else []
         checks = {task.key for task in plan.checks}
         first = [task for task in missing if task.key in checks]
@@ -57,7 +55,7 @@ def run(
             workers: Workers = local
             if scheduler and middle:
                 workers = cluster = stack.enter_context(ClusterWorkers(folder.store, scheduler, device))
-                cluster.refuse_other_code(middle)
+                cluster.refuse_unfit(middle)
             folder.begin(manifest_of(plan, device))
             progress = stack.enter_context(Progress(missing, quiet))
             for notice in plan.notices:
@@ -70,10 +68,13 @@ def run(
                 raise InputError(str(bad_input))
             failures |= execute(middle, folder.store, workers, progress)
             failures |= execute(last, folder.store, local, progress)
-        summary = write_results(folder)
-        write_report(folder)
-        if failures:
-            raise RunError(_log(failures, folder))
+        try:
+            summary = write_results(folder)
+            write_report(folder)
+        finally:
+            # Also where a full disk has just refused the results.
+            if failures:
+                raise RunError(_log(failures, folder))
     return summary
 
 
@@ -88,16 +89,17 @@ def folder_of(suite: str | Path, out: str | Path | None) -> RunFolder:
 
 def _log(failures: dict[Task, Exception], folder: RunFolder) -> str:
     logs = folder.path / "logs"
-    logs.mkdir(exist_ok=True)
-    lines = []
-    for task, error in failures.items():
-        log = logs / f"{re.sub(r'[^A-Za-z0-9]+', '-', task.name)[:100]}-{task.key[:6]}.log"
-        write_text(log, "".join(traceback.format_exception(error)))
-        lines.append(f"  {task.name}: {_cause(error)}")
-    heading = (
-        f"{len(failures)} of the tasks failed; their logs are in {logs}. The same command resumes the run."
-    )
-    return "\n".join([heading, *lines[:FAILURES_SHOWN]])
+    try:
+        logs.mkdir(exist_ok=True)
+        for task, error in failures.items():
+            log = logs / f"{re.sub(r'[^A-Za-z0-9]+', '-', task.name)[:100]}-{task.key[:6]}.log"
+            write_text(log, "".join(traceback.format_exception(error)))
+        where = f"their logs are in {logs}"
+    except OSError as refusal:
+        where = f"not all their logs could be written ({refusal.strerror})"
+    heading = f"{len(failures)} of the tasks failed; {where}. The same command resumes the run."
+    causes = [f"  {task.name}: {_cause(error)}" for task, error in failures.items()]
+    return "\n".join([heading, *causes[:FAILURES_SHOWN]])
 
 
 def _cause(error: Exception) -> str:

@@ -2,56 +2,85 @@
 
 import hashlib
 import json
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
+from safetensors.numpy import load_file, save
 
 from orbital_bench.artefact import Artefact
-from orbital_bench.errors import InputError, RunError
+from orbital_bench.errors import InputError, RunError, refuse_newer
 from orbital_bench.files import replacing
 
 FORMAT = 1
+PIECE_VALUES = 2**21
+
+Shape = tuple[int, ...]
 
 
 class DamagedFile(RunError):
     pass
 
 
-def write_artefact(path: Path, artefact: Artefact) -> None:
+def serialised(artefact: Artefact) -> bytes:
     arrays = {name: np.require(array, requirements="C") for name, array in artefact.arrays.items()}
     facts = json.dumps(artefact.facts, allow_nan=False)
-    metadata = {"orbital_bench_format": str(FORMAT), "facts": facts, "sha256": _digest(arrays, facts)}
+    digest = _digest(
+        facts, {name: array.shape for name, array in arrays.items()}, lambda name: [arrays[name]]
+    )
+    return save(arrays, {"orbital_bench_format": str(FORMAT), "facts": facts, "sha256": digest})
+
+
+def write_artefact(path: Path, artefact: Artefact) -> None:
     with replacing(path) as draft:
-        draft.write_bytes(save(arrays, metadata))
+        draft.write_bytes(serialised(artefact))
 
 
 def read_artefact(path: Path) -> Artefact:
+    facts = _checked_facts(path)
+    return Artefact(load_file(path), facts)
+
+
+def _checked_facts(path: Path) -> dict[str, Any]:
+    """Checks the whole file, but holds only a piece of it at a time."""
     try:
         with safe_open(path, "numpy") as file:
-            metadata, arrays = (
-                file.metadata() or {},
-                {name: file.get_tensor(name) for name in file.offset_keys()},
-            )
-        version, facts, digest = int(metadata["orbital_bench_format"]), metadata["facts"], metadata["sha256"]
+            metadata = file.metadata() or {}
+            shapes = {name: tuple(file.get_slice(name).get_shape()) for name in file.offset_keys()}
+        refuse_newer(path, int(metadata["orbital_bench_format"]), FORMAT)
+        facts, expected = metadata["facts"], metadata["sha256"]
+        digest = _digest(facts, shapes, lambda name: _pieces(path, name, shapes[name]))
+    except InputError:
+        raise
     except (OSError, SafetensorError, KeyError, ValueError, TypeError) as error:
         raise DamagedFile(f"{path} is missing or damaged; run the suite again to recompute it") from error
-    if version > FORMAT:
-        raise InputError(
-            f"{path} has format {version}, and this release reads up to {FORMAT}; upgrade orbital-bench"
-        )
-    if digest != _digest(arrays, facts):
+    if digest != expected:
         raise DamagedFile(f"{path} does not match its checksum; run the suite again to recompute it")
-    return Artefact(arrays, json.loads(facts))
+    return json.loads(facts)
 
 
-def _digest(arrays: dict[str, np.ndarray], facts: str) -> str:
+def _pieces(path: Path, name: str, shape: Shape) -> Iterator[np.ndarray]:
+    """The file is opened for each, because what was read of it counts as memory until it is closed."""
+    whole = math.prod(shape) <= PIECE_VALUES
+    rows = 1 if whole else max(1, PIECE_VALUES // math.prod(shape[1:]))
+    for start in [0] if whole else range(0, shape[0], rows):
+        with safe_open(path, "numpy") as file:
+            yield (
+                file.get_tensor(name) if whole else file.get_slice(name)[start : min(start + rows, shape[0])]
+            )
+
+
+def _digest(facts: str, shapes: Mapping[str, Shape], pieces: Callable[[str], Iterable[np.ndarray]]) -> str:
     digest = hashlib.sha256(facts.encode())
-    for name, array in sorted(arrays.items()):
-        digest.update(f"{name} {array.dtype} {array.shape}".encode())
-        digest.update(array.reshape(-1).view(np.uint8).data)
+    for name, shape in sorted(shapes.items()):
+        for index, piece in enumerate(pieces(name)):
+            if not index:
+                digest.update(f"{name} {piece.dtype} {shape}".encode())
+            digest.update(piece.reshape(-1).view(np.uint8).data)
     return digest.hexdigest()
 
 
@@ -68,13 +97,17 @@ class Store:
     def read(self, key: str) -> Artefact:
         return read_artefact(self.path(key))
 
-    def write(self, key: str, artefact: Artefact) -> None:
-        write_artefact(self.path(key), artefact)
+    def write(self, key: str, result: Artefact | Path) -> None:
+        """A path is a draft that a worker on this machine has written."""
+        if isinstance(result, Path):
+            result.replace(self.path(key))
+        else:
+            write_artefact(self.path(key), result)
 
     def holds(self, key: str) -> bool:
         """Whether the result is there, and whole."""
         try:
-            self.read(key)
+            _checked_facts(self.path(key))
         except DamagedFile:
             return False
         return True

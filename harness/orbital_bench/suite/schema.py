@@ -1,5 +1,6 @@
 """What a suite can say. Science lives here; where it runs (workers, device, folders) does not."""
 
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import Annotated, Any, Literal
 
@@ -22,13 +23,15 @@ from orbital_bench.robustness.threat import Threat
 from orbital_bench.suite.document import merge
 from orbital_bench.training.recipe import Recipe, RecoveryRecipe
 
+MOST_MODELS, MOST_WIDTHS, MOST_SEEDS = 100, 100, 1_000
+
 
 def _distinct(values: Sequence[Hashable]) -> Sequence[Hashable]:
     names = [
         value.column() if isinstance(value, Attack) else getattr(value, "name", value) for value in values
     ]
-    if len(set(names)) < len(names):
-        raise ValueError(f"{next(name for name in names if names.count(name) > 1)!r} is listed twice")
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"{twice[0]!r} is listed twice")
     return values
 
 
@@ -40,8 +43,18 @@ def _target(percent: float) -> float:
 
 Listed = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
 Distinct = AfterValidator(_distinct)
-Targets = Annotated[tuple[Annotated[float, Field(ge=0, lt=100), AfterValidator(_target)], ...], Listed]
-Seeds = Annotated[tuple[Annotated[int, Field(ge=0, strict=True)], ...], Listed, Distinct, Field(min_length=1)]
+Targets = Annotated[
+    tuple[Annotated[float, Field(ge=0, lt=100), AfterValidator(_target)], ...],
+    Field(max_length=MOST_WIDTHS),
+    Listed,
+]
+Seeds = Annotated[
+    tuple[Annotated[int, Field(ge=0, strict=True)], ...],
+    Field(max_length=MOST_SEEDS),
+    Listed,
+    Distinct,
+    Field(min_length=1),
+]
 
 AnyAttack = Annotated[Attack, ByName(Attack)]
 AnyCompressor = Annotated[Compressor, ByName(Compressor)]
@@ -111,7 +124,7 @@ class Suite(Setup):
     title: str = ""
     split: Split = Split()
     seeds: Seeds = (1, 48, 550)
-    models: dict[str, ModelStudy] = Field(min_length=1)
+    models: dict[str, ModelStudy] = Field(min_length=1, max_length=MOST_MODELS)
     """By the name that results carry. `null` drops one that an extended suite has."""
     pruning: AnyCompressor = _default("magnitude")
     recovery: Recovery = _default({})

@@ -1,7 +1,7 @@
 """How far a run is, and how long it has left, on standard error."""
 
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from datetime import timedelta
 from statistics import fmean
@@ -21,8 +21,9 @@ class Progress:
     def __init__(self, tasks: Sequence[Task], quiet: bool = False) -> None:
         self.console = Console(stderr=True, quiet=quiet, markup=False, highlight=False)
         self.total = len(tasks)
-        self.left = Counter(map(_kind, tasks))
-        self.seconds: dict[tuple[str, str, bool], list[float]] = defaultdict(list)
+        self.left = Counter(task.kind for task in tasks)
+        self.done = Counter[tuple[str, str, bool]]()
+        self.seconds = dict.fromkeys(self.left, 0.0)
         self.last_line = time.monotonic()
         self.bar = bars.Progress(
             bars.BarColumn(24),
@@ -49,24 +50,21 @@ class Progress:
         self.bar.update(self.row, description=task.name)
 
     def finished(self, task: Task, seconds: float, jobs: int, failed: bool) -> None:
-        self.left[_kind(task)] -= 1
-        self.seconds[_kind(task)].append(seconds)
+        self.left[task.kind] -= 1
+        self.done[task.kind] += 1
+        self.seconds[task.kind] += seconds
         left = f"about {timedelta(seconds=round(self.seconds_left(jobs)))} left"
         self.bar.update(self.row, advance=1, left=left)
         if failed:
             self.console.print(f"failed: {task.name}")
         elif not self.console.is_terminal and time.monotonic() - self.last_line > SECONDS_BETWEEN_LINES:
             self.last_line = time.monotonic()
-            self.console.print(f"{self.total - self.left.total()}/{self.total} tasks, {left}")
+            self.console.print(f"{self.done.total()}/{self.total} tasks, {left}")
 
     def seconds_left(self, jobs: int) -> float:
         """Tasks differ a hundredfold, so each kind counts at its own pace once it has run."""
-        pace = {kind: fmean(seconds) for kind, seconds in self.seconds.items()}
+        pace = {kind: self.seconds[kind] / count for kind, count in self.done.items()}
         usual = fmean(pace.values())
         return sum(
             count * pace.get(kind, usual) / (1 if kind[2] else jobs) for kind, count in self.left.items()
         )
-
-
-def _kind(task: Task) -> tuple[str, str, bool]:
-    return task.function, task.cost_class, task.exclusive

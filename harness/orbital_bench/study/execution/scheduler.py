@@ -5,8 +5,8 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from graphlib import TopologicalSorter
+from typing import Any
 
-from orbital_bench.artefact import Artefact
 from orbital_bench.study.execution.progress import Progress
 from orbital_bench.study.execution.workers import Workers
 from orbital_bench.study.planning.task import Task
@@ -21,10 +21,12 @@ def execute(
 ) -> dict[Task, Exception]:
     """Returns the failures. What depends on a missing result is not started, and everything else goes on."""
     position = {task.key: index for index, task in enumerate(tasks)}
-    graph = TopologicalSorter({task.key: {source.key for source in task.inputs.values()} for task in tasks})
+    graph = TopologicalSorter[str]()
+    for task in tasks:
+        graph.add(task.key, *{source.key for source in task.inputs.values()})
     graph.prepare()
     ready: list[int] = []
-    running: dict[Future[Artefact], tuple[Task, float]] = {}
+    running: dict[Future[Any], tuple[Task, float]] = {}
     failures: dict[Task, Exception] = {}
 
     while True:

@@ -15,9 +15,10 @@ from tqdm import tqdm
 
 from orbital_bench.artefact import Artefact
 from orbital_bench.extension import registry
+from orbital_bench.files import draft_beside
 from orbital_bench.study.execution.devices import WORKER_BYTES
 from orbital_bench.study.planning.task import Task, call
-from orbital_bench.study.store import Store, read_artefact
+from orbital_bench.study.store import Store, read_artefact, write_artefact
 
 ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"),
@@ -30,8 +31,8 @@ class Workers(Protocol):
     def __len__(self) -> int:
         """How many tasks can run at once."""
 
-    def submit(self, task: Task) -> Future[Artefact]:
-        """Start a task whose inputs are in the store. Only called while a worker is free."""
+    def submit(self, task: Task) -> Future[Artefact] | Future[Path]:
+        """Start a task whose inputs are stored, on a free worker. `Store.write` takes its result."""
 
 
 class LocalWorkers:
@@ -42,7 +43,7 @@ class LocalWorkers:
 
     def __init__(self, store: Store, devices: list[str]) -> None:
         self.store, self.devices = store, devices
-        self._slots: dict[int, tuple[loky.ProcessPoolExecutor, Future[Artefact]]] = {}
+        self._slots: dict[int, tuple[loky.ProcessPoolExecutor, Future[Path]]] = {}
 
     def __len__(self) -> int:
         return len(self.devices)
@@ -54,12 +55,13 @@ class LocalWorkers:
         for executor, future in self._slots.values():
             executor.shutdown(kill_workers=not future.done())
 
-    def submit(self, task: Task) -> Future[Artefact]:
+    def submit(self, task: Task) -> Future[Path]:
         slot = next(
             slot for slot in range(len(self)) if slot not in self._slots or self._slots[slot][1].done()
         )
         inputs = {name: self.store.path(source.key) for name, source in task.inputs.items()}
-        work = (_execute, task.function, inputs, self.devices[slot], {**task.options, **task.local})
+        draft = draft_beside(self.store.path(task.key))
+        work = (_execute, task.function, inputs, self.devices[slot], {**task.options, **task.local}, draft)
         executor = self._slots[slot][0] if slot in self._slots else _new_executor()
         try:
             future = executor.submit(*work)
@@ -94,5 +96,10 @@ def _die_with(driver: int) -> None:
     os._exit(1)
 
 
-def _execute(function: str, inputs: Mapping[str, Path], device: str, options: Mapping[str, Any]) -> Artefact:
-    return call(function, {name: read_artefact(path) for name, path in inputs.items()}, device, options)
+def _execute(
+    function: str, inputs: Mapping[str, Path], device: str, options: Mapping[str, Any], draft: Path
+) -> Path:
+    """Inputs and the result go by file, so that the driver never holds a subject's trials."""
+    artefacts = {name: read_artefact(path) for name, path in inputs.items()}
+    write_artefact(draft, call(function, artefacts, device, options))
+    return draft

@@ -1,6 +1,7 @@
 """The graph of tasks that carries out a suite."""
 
 import os
+from collections import ChainMap
 from collections.abc import Mapping
 from itertools import product
 from pathlib import Path
@@ -17,10 +18,11 @@ from orbital_bench.study.planning.diagnostics import add_diagnostics
 from orbital_bench.study.planning.fingerprint import file_digest, forget_sources, library_versions
 from orbital_bench.study.planning.profiling import add_profiling
 from orbital_bench.study.planning.task import Task, task_name
+from orbital_bench.study.store import Store
 from orbital_bench.suite.schema import Suite
 from orbital_bench.suite.variants import Derivation, variants_of
 
-MOST_DECODERS = 100_000
+MOST_SUBJECTS, MOST_DECODERS = 1_000, 100_000
 STAGES = "orbital_bench.study.stages"
 
 
@@ -34,6 +36,10 @@ class Plan:
         self.data_digests: dict[str, list[str]] = {}
         subjects = suite.dataset.subject_names(root)
         self.subjects = tuple(map(str, subjects))
+        if len(subjects) > MOST_SUBJECTS:
+            raise InputError(
+                f"the suite has {len(subjects):,} subjects, and the limit is {MOST_SUBJECTS:,}; divide it"
+            )
         derivations = [one for model in suite.models for one in variants_of(suite, model).values()]
         self.variants = tuple(derivation.variant for derivation in derivations)
         if (decoders := len(subjects) * sum(len(variant.seeds) for variant in self.variants)) > MOST_DECODERS:
@@ -43,6 +49,13 @@ class Plan:
 
         for subject in subjects:
             self._add_trials(subject, download)
+        self._trials_of_fold = {
+            subject: {
+                f"{TRIALS}{source}": self.tasks[task_name("trials", source)]
+                for source in suite.split.sources(subject, self.subjects)
+            }
+            for subject in self.subjects
+        }
         for subject in self.subjects:
             name = task_name("split", subject)
             self.add_on_fold(name, f"{STAGES}.load:split", subject, suite.seeds[0], {"threat": suite.threat})
@@ -65,6 +78,10 @@ class Plan:
         self.notices = add_profiling(self, suite.profiling) if suite.profiling else ()
         """What the user should hear before the run starts."""
 
+    def missing_from(self, store: Store) -> list[Task]:
+        """Tasks with one key compute the same, so one stands for them all."""
+        return list({task.key: task for task in self.tasks.values() if not store.holds(task.key)}.values())
+
     def decoder(self, variant: Variant, subject: str, seed: int) -> Task:
         return self.tasks[task_name("decoder", variant.model, variant.name, subject, seed)]
 
@@ -80,11 +97,9 @@ class Plan:
     ) -> Task:
         """Add a task whose function also gets a `cell`, and the inputs that `cell.fold` needs."""
         cell = Cell(split=self.suite.split, subject=subject, seed=seed)
-        sources = self.suite.split.sources(subject, self.subjects)
-        trials = {f"{TRIALS}{source}": self.tasks[task_name("trials", source)] for source in sources}
-        return self.add(
-            Task(name, function, {"cell": cell, **(options or {})}, {**trials, **(inputs or {})}, **fields)
-        )
+        # Chained, since a fold that leaves one subject out has every subject as an input.
+        all_inputs = ChainMap(dict(inputs or {}), self._trials_of_fold[subject])
+        return self.add(Task(name, function, {"cell": cell, **(options or {})}, all_inputs, **fields))
 
     def add(self, task: Task) -> Task:
         self.tasks[task.name] = task
@@ -129,7 +144,7 @@ class Plan:
         variant = derivation.variant
         study = self.suite.models[variant.model]
         name = task_name("decoder", variant.model, variant.name, subject, seed)
-        cost = f"{variant.model} {variant.recovery}"
+        cost = f"{_network(variant)} {variant.recovery}"
         if derivation.source is not None:
             steps = {
                 step: getattr(derivation, step) for step in ("compressor", "reduction", "objective", "recipe")
@@ -168,5 +183,10 @@ class Plan:
                 seed,
                 {"threat": suite.threat, **options},
                 {"decoder": self.decoder(variant, subject, seed), **sources},
-                cost_class=f"{variant.model} {stage}",
+                cost_class=f"{_network(variant)} {stage}",
             )
+
+
+def _network(variant: Variant) -> str:
+    """A quantised network has other kernels than its source, and no verifier."""
+    return f"{variant.model} quantised" if variant.role == "quantised" else variant.model

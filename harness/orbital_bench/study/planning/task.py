@@ -40,7 +40,12 @@ class Task:
     exclusive: bool = False
     """It runs with nothing beside it."""
     cost_class: str = ""
-    """Tasks of one function and one class take about as long as each other."""
+    """What, beside the function, sets how long it takes."""
+
+    @property
+    def kind(self) -> tuple[str, str, bool]:
+        """Tasks of one kind take about as long as each other."""
+        return self.function, self.cost_class, self.exclusive
 
     @property
     def code(self) -> tuple[frozenset[str], frozenset[str]]:
