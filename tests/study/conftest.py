@@ -21,7 +21,9 @@ def run_toys(out, *extra, code=0, **options):
 
 
 def to_run(out, *extra, **options):
-    tasks = json.loads(run_toys(out, "--dry-run", "--json", *extra, **options).stdout)["tasks"]
+    """A device that is not there spares the wait for an estimate."""
+    listed = run_toys(out, "--dry-run", "--json", *extra, "--device", "none", **options)
+    tasks = json.loads(listed.stdout)["tasks"]
     return {task["name"] for task in tasks if not task["cached"]}
 
 

@@ -1,6 +1,5 @@
 """`orbital-bench run`."""
 
-import json
 import time
 from datetime import timedelta
 from pathlib import Path
@@ -21,7 +20,9 @@ from orbital_bench.cli.shared import data_option, device_option, json_option, pl
 @device_option
 @click.option("--scheduler", metavar="ADDRESS", help="Train and attack on this Dask scheduler's workers.")
 @plugin_option
-@click.option("--dry-run", is_flag=True, help="List the tasks and what is cached, and run nothing.")
+@click.option(
+    "--dry-run", is_flag=True, help="List the tasks and what is cached, and estimate time and disk."
+)
 @json_option
 def command(
     suite: str,
@@ -46,8 +47,9 @@ def command(
 
     folder = folder_of(suite, out)
     if dry_run:
-        plan = plan_of(suite, data, overrides, download=False)
-        _list_tasks({name: folder.store.holds(task.key) for name, task in plan.tasks.items()}, as_json)
+        from orbital_bench.cli.dry_run import show_plan
+
+        show_plan(plan_of(suite, data, overrides, download=False), folder.store, device, jobs, as_json)
         return
 
     start = time.monotonic()
@@ -57,22 +59,6 @@ def command(
         click.echo(summary.model_dump_json(indent=1))
     else:
         show([*result_tables(summary), *hardware_tables(summary)])
-    click.echo(
-        f"Done in {took}. The report is {folder.path / REPORT_PAGE}",
-        err=True,
-    )
+    click.echo(f"Done in {took}. The report is {folder.path / REPORT_PAGE}", err=True)
     for line in advice(summary, folder.path):
         click.echo(line, err=True)
-
-
-def _list_tasks(cached: dict[str, bool], as_json: bool) -> None:
-    if as_json:
-        click.echo(
-            json.dumps({"tasks": [{"name": name, "cached": held} for name, held in cached.items()]}, indent=1)
-        )
-        return
-    for name, held in cached.items():
-        click.echo(f"{'cached' if held else 'to run'}  {name}")
-    click.echo(
-        f"{len(cached)} tasks: {sum(cached.values())} cached, {len(cached) - sum(cached.values())} to run"
-    )

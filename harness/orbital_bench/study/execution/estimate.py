@@ -1,0 +1,134 @@
+"""What a run would cost on this machine, from timed samples of its own tasks. It writes nothing."""
+
+import math
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+
+from orbital_bench.artefact import Artefact
+from orbital_bench.data.splits import Fold
+from orbital_bench.study.cell import Cell
+from orbital_bench.study.planning.plan import Plan
+from orbital_bench.study.planning.task import Task, call, task_name
+from orbital_bench.study.store import Store, serialised
+
+FEWEST_TRIALS = 4
+GROWTH = 4
+ENOUGH_SECONDS = 0.5
+"""A sample grows until its last growth has cost this much."""
+OUTCOME_ROW_BYTES = 64
+
+
+@dataclass(frozen=True)
+class Estimate:
+    seconds: int
+    disk_bytes: int
+    """Of the new results and their rows in outcomes.csv."""
+    workers: int
+
+
+def estimate(plan: Plan, missing: Sequence[Task], store: Store, devices: Sequence[str]) -> Estimate:
+    """One task of each kind stands for the others. Training is taken to use all its epochs."""
+    by_kind = defaultdict(list)
+    for task in missing:
+        by_kind[task.kind].append(task)
+    rehearsal, seconds, disk = Rehearsal(plan, store, devices[0]), 0.0, 0.0
+    # As in a worker.
+    torch.set_num_threads(1)
+    with threadpool_limits(1), redirect_stdout(sys.stderr):
+        for tasks in by_kind.values():
+            if tasks[0].exclusive and plan.suite.profiling:
+                seconds += len(tasks) * plan.suite.profiling.duration
+                continue
+            task = _typical(tasks)
+            each_seconds, each_bytes = rehearsal.cost(task)
+            if task.name.startswith("confirm/"):
+                each_bytes += OUTCOME_ROW_BYTES * rehearsal.trials(task)
+            seconds += len(tasks) * each_seconds / len(devices)
+            disk += len(tasks) * each_bytes
+    return Estimate(round(seconds), round(disk), len(devices))
+
+
+def _typical(tasks: Sequence[Task]) -> Task:
+    """In the first subject and seed, the one of middling width."""
+    first = [task for task in tasks if task.options.get("cell") == tasks[0].options.get("cell")]
+    return first[len(first) // 2]
+
+
+class Sample(Cell):
+    """A cell whose fold has only a share of its trials."""
+
+    share: float
+
+    def fold(self, inputs: Mapping[str, Artefact]) -> Fold:
+        whole = super().fold(inputs)
+        picks = {
+            part: {name: rows[: max(2, math.ceil(self.share * len(rows)))] for name, rows in own.items()}
+            for part, own in whole.picks.items()
+        }
+        return replace(whole, picks=picks)
+
+
+class Rehearsal:
+    """Runs a share of a task. Where the store lacks an input, a sample of that task stands in for it."""
+
+    def __init__(self, plan: Plan, store: Store, device: str) -> None:
+        self.plan, self.store, self.device = plan, store, device
+        self.results: dict[Task, Artefact] = {}
+
+    def cost(self, task: Task) -> np.ndarray:
+        """Seconds and bytes, on the line through the last two samples, so that a fixed cost counts once."""
+        share = self._least_share(task)
+        self._run(task, share)  # It imports and compiles.
+        cost = self._run(task, share)
+        while share < 1:
+            smaller, before = share, cost
+            share = min(1, GROWTH * share)
+            cost = self._run(task, share)
+            if (cost - before)[0] > ENOUGH_SECONDS:
+                return cost + (cost - before) * (1 - share) / (share - smaller)
+        return cost
+
+    def trials(self, task: Task) -> int:
+        split = self._result(self.plan.tasks[task_name("split", task.options["cell"].subject)])
+        return split.facts["trials"]["train" if _epochs(task) else task.options.get("part", "test")]
+
+    def _least_share(self, task: Task) -> float:
+        if task in self.plan.checks:
+            return 1
+        return min(1, FEWEST_TRIALS / (self.trials(task) * (_epochs(task) or 1)))
+
+    def _result(self, task: Task) -> Artefact:
+        if task not in self.results:
+            if self.store.holds(task.key):
+                self.results[task] = self.store.read(task.key)
+            else:
+                self._run(task, self._least_share(task))
+        return self.results[task]
+
+    def _run(self, task: Task, share: float) -> np.ndarray:
+        options = {**task.options, **task.local}
+        if share < 1:
+            # Epochs are cut first, and trials once a single epoch is left.
+            passes, epochs = share * (_epochs(task) or 1), math.ceil(share * _epochs(task))
+            options["cell"] = Sample(**dict(options["cell"]), share=passes / (epochs or 1))
+            if epochs:
+                options["recipe"] = options["recipe"].model_copy(update={"epochs": epochs})
+        if outcomes := task.inputs.get("outcomes"):
+            self._run(outcomes, share)  # They must be of the same trials.
+        inputs = {name: self._result(source) for name, source in task.inputs.items()}
+        start = time.perf_counter()
+        self.results[task] = call(task.function, inputs, self.device, options)
+        return np.array([time.perf_counter() - start, len(serialised(self.results[task]))])
+
+
+def _epochs(task: Task) -> int:
+    """Zero for a task that trains nothing."""
+    return task.options["recipe"].epochs if task.options.get("objective") else 0
