@@ -93,3 +93,21 @@ def test_savings_are_only_what_was_measured(tmp_path, latency, watts, sentences)
     run = invent_run(tmp_path, one_model() | {"dataset.subjects": [1]})
     add_measurements(run, "eegnet", {("Full", "fp16"): 0.2, ("S25-TRADES", "fp16"): latency}, watts)
     assert sentences in answer_of(run)[1]["Device cost"]
+
+
+def test_keeping_full_tells_how_far_off_pruning_is_and_what_recovery_alone_gives(tmp_path):
+    verdict, lines = answer_of(invent_run(tmp_path, one_model(widths=[50])))
+    assert verdict == "keep Full"
+    assert lines["Why"].endswith("The widest, S50-TRADES, is at -15.00 (clean) and -12.50 (robust).")
+    assert "46.50% union accuracy: +0.00 and +2.50 points against Full" in lines["Uncompressed"]
+    assert "At chance" not in lines
+
+
+def test_a_good_mean_does_not_hide_a_subject_at_chance(tmp_path):
+    def counts(variant, stage, subject):
+        return (105, 50) if subject == 6 else steady(variant, stage, subject)
+
+    verdict, lines = answer_of(invent_run(tmp_path, one_model(), counts))
+    assert verdict == "ship S25-TRADES"
+    assert lines["At chance"].startswith("For subject 7,")
+    assert lines["Other points"].endswith("S25-TRADES for robustness and efficiency.")

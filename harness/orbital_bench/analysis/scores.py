@@ -82,6 +82,10 @@ class Scores:
         )
         return beats_rate(correct, sum(sizes), majority / sum(sizes))
 
+    def at_chance(self) -> list[str]:
+        """The subjects whose own trials do not beat the majority class, which pooling can hide."""
+        return [name for name, seeds in self.outcomes.items() if not Scores({name: seeds}).beats_majority()]
+
     def flags(self) -> tuple[str, ...]:
         """Reasons to distrust the variant."""
         raised = [str(flag) for outcomes in self.all() for flag in outcomes.flags]

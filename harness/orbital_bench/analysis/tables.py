@@ -80,7 +80,13 @@ def confirmation(summary: Summary, variants: list[VariantSummary], number: int) 
         "Certified ≤ true robust accuracy ≤ union. "
         f"Always answering the majority class scores {percent(variants[0].majority)}.",
         *([f"Full has {full.parameters:,} parameters and {full.macs:,} MACs."] if full else []),
-        *(f"{v.name} has {counted(len(v.seeds), 'seed')}." for v in variants if len(v.seeds) < seeds),
+        *["S25, say, lacks about 25% of the width. Its recovery follows in the name; raw has none."]
+        * any(variant.target for variant in variants),
+        *(
+            f"{v.name} has {counted(len(v.seeds), 'seed')}, so it is not comparable with rows of {seeds}."
+            for v in variants
+            if len(v.seeds) < seeds
+        ),
         *summary.notes,
         *summary.caveats,
         *(f"[{index}] Flagged: {flag}" for index, flag in enumerate(flags, start=1)),
@@ -166,7 +172,8 @@ def operating_points(summary: Summary) -> Table:
         if not chosen.sound:
             notes[f"Do not ship {point.model} {chosen.name}: it is flagged on the test trials."] = None
     closing = (
-        "The constraint point is the recommendation. An observed point was chosen with sight of test trials."
+        "Every point is a compressed candidate, and the constraint point is the recommendation. "
+        "An observed point was chosen with sight of test trials."
     )
     header = ("Model", "Point", "Variant", "Parameters", "Clean", "Union", "Certified")
     return Table("points", titled(summary, "Operating points"), header, tuple(rows), (*notes, closing))

@@ -48,16 +48,13 @@ def _answer(evidence: Evidence, model: ModelEvidence) -> Answer:
     else:
         why = "The suite compresses nothing."
         if any(variant.target for variant in model.contenders):
-            why = f"No compressed candidate qualifies under the rule: {point.rule}."
+            why = f"No compressed candidate qualifies under the rule: {point.rule}. {_nearest_miss(model)}"
         figures = f"{percent(full.clean)}% clean and {percent(full.union)}% union accuracy."
         lines = [("Why", why), (FULL, figures)]
     if chosen.certified is not None:
         bracket = f"{percent(chosen.certified)}% (proved) and {percent(chosen.union)}% (unbroken)"
         lines.append(("Guarantee", f"Its true robust accuracy on these trials lies between {bracket}."))
-    if others := [
-        f"{one.name} for {name}" for name, one in model.points.items() if one.name and one is not point
-    ]:
-        lines.append(("Other points", f"Chosen with sight of test trials: {', and '.join(others)}."))
+    lines += [*_at_chance(model, chosen), *_recovered_full(model), *_other_points(model)]
     flagged = {variant.name: variant.flags for variant in (chosen, full) if variant.flags}
     warnings = [("Flagged", f"{name}: {'; '.join(flags)}.") for name, flags in flagged.items()]
     if not chosen.sound:
@@ -69,6 +66,45 @@ def _answer(evidence: Evidence, model: ModelEvidence) -> Answer:
     else:
         verdict = f"ship {chosen.name}"
     return Answer(model.name, verdict, (*warnings, *lines))
+
+
+def _nearest_miss(model: ModelEvidence) -> str:
+    widest = next(variant for variant in model.contenders if variant.target)
+    mine, theirs = widest.screening, model.variants[FULL].screening
+    assert mine and theirs
+    return (
+        f"The widest, {model.label(widest.name)}, is at {points(mine.clean - theirs.clean)} (clean) "
+        f"and {points(mine.robust - theirs.robust)} (robust)."
+    )
+
+
+def _at_chance(model: ModelEvidence, chosen: VariantSummary) -> Iterator[Line]:
+    """A decoder serves one person, so a good mean is no help to the others."""
+    if chosen.sound and (subjects := model.scores[chosen.name].at_chance()):
+        who = f"subject{'s' * (len(subjects) > 1)} {', '.join(subjects)}"
+        yield "At chance", f"For {who}, it is not significantly above the majority-class rate."
+
+
+def _recovered_full(model: ModelEvidence) -> Iterator[Line]:
+    """It can be no point, since it saves nothing, yet it may be the best decoder of all."""
+    full = model.variants[FULL]
+    for one in model.contenders:
+        if one.role == "candidate" and not one.target:
+            yield (
+                "Uncompressed",
+                f"{model.label(one.name)} is recovered at full width. It has {percent(one.clean)}% clean and "
+                f"{percent(one.union)}% union accuracy: {points(one.clean - full.clean)} and "
+                f"{points(one.union - full.union)} points against {FULL}.",
+            )
+
+
+def _other_points(model: ModelEvidence) -> Iterator[Line]:
+    purposes: dict[str, list[str]] = {}
+    for purpose, point in model.points.items():
+        if point.name and purpose != "constraint":
+            purposes.setdefault(point.name, []).append(purpose)
+    if others := [f"{name} for {' and '.join(own)}" for name, own in purposes.items()]:
+        yield "Other points", f"Among the compressed, with sight of test trials: {', and '.join(others)}."
 
 
 def _costs(evidence: Evidence, model: ModelEvidence, chosen: VariantSummary) -> Iterator[Line]:

@@ -56,7 +56,8 @@ def _preprocessing(options: Spec) -> str:
         options["scale"] == "standardised"
         and f"standardised by an exponential moving average (factor {options['factor']:g})",
         options["scale"] == "microvolts" and "scaled to microvolts",
-        f"cut into windows of {options['duration']:g} s from {options['start']:g} s after the cue",
+        f"cut into windows of {options['duration']:g} s from {abs(options['start']):g} s "
+        f"{'before' if options['start'] < 0 else 'after'} the cue",
         options["alignment"] and "whitened by Euclidean alignment",
     ]
     return f"Each run was {_listed(filter(None, steps))}."
@@ -80,6 +81,9 @@ def _training(evidence: Evidence) -> Iterator[str]:
         yield f"The model {title} was {origin}."
         if targets := [f"{target:g}" for target in study["widths"] if target]:
             yield f"It was pruned by {_plugin(suite['pruning'])} to width reductions of {_listed(targets)}%."
+            made = {variant.target for variant in evidence.summary.variants if variant.model == name}
+            if not evidence.unfinished and not made >= set(study["widths"]):
+                yield "Targets that give one network were computed once, and named by the nearest."
         if targets := [f"{target:g}" for target in study["random_control"] if target]:
             yield f"As a control, {_listed(targets)}% was also removed at random."
         if qat := study["qat"]:
@@ -134,7 +138,11 @@ def _recipe(recipe: Spec) -> str:
         f"{key.replace('_', ' ')} {recipe[key]:g}" for key in ("weight_decay", "anchor") if recipe.get(key)
     ]
     epochs = counted(recipe["epochs"], "epoch")
-    parts.append(f"up to {epochs}, patience {recipe['patience']}" if recipe["patience"] else epochs)
+    patience = recipe["patience"]
+    parts.append(
+        f"up to {epochs}, patience {patience}" if patience and patience < recipe["epochs"] else epochs
+    )
+    parts += ["lowest validation loss restored"] * bool(patience)
     return f"AdamW ({', '.join(parts)})"
 
 

@@ -29,7 +29,10 @@ def outcome_groups(evidence: Evidence) -> Table:
     rows = []
     for model in evidence.models:
         declared = [(*one.of, *one.against) for one in model.declared if len(one.of) == 1]
-        for of, against in dict.fromkeys([*model.pairs, *declared]):
+        quantised = [
+            (v.name, v.name.removesuffix("-QAT")) for v in model.variants.values() if v.role == "quantised"
+        ]
+        for of, against in dict.fromkeys([*model.pairs, *declared, *quantised]):
             if {of, against} <= model.scores.keys():
                 shares = transitions(model.scores[of], model.scores[against])
                 net = points(float(shares["Rescued"] - shares["Lost"]))
@@ -44,7 +47,7 @@ def outcome_groups(evidence: Evidence) -> Table:
     note = (
         "Percent of test trials that are robust in both variants, only in the first (rescued), "
         "only in the second (lost) or in neither. Rescued minus lost is the difference in union accuracy, "
-        "before rounding."
+        "before rounding. Only the seeds that both variants have count."
     )
     title = titled(evidence.summary, "Rescued and lost trials")
     return Table("outcome-groups", title, ("Model", "Pair", *GROUPS, "Δ union"), tuple(rows), (note,))
