@@ -58,4 +58,4 @@ def test_fixed_and_growing_costs_are_told_apart(tmp_path, monkeypatch):
     # Two subjects and two seeds, each with a base model and seven recoveries, on 4,000 trials.
     training, profiled = 4 * 4000 * (200 + 7 * 2) / 100, 3
     assert found.seconds == pytest.approx((3 * (len(plan.tasks) - profiled) + training) / 2 + 300, rel=0.03)
-    assert sum(passes) < 2000
+    assert max(passes) < 4000

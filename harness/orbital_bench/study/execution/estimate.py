@@ -19,10 +19,10 @@ from orbital_bench.study.planning.plan import Plan
 from orbital_bench.study.planning.task import Task, call, task_name
 from orbital_bench.study.store import Store, serialised
 
-FEWEST_TRIALS = 4
-GROWTH = 4
-ENOUGH_SECONDS = 0.5
-"""A sample grows until its last growth has cost this much."""
+FEWEST_TRIALS, GROWTH = 4, 4
+# A sample grows until its last growth shows on the clock. Trials differ widely in what they cost to attack,
+# so it also needs many of them, unless that would take too long.
+ENOUGH_SECONDS, ENOUGH_TRIALS, LONG_SECONDS = 0.5, 128, 3
 OUTCOME_ROW_BYTES = 64
 
 
@@ -92,7 +92,8 @@ class Rehearsal:
             smaller, before = share, cost
             share = min(1, GROWTH * share)
             cost = self._run(task, share)
-            if (cost - before)[0] > ENOUGH_SECONDS:
+            many = share * self._work(task) >= ENOUGH_TRIALS
+            if (cost - before)[0] > (ENOUGH_SECONDS if many else LONG_SECONDS):
                 return cost + (cost - before) * (1 - share) / (share - smaller)
         return cost
 
@@ -101,9 +102,11 @@ class Rehearsal:
         return split.facts["trials"]["train" if _epochs(task) else task.options.get("part", "test")]
 
     def _least_share(self, task: Task) -> float:
-        if task in self.plan.checks:
-            return 1
-        return min(1, FEWEST_TRIALS / (self.trials(task) * (_epochs(task) or 1)))
+        return 1 if task in self.plan.checks else min(1, FEWEST_TRIALS / self._work(task))
+
+    def _work(self, task: Task) -> int:
+        """In trials, each counted once an epoch."""
+        return self.trials(task) * (_epochs(task) or 1)
 
     def _result(self, task: Task) -> Artefact:
         if task not in self.results:
