@@ -69,6 +69,7 @@ def test_a_suite_as_people_save_it(saved, load):
         ("attacks: [pgd, pgd]", r"suite.yaml:8: attacks: 'pgd' is listed twice"),
         ("seeds: [2]", r"suite.yaml:8: .*duplicate key"),
         ("threat:\n\teps: 1", r"suite.yaml:9: .*a tab"),
+        ("threat:\xa0{eps: 1, norm: l2}", r"suite.yaml:8: .*a no-break space"),
         ("extends: my suite.yaml", r"suite.yaml:8: extends: a cycle"),
         ("extends: orbitl", r"suite.yaml:8: extends: .*did you mean 'orbital'"),
         ("threat: !!python/object/apply:os.getcwd []", r"suite.yaml:8: not valid YAML"),

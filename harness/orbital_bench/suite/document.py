@@ -83,6 +83,8 @@ def parse(content: bytes | str, source: str, numbered: bool = True) -> Document:
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         cause = "a tab; indent with spaces" if "'\\t'" in str(error.problem) else error.problem
+        if "\N{NO-BREAK SPACE}" in (mark.get_snippet(max_length=MOST_BYTES) or ""):
+            cause = "a no-break space, as copied from a web page; type a plain one"
         raise InputError(f"{place(mark.line)}: not valid YAML: {cause}") from error
     except YAMLError as error:
         raise InputError(
