@@ -99,8 +99,8 @@ def test_keeping_full_tells_how_far_off_pruning_is_and_what_recovery_alone_gives
     verdict, lines = answer_of(invent_run(tmp_path, one_model(widths=[50])))
     assert verdict == "keep Full"
     assert lines["Why"].endswith("The widest, S50-TRADES, is at -15.00 (clean) and -12.50 (robust).")
-    assert "46.50% union accuracy: +0.00 and +2.50 points against Full" in lines["Uncompressed"]
-    assert "At chance" not in lines
+    assert "46.50% union accuracy: +0.00 and +2.50 points against Full" in lines["Full width"]
+    assert "Near chance" not in lines
 
 
 def test_a_good_mean_does_not_hide_a_subject_at_chance(tmp_path):
@@ -109,5 +109,5 @@ def test_a_good_mean_does_not_hide_a_subject_at_chance(tmp_path):
 
     verdict, lines = answer_of(invent_run(tmp_path, one_model(), counts))
     assert verdict == "ship S25-TRADES"
-    assert lines["At chance"].startswith("For subject 7,")
+    assert lines["Near chance"].startswith("For subject 7,")
     assert lines["Other points"].endswith("S25-TRADES for robustness and efficiency.")

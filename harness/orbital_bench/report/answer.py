@@ -82,7 +82,7 @@ def _at_chance(model: ModelEvidence, chosen: VariantSummary) -> Iterator[Line]:
     """A decoder serves one person, so a good mean is no help to the others."""
     if chosen.sound and (subjects := model.scores[chosen.name].at_chance()):
         who = f"subject{'s' * (len(subjects) > 1)} {', '.join(subjects)}"
-        yield "At chance", f"For {who}, it is not significantly above the majority-class rate."
+        yield "Near chance", f"For {who}, it is not significantly above the majority-class rate."
 
 
 def _recovered_full(model: ModelEvidence) -> Iterator[Line]:
@@ -91,7 +91,7 @@ def _recovered_full(model: ModelEvidence) -> Iterator[Line]:
     for one in model.contenders:
         if one.role == "candidate" and not one.target:
             yield (
-                "Uncompressed",
+                "Full width",
                 f"{model.label(one.name)} is recovered at full width. It has {percent(one.clean)}% clean and "
                 f"{percent(one.union)}% union accuracy: {points(one.clean - full.clean)} and "
                 f"{points(one.union - full.union)} points against {FULL}.",
