@@ -200,7 +200,7 @@ def test_a_dropped_flag_fails_verify(attack, monkeypatch):
 
 def test_an_outside_models_certificates_spare_no_trial_the_attacks(attack, monkeypatch):
     monkeypatch.setattr(Shallow, "__module__", "outsider")
-    with patch("orbital_bench.leaderboard.verification.confirm", wraps=confirm) as called:
+    with patch("orbital_bench.leaderboard.cases.confirm", wraps=confirm) as called:
         attack("verify")
     assert [call.kwargs["certify"] for call in called.call_args_list].count(False) == 2 * 2
 
