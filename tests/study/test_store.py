@@ -22,6 +22,7 @@ def test_any_result_comes_back_whatever_the_size_of_a_piece(tmp_path_factory, gi
     store.write("any", Artefact(given_arrays, {"é": [1]}))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(module, "PIECE_VALUES", piece)
+        assert store.holds("any")
         np.testing.assert_equal(vars(store.read("any")), {"arrays": given_arrays, "facts": {"é": [1]}})
 
 

@@ -4,13 +4,15 @@ import hashlib
 import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import load_file, save
+from safetensors.numpy import save
 
 from orbital_bench.artefact import Artefact
 from orbital_bench.errors import InputError, RunError, refuse_newer
@@ -19,7 +21,8 @@ from orbital_bench.files import replacing
 FORMAT = 1
 PIECE_VALUES = 2**21
 
-Shape = tuple[int, ...]
+Pieces = Callable[[str], Iterable[np.ndarray]]
+"""From an array's name to its rows, in one piece or several."""
 
 
 class DamagedFile(RunError):
@@ -41,40 +44,44 @@ def write_artefact(path: Path, artefact: Artefact) -> None:
 
 
 def read_artefact(path: Path) -> Artefact:
-    facts = _checked_facts(path)
-    return Artefact(load_file(path), facts)
+    with _opened(path) as file:
+        arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
+        return Artefact(arrays, _checked_facts(path, file, lambda name: [arrays[name]]))
 
 
-def _checked_facts(path: Path) -> dict[str, Any]:
-    """Checks the whole file, but holds only a piece of it at a time."""
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     try:
         with safe_open(path, "numpy") as file:
-            metadata = file.metadata() or {}
-            shapes = {name: tuple(file.get_slice(name).get_shape()) for name in file.offset_keys()}
-        refuse_newer(path, int(metadata["orbital_bench_format"]), FORMAT)
-        facts, expected = metadata["facts"], metadata["sha256"]
-        digest = _digest(facts, shapes, lambda name: _pieces(path, name, shapes[name]))
+            refuse_newer(path, int((file.metadata() or {})["orbital_bench_format"]), FORMAT)
+            yield file
     except InputError:
         raise
     except (OSError, SafetensorError, KeyError, ValueError, TypeError) as error:
         raise DamagedFile(f"{path} is missing or damaged; run the suite again to recompute it") from error
-    if digest != expected:
+
+
+def _checked_facts(path: Path, file: Any, pieces: Pieces) -> dict[str, Any]:
+    metadata = file.metadata()
+    shapes = {name: tuple(file.get_slice(name).get_shape()) for name in file.offset_keys()}
+    if _digest(metadata["facts"], shapes, pieces) != metadata["sha256"]:
         raise DamagedFile(f"{path} does not match its checksum; run the suite again to recompute it")
-    return json.loads(facts)
+    return json.loads(metadata["facts"])
 
 
-def _pieces(path: Path, name: str, shape: Shape) -> Iterator[np.ndarray]:
-    """The file is opened for each, because what was read of it counts as memory until it is closed."""
-    whole = math.prod(shape) <= PIECE_VALUES
-    rows = 1 if whole else max(1, PIECE_VALUES // math.prod(shape[1:]))
-    for start in [0] if whole else range(0, shape[0], rows):
-        with safe_open(path, "numpy") as file:
-            yield (
-                file.get_tensor(name) if whole else file.get_slice(name)[start : min(start + rows, shape[0])]
-            )
+def _small_pieces(path: Path, file: Any, name: str) -> Iterator[np.ndarray]:
+    shape = file.get_slice(name).get_shape()
+    if math.prod(shape) <= PIECE_VALUES:
+        yield file.get_tensor(name)
+        return
+    rows = max(1, PIECE_VALUES // math.prod(shape[1:]))
+    for start in range(0, shape[0], rows):
+        # What was read of a file counts as memory until it is closed.
+        with safe_open(path, "numpy") as afresh:
+            yield afresh.get_slice(name)[start : min(start + rows, shape[0])]
 
 
-def _digest(facts: str, shapes: Mapping[str, Shape], pieces: Callable[[str], Iterable[np.ndarray]]) -> str:
+def _digest(facts: str, shapes: Mapping[str, tuple[int, ...]], pieces: Pieces) -> str:
     digest = hashlib.sha256(facts.encode())
     for name, shape in sorted(shapes.items()):
         for index, piece in enumerate(pieces(name)):
@@ -105,9 +112,11 @@ class Store:
             write_artefact(self.path(key), result)
 
     def holds(self, key: str) -> bool:
-        """Whether the result is there, and whole."""
+        """Whether the result is there, and whole. It holds only a piece of it at a time."""
+        path = self.path(key)
         try:
-            _checked_facts(self.path(key))
+            with _opened(path) as file:
+                _checked_facts(path, file, partial(_small_pieces, path, file))
         except DamagedFile:
             return False
         return True

@@ -17,7 +17,7 @@ from orbital_bench.data.splits import Fold
 from orbital_bench.study.cell import Cell
 from orbital_bench.study.planning.plan import Plan
 from orbital_bench.study.planning.task import Task, call, task_name
-from orbital_bench.study.store import Store, serialised
+from orbital_bench.study.store import DamagedFile, Store, serialised
 
 FEWEST_TRIALS, GROWTH = 4, 4
 # A sample grows until its last growth shows on the clock. Trials differ widely in what they cost to attack,
@@ -110,9 +110,9 @@ class Rehearsal:
 
     def _result(self, task: Task) -> Artefact:
         if task not in self.results:
-            if self.store.holds(task.key):
+            try:
                 self.results[task] = self.store.read(task.key)
-            else:
+            except DamagedFile:
                 self._run(task, self._least_share(task))
         return self.results[task]
 
