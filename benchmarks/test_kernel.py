@@ -10,6 +10,7 @@ from benchmarks.conftest import timed
 from orbital_bench.networks.fast_path import fast_path
 from orbital_bench.networks.size import count_macs
 from orbital_bench.plugins.models.eegnet.fold import fold
+from orbital_bench.plugins.models.folded import FoldedLogits
 
 BATCH, SIDE = 32, 2048
 
@@ -35,17 +36,8 @@ def test_gradient(race, benchmark, model):
         each = benchmark.stats.stats.median / BATCH
         if model != "eegnet":
             return f"{each * 1e6:.0f} µs a trial"
-        macs, peak = 2 * count_macs(Folded(net), *x.shape[1:]), peak_macs_per_second()
+        macs, peak = 2 * count_macs(FoldedLogits(fold(net)), *x.shape[1:]), peak_macs_per_second()
         share = f"{macs / each / peak:.0%} of the peak of {peak / 1e9:.0f} GMAC/s"
         return f"{each * 1e6:.0f} µs a trial; {macs:,} folded MACs at {share}"
 
     race(f"{model} gradient, {BATCH} trials", lambda: gradient(kernel, x, y), seconds, rounds=100, note=note)
-
-
-class Folded(torch.nn.Module):
-    def __init__(self, net):
-        super().__init__()
-        self.net = net
-
-    def forward(self, x):
-        return fold(self.net).logits(x)
