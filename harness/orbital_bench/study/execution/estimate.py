@@ -44,8 +44,8 @@ def estimate(plan: Plan, missing: Sequence[Task], store: Store, devices: Sequenc
     torch.set_num_threads(1)
     with threadpool_limits(1), redirect_stdout(sys.stderr):
         for tasks in by_kind.values():
-            if tasks[0].exclusive and plan.suite.profiling:
-                seconds += len(tasks) * plan.suite.profiling.duration
+            if tasks[0].duration:
+                seconds += len(tasks) * tasks[0].duration
                 continue
             task = _typical(tasks)
             each_seconds, each_bytes = rehearsal.cost(task)

@@ -24,6 +24,7 @@ class Progress:
         self.left = Counter(task.kind for task in tasks)
         self.done = Counter[tuple[str, str, bool]]()
         self.seconds = dict.fromkeys(self.left, 0.0)
+        self.durations = {task.kind: task.duration for task in tasks if task.duration}
         self.last_line = time.monotonic()
         self.bar = bars.Progress(
             bars.BarColumn(24),
@@ -65,6 +66,8 @@ class Progress:
         """Tasks differ a hundredfold, so each kind counts at its own pace once it has run."""
         pace = {kind: self.seconds[kind] / count for kind, count in self.done.items()}
         usual = fmean(pace.values())
+        # Profiling comes last, and can outlast all the rest.
+        pace = self.durations | pace
         return sum(
             count * pace.get(kind, usual) / (1 if kind[2] else jobs) for kind, count in self.left.items()
         )

@@ -48,6 +48,7 @@ def add_profiling(plan: Plan, profiling: Profiling) -> tuple[str, ...]:
                     {"decoder": decoder, "replay": replay},
                     identity=conditions,
                     exclusive=True,
+                    duration=profiling.duration,
                 )
     return available.substitutions
 

@@ -41,6 +41,8 @@ class Task:
     """It runs with nothing beside it."""
     cost_class: str = ""
     """What, beside the function, sets how long it takes."""
+    duration: float | None = None
+    """Seconds, where the suite sets them and the machine does not."""
 
     @property
     def kind(self) -> tuple[str, str, bool]:
