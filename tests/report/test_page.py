@@ -62,6 +62,11 @@ def test_the_page_opens_with_the_answer_offline(run, visit, tmp_path, width):
     assert run.manifest.provenance["data_sha256"] in page.locator("#provenance").inner_text()
 
 
+def test_no_hardware_column_is_hidden_on_a_desktop(run, visit):
+    tables = visit(run.path / "report.html").locator(".scroll", has_text="Graph")
+    assert tables.evaluate_all("all => all.map(one => one.scrollWidth - one.clientWidth)") == [0, 0, 0]
+
+
 def test_every_figure_and_table_is_saved(run):
     figures, tables = run.path / "report" / "figures", run.path / "report" / "tables"
     assert {path.name for path in figures.iterdir()} == {f"{n}.{s}" for n in FIGURES for s in ("pdf", "svg")}

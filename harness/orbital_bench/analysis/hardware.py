@@ -75,7 +75,11 @@ def _cost(rows: list[Measurement]) -> Body:
         for one in rows
     )
     method = f"Mean ± SD over runs ({timing}), one trial a call, on the host's clock with copies included."
-    return header, cells, (method, *power, *_marks(rows))
+    graphs = (
+        "A folded graph merges linear layers and computes the same function. "
+        "Nominal MACs are the architecture's, and executed MACs the graph's."
+    )
+    return header, cells, (method, graphs, *power, *_marks(rows))
 
 
 def _accuracy(rows: list[Measurement]) -> Body:
@@ -96,9 +100,10 @@ def _accuracy(rows: list[Measurement]) -> Body:
     first = rows[0]
     notes = (
         f"Percent of the {first.trials} test trials of subject {first.subject}, seed {first.seed}. "
-        "Agreement is with the torch model that was exported.",
+        "The source is the torch model that was exported, and agreement is with it.",
         "Replay feeds the engine the worst input found for that model. The engine itself is not attacked, "
         "so this is an upper bound on its robust accuracy, and nothing is ranked by it.",
+        "Reformats are the conversions of layout or type that the runtime makes between layers.",
     )
     return header, cells, notes
 

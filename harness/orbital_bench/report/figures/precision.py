@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from orbital_bench.analysis.measurements import Measurement
+from orbital_bench.analysis.tables import percent
 from orbital_bench.report.evidence import Evidence, ModelEvidence
 from orbital_bench.report.figures.canvas import (
     BLUE,
@@ -71,8 +72,8 @@ def _caption(rows: list[Measurement], place: str) -> str:
     ]
     if agreements := [one.agreement for one in rows if one.precision == "int8"]:
         sentences.append(
-            "Each INT8 engine agrees with its quantisation-aware model "
-            f"on at least {min(agreements):.1%} of trials."
+            "The lowest agreement of an INT8 engine with its quantisation-aware model "
+            f"is {percent(min(agreements))}% of trials."
         )
     if unmetered := sum(one.energy_mj is None for one in rows):
         sentences.append(
