@@ -95,6 +95,20 @@ def test_savings_are_only_what_was_measured(tmp_path, latency, watts, sentences)
     assert sentences in answer_of(run)[1]["Device cost"]
 
 
+@pytest.mark.parametrize(
+    ("latency", "watts", "said"),
+    [(0.25, None, "1.25 times the latency"), (0.22, 14, "1.10 times the energy"), (0.19, None, None)],
+)
+def test_an_efficiency_point_that_costs_more_than_full_is_called_so(tmp_path, latency, watts, said):
+    run = invent_run(tmp_path, one_model())
+    add_measurements(run, "eegnet", {("Full", "fp16"): 0.2, ("S25-TRADES", "fp16"): latency}, watts)
+    _, lines = answer_of(run)
+    if said:
+        assert f"S25-TRADES, has {said} of Full" in lines["No saving"]
+    else:
+        assert "No saving" not in lines
+
+
 def test_keeping_full_tells_how_far_off_pruning_is_and_what_recovery_alone_gives(tmp_path):
     verdict, lines = answer_of(invent_run(tmp_path, one_model(widths=[50])))
     assert verdict == "keep Full"

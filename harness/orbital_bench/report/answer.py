@@ -55,6 +55,7 @@ def _answer(evidence: Evidence, model: ModelEvidence) -> Answer:
         bracket = f"{percent(chosen.certified)}% (proved) and {percent(chosen.union)}% (unbroken)"
         lines.append(("Guarantee", f"Its true robust accuracy on these trials lies between {bracket}."))
     lines += [*_at_chance(model, chosen), *_recovered_full(model), *_other_points(model)]
+    lines += _no_saving(evidence, model)
     flagged = {variant.name: variant.flags for variant in (chosen, full) if variant.flags}
     warnings = [("Flagged", f"{name}: {'; '.join(flags)}.") for name, flags in flagged.items()]
     if not chosen.sound:
@@ -105,6 +106,19 @@ def _other_points(model: ModelEvidence) -> Iterator[Line]:
             purposes.setdefault(point.name, []).append(purpose)
     if others := [f"{name} for {' and '.join(own)}" for name, own in purposes.items()]:
         yield "Other points", f"Among the compressed, with sight of test trials: {', and '.join(others)}."
+
+
+def _no_saving(evidence: Evidence, model: ModelEvidence) -> Iterator[Line]:
+    """The efficiency point is the cheapest of the compressed, and Full may be cheaper still."""
+    name = model.points["efficiency"].name
+    if name and (measured := costs(evidence.summary.hardware, model.name, (FULL, name))):
+        what, cost = ("energy", measured.energy) if measured.energy else ("latency", measured.latency)
+        if cost[name] >= cost[FULL]:
+            yield (
+                "No saving",
+                f"The efficiency point, {name}, has {cost[name] / cost[FULL]:.2f} times the {what} "
+                f"of {FULL}, measured as {measured.where}.",
+            )
 
 
 def _costs(evidence: Evidence, model: ModelEvidence, chosen: VariantSummary) -> Iterator[Line]:
