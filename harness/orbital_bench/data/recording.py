@@ -1,10 +1,11 @@
 """What a dataset reads: one run of EEG, before any preprocessing."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -32,6 +33,14 @@ class Recording:
     """Microvolts per unit of `signal`. None leaves it to be told from the amplitude."""
     day: str = "1"
     run: str = "1"
+    gaps: Sequence[tuple[int, int]] = ()
+    """Where a run is not continuous: the samples `[start, stop)` hold no signal. At a join, both are equal."""
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    """The file's other channels, each with the reason in a word or two."""
+    ignored: Mapping[str, int] = field(default_factory=dict)
+    """How often each mark occurs that names no class."""
+    unordered: frozenset[Literal["day", "run"]] = frozenset()
+    """Set where the dataset cannot tell in which order the subject's days, or a day's runs, were recorded."""
 
     def classified(self, classes: Mapping[str, str]) -> Self:
         """Only the trials whose label `classes` maps to a class, under that class's name."""
@@ -43,6 +52,7 @@ class Recording:
             else self.signal,
             labels=[classes[self.labels[trial]] for trial in kept],
             cues=None if self.cues is None else self.cues[kept],
+            ignored=Counter(self.ignored) + Counter(label for label in self.labels if label not in classes),
         )
 
 
