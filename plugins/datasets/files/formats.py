@@ -25,14 +25,18 @@ HARMLESS = "This filename|Channel names are not unique|.*participants|.*[Pp]ass 
 
 
 def read_file(
-    found: Found, channels: Sequence[str] | None, wanted: Collection[str], labels_file: Path
+    found: Found,
+    channels: Sequence[str] | None,
+    wanted: Collection[str],
+    labels_file: Path,
+    rate: float | None,
 ) -> list[Recording]:
     """`wanted` are the marks that name a class: a file that has two sets of marks uses the one with these."""
     suffix, source = found.path.suffix.lower(), str(found.path)
     with reading(source), warnings.catch_warnings():
         warnings.filterwarnings("ignore", HARMLESS)
         if suffix == ".npz":
-            return list(read_npz(found.path, channels, found.day, found.run))
+            return list(read_npz(found.path, channels, found.day, found.run, rate))
         from mne import BaseEpochs
 
         opened = _open(found)

@@ -6,5 +6,11 @@ import re
 def plain_mark(mark: object) -> str:
     """`7`, `7.0` and BrainVision's `Stimulus/S  7` are all `7`; `Comment/Left` is `left`."""
     text = re.sub(r"^(stimulus|comment)/", "", str(mark).strip().casefold())
-    number = re.fullmatch(r"(?:s *)?(\d+)(?:\.0*)?", text)
+    number = re.fullmatch(r"(?:s *)?([-+]?\d+)(?:\.0*)?", text)
     return str(int(number[1])) if number else text
+
+
+def in_order(mark: str) -> tuple[bool, int, str]:
+    """A sort key for plain marks: numbers by value, then words."""
+    number = re.fullmatch(r"-?\d+", mark)
+    return not number, int(mark) if number else 0, mark

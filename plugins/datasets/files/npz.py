@@ -15,10 +15,22 @@ SPELLINGS = {"sfreq": "rate", "fs": "rate", "ch_names": "channels", "tmin": "sta
 KEYS = ("x", "y", "rate", "channels", "start", "cues", "day", "run")
 
 
-def read_npz(path: Path, channels: Sequence[str] | None, day: str, run: str) -> Iterator[Recording]:
+def npz_marks(path: Path) -> list[str]:
+    """Each trial's mark, without reading the signal."""
+    y = _load(path, ("y",))["y"]
+    return (y.astype(int) if y.dtype == bool else y).astype(str).ravel().tolist()
+
+
+def read_npz(
+    path: Path, channels: Sequence[str] | None, day: str, run: str, rate: float | None
+) -> Iterator[Recording]:
     """`day` and `run` name the file's trials, unless it has arrays that do."""
-    arrays = _load(path)
-    x, y, rate = arrays["x"], np.atleast_1d(arrays["y"].squeeze()), float(arrays["rate"].item())
+    arrays = _load(path, KEYS)
+    x, y = arrays["x"], np.atleast_1d(arrays["y"].squeeze())
+    if "rate" in arrays:
+        rate = float(arrays["rate"].item())
+    if rate is None:
+        raise InputError(f"{path} has no array rate; set `dataset.rate` to its samples per second")
     continuous = "cues" in arrays
     if x.ndim != (2 if continuous else 3) or x.dtype.kind not in "iuf" or not x.size:
         raise InputError(
@@ -47,7 +59,7 @@ def read_npz(path: Path, channels: Sequence[str] | None, day: str, run: str) -> 
     if cues is None and "start" in arrays:
         cues = np.full(count, round(-float(arrays["start"].item()) * rate))
     whole = Recording(
-        source=str(path), signal=x, channels=tuple(names), rate=rate, labels=y.astype(str).tolist(), cues=cues
+        source=str(path), signal=x, channels=tuple(names), rate=rate, labels=npz_marks(path), cues=cues
     )
     days, runs = (_per_trial(arrays, key, name, count, path) for key, name in (("day", day), ("run", run)))
     for day, run in dict.fromkeys(zip(days.tolist(), runs.tolist(), strict=True)):
@@ -62,7 +74,7 @@ def read_npz(path: Path, channels: Sequence[str] | None, day: str, run: str) -> 
         )
 
 
-def _load(path: Path) -> dict[str, np.ndarray]:
+def _load(path: Path, keys: Sequence[str]) -> dict[str, np.ndarray]:
     with ZipFile(path) as archive:
         if (size := sum(member.file_size for member in archive.infolist())) > 8 * MOST_VALUES:
             raise InputError(
@@ -75,10 +87,10 @@ def _load(path: Path) -> dict[str, np.ndarray]:
             if (key := SPELLINGS.get(name.lower(), name.lower())) in arrays:
                 raise InputError(f"{path}: `{name}` is a second array for `{key}`; keep one")
             try:
-                arrays |= {key: stored[name]} if key in KEYS else {}
+                arrays |= {key: stored[name]} if key in keys else {}
             except ValueError as error:
                 raise InputError(f"{path}: `{name}`: {error}; save it as plain numbers or strings") from error
-        if missing := [key for key in KEYS[:3] if key not in arrays]:
+        if missing := [key for key in ("x", "y") if key in keys and key not in arrays]:
             raise InputError(
                 f"{path} has no array {', '.join(missing)}, only {', '.join(stored.files)}; "
                 "save it with numpy.savez(file, x=trials, y=labels, rate=250, channels=names)"

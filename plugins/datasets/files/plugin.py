@@ -8,12 +8,13 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
-from orbital_bench.data.recording import Recording, Subject
+from orbital_bench.data.recording import Recording, Subject, reading
 from orbital_bench.errors import InputError
 from orbital_bench.extension.kinds.dataset import Dataset
 from orbital_bench.plugins.datasets.files.finding import Found, companions, find, natural, unpadded
 from orbital_bench.plugins.datasets.files.formats import read_file
-from orbital_bench.plugins.datasets.files.marks import plain_mark
+from orbital_bench.plugins.datasets.files.marks import in_order, plain_mark
+from orbital_bench.plugins.datasets.files.npz import npz_marks
 
 MICROVOLTS = {"auto": None, "V": 1e6, "mV": 1e3, "uV": 1.0}
 
@@ -38,6 +39,8 @@ class Files(Dataset):
     """The channels to keep, in this order. By default, the EEG channels that are not marked bad."""
     unit: Literal["auto", "V", "mV", "uV"] = "auto"
     """The unit of the values as MNE or NumPy reads them. `auto` tells volts from microvolts by amplitude."""
+    rate: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    """The sampling rate of .npz files that store none. A file that stores another is refused."""
     labels: str | None = None
     """The folder of the true labels of GDF evaluation files, such as A01E.mat. By default, their own."""
 
@@ -72,9 +75,26 @@ class Files(Dataset):
         for found in self._of(subject, root):
             yield from self._runs(found, root)
 
+    def marks(self, root: Path | None = None) -> list[str]:
+        """The distinct marks in all the files, whatever `classes` is."""
+        marks: set[str] = set()
+        for found in (one for subject in self.subject_names(root) for one in self._of(subject, root)):
+            if found.path.suffix.lower() == ".npz":
+                with reading(found.path):
+                    marks.update(npz_marks(found.path))
+            else:
+                parts = read_file(found, self.channels, (), self._labels_file(found, root), self.rate)
+                marks.update(mark for part in parts for mark in part.labels)
+        return sorted(set(map(plain_mark, marks)), key=in_order)
+
     def _runs(self, found: Found, root: Path | None) -> Iterator[Recording]:
         classes = dict(_marks(self.classes))
-        parts = read_file(found, self.channels, classes, self._labels_file(found, root))
+        parts = read_file(found, self.channels, classes, self._labels_file(found, root), self.rate)
+        if self.rate and (other := {part.rate for part in parts} - {self.rate}):
+            raise InputError(
+                f"{found.path} is sampled at {min(other):g} Hz, but `dataset.rate` is {self.rate:g}; "
+                "leave that out, and set `preprocessing.rate` if you mean to resample"
+            )
         parts = [replace(part, labels=list(map(plain_mark, part.labels))) for part in parts]
         runs = [run for part in parts if (run := part.classified(classes)).labels]
         if not runs:
