@@ -115,7 +115,7 @@ def test_an_export_that_differs_from_its_source_is_not_written(tmp_path):
     path = tmp_path / "model.onnx"
     path.write_bytes(b"the earlier one")
     with pytest.raises(RunError, match=r"differs from its source by 0\.001"):
-        ob.export(TwoFaced(), path, X[:1])
+        ob.export(TwoFaced(), path, X[:1], replace=True)
     assert path.read_bytes() == b"the earlier one"
 
 

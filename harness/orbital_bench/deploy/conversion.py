@@ -26,6 +26,7 @@ from orbital_bench.errors import InputError, RunError
 from orbital_bench.networks.copying import copy_of
 
 FORMAT = 1
+PRODUCER = "orbital-bench"
 # The first opset with FP16 scales, and one that every TensorRT 10 parses.
 OPSET = 19
 INPUT, OUTPUT = "trials", "logits"
@@ -159,7 +160,7 @@ def _traced(module: nn.Module, pair: Tensor) -> onnx.ModelProto:
     except Exception as error:
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise RunError(f"torch cannot export {type(module).__name__} to ONNX: {cause}") from error
-    model.producer_name, model.producer_version = "orbital-bench", version("orbital-bench")
+    model.producer_name, model.producer_version = PRODUCER, version("orbital-bench")
     _strip_notes(model)
     # Closing each name makes it no other's prefix: TensorRT names a node's further layers by suffix.
     for index, node in enumerate(model.graph.node):

@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
+import onnx
 import torch
+from google.protobuf.message import DecodeError
 from torch import Tensor, nn
 
 from orbital_bench.data.layout import Layout
 from orbital_bench.deploy.board.engine import Precision
-from orbital_bench.deploy.conversion import convert
+from orbital_bench.deploy.conversion import PRODUCER, convert
 from orbital_bench.errors import InputError
 from orbital_bench.files import replacing
 from orbital_bench.networks.decoder import Decoder
@@ -28,6 +30,7 @@ def export(
     layout: Layout | None = None,
     preprocessing: Options | None = None,
     notes: Mapping[str, Any] | None = None,
+    replace: bool = False,
 ) -> Path:
     """Write `net` in evaluation mode, once ONNX Runtime has given the same logits for `example`.
 
@@ -35,7 +38,13 @@ def export(
     `precision` is by default int8 for a quantised network, and fp32 for any other. `folded` applies where a
     model plugin can fold the network; a quantised one keeps the form it was trained in. The layout, which
     a `Decoder` brings along, the preprocessing and the notes go into the file's metadata as JSON.
+    An earlier export at `path` is replaced, and any other file only with `replace`.
     """
+    path = Path(path).expanduser()
+    if not replace and path.is_file() and not _is_an_export(path):
+        raise InputError(
+            f"{path} exists, and orbital-bench did not export it; choose another name, or pass replace=True"
+        )
     if precision is not None and precision not in get_args(Precision):
         raise InputError(f"unknown precision {precision!r}; choose from {', '.join(get_args(Precision))}")
     if isinstance(net, Decoder):
@@ -61,7 +70,6 @@ def export(
         )
     precision = precision or ("int8" if conversion.quantised else "fp32")
     graph = conversion.graph(precision, {**(notes or {}), **metadata(layout, preprocessing)})
-    path = Path(path).expanduser()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as draft:
@@ -69,6 +77,13 @@ def export(
     except (OSError, ValueError) as error:
         raise InputError(f"{path}: cannot be written as a file: {error}") from error
     return path
+
+
+def _is_an_export(path: Path) -> bool:
+    try:
+        return onnx.load_model_from_string(path.read_bytes()).producer_name == PRODUCER
+    except (OSError, DecodeError):
+        return False
 
 
 def metadata(layout: Layout | None, preprocessing: Options | None) -> dict[str, Any]:

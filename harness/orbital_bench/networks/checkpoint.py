@@ -1,40 +1,71 @@
-"""Users' weights. Nothing in the file is ever run."""
+"""Finds the weights that fit a network, among whatever else a checkpoint holds."""
 
 import json
-import pickle
-from collections.abc import Mapping
+import re
+from collections.abc import Container, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file
+from safetensors import safe_open
 from torch import Tensor, nn
 
 from orbital_bench.data.layout import Layout
 from orbital_bench.errors import InputError
+from orbital_bench.networks.copying import copy_of
+from orbital_bench.networks.saved import Place, state_dicts
 
-# Where training scripts, and Lightning, put the weights in a larger checkpoint.
-NESTED_UNDER = ("state_dict", "model_state_dict", "model")
+# Where training scripts, and Lightning, put the model's own weights. These come before any others that fit.
+PREFERRED = (("state_dict",), ("model_state_dict",), ("model",))
+# What training keeps in the network's state dict. Any other tensor there may be a layer that the network
+# lacks, such as a scaler, and to leave it out would be to evaluate another decoder.
+BOOKKEEPING = re.compile(
+    r"(^|[._])(loss|criterion|class_weights?|metrics?)([._]|$)"
+    r"|(^|[._])(epoch|step|best|score|acc|accuracy|n_averaged|total_ops|total_params)$"
+)
+
+
+class MisfitError(InputError):
+    """The checkpoint is sound, but holds no weights for this network."""
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    place: Place
+    prefix: str
+    """What DataParallel, torch.compile or Lightning put before each name, such as `module.`."""
+    weights: dict[str, Tensor]
+    fault: str | None
+    """Why these weights are not the network's."""
+
+    def __str__(self) -> str:
+        keys = "".join(f"[{key!r}]" for key in self.place)
+        return f"checkpoint{keys}" + (f" under '{self.prefix}'" if self.prefix else "")
+
+    def equals(self, other: "_Candidate") -> bool:
+        return self.weights.keys() == other.weights.keys() and all(
+            torch.equal(value, other.weights[name]) for name, value in self.weights.items()
+        )
 
 
 def load_checkpoint(net: nn.Module, path: Path, layout: Layout) -> nn.Module:
-    """Fill `net` with all of a safetensors file or a torch state dict, and put it in evaluation mode."""
-    weights = read_weights(path)
+    """Fill `net` with the one set of weights in the file that fits it, and put it in evaluation mode."""
+    saved = state_dicts(path)
     recorded = recorded_layout(path)
     if recorded and (recorded.classes, recorded.channels) != (layout.classes, layout.channels):
         raise InputError(
             f"{path} was trained on the classes {', '.join(recorded.classes)} and the channels "
             f"{', '.join(recorded.channels)}; list the same ones, in that order, under `dataset`"
         )
-    try:
-        net.load_state_dict(_without_wrapper(weights, net))
-    except RuntimeError as error:
-        cause = str(error).splitlines()[1].strip()[:300]
-        raise InputError(
-            f"{path} does not fit {type(net).__name__} for {len(layout.channels)} channels, {layout.samples} "
-            f"samples and {len(layout.classes)} classes; check the model's options. {cause}"
-        ) from error
+    candidates = [each for place, tensors in saved.items() for each in _candidates(place, tensors, net)]
+    fitting = [candidate for candidate in candidates if candidate.fault is None]
+    if not fitting:
+        nearest = max(candidates, key=lambda candidate: len(net.state_dict().keys() & candidate.weights))
+        raise MisfitError(
+            f"{path} does not fit {type(net).__name__} for {len(layout.channels)} channels and "
+            f"{layout.samples} samples; check the model's options and classes. {nearest.fault}"
+        )
+    net.load_state_dict(_only(fitting, path).weights)
     if not all(value.isfinite().all() for value in net.state_dict().values()):
         raise InputError(f"{path} holds weights that are not finite; its training diverged")
     return net.eval()
@@ -50,31 +81,57 @@ def recorded_layout(path: Path) -> Layout | None:
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:
+    """Every named tensor in the file. The keys that lead to it come first in its name."""
+    return {
+        ".".join(map(str, (*place, name))): value
+        for place, tensors in state_dicts(path).items()
+        for name, value in tensors.items()
+    }
+
+
+def _candidates(place: Place, tensors: dict[str, Tensor], net: nn.Module) -> Iterator[_Candidate]:
+    """One state dict may hold several copies of the network, such as a model and its moving average."""
+    own = net.state_dict().keys()
+    first = next(iter(own), "")
+    prefixes = [name.removesuffix(first) for name in tensors if f".{name}".endswith(f".{first}")] or [""]
+    copies = {prefix: _under(prefix, tensors, prefixes, own) for prefix in prefixes}
+    faults = {prefix: _fault(weights, net) for prefix, weights in copies.items()}
+    used = {prefix + name for prefix, weights in copies.items() if not faults[prefix] for name in weights}
+    left_over = [name for name in tensors if name not in used and not BOOKKEEPING.search(name)]
+    unused = f"The network has no place for {', '.join(left_over[:5])}." if left_over else None
+    for prefix, weights in copies.items():
+        yield _Candidate(place, prefix, weights, faults[prefix] or unused)
+
+
+def _under(
+    prefix: str, tensors: dict[str, Tensor], prefixes: list[str], own: Container[str]
+) -> dict[str, Tensor]:
+    """The tensors with this prefix, less the bookkeeping and the copies nested within it."""
+    nested = tuple(other for other in prefixes if len(other) > len(prefix))
+    return {
+        name.removeprefix(prefix): value
+        for name, value in tensors.items()
+        if name.startswith(prefix)
+        and (name.removeprefix(prefix) in own or not (name.startswith(nested) or BOOKKEEPING.search(name)))
+    }
+
+
+def _fault(weights: dict[str, Tensor], net: nn.Module) -> str | None:
+    """The network decides what fits, since it may know older names of its layers."""
     try:
-        content: Any = (
-            load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
-        )
-    except FileNotFoundError as error:
-        raise InputError(f"{path}: no such checkpoint") from error
-    except (pickle.UnpicklingError, SafetensorError, RuntimeError, EOFError, OSError, LookupError) as error:
+        copy_of(net).load_state_dict(weights)
+    except RuntimeError as error:
+        return str(error).split("\n")[:2][-1].strip()[:300]
+    return None
+
+
+def _only(fitting: list[_Candidate], path: Path) -> _Candidate:
+    preferred = ([each for each in fitting if each.place == place] for place in PREFERRED)
+    first, *others = next(filter(None, preferred), fitting)
+    if different := [other for other in others if not other.equals(first)]:
+        places = " and ".join(map(str, (first, *different)))
         raise InputError(
-            f"{path} is not a whole file of plain weights (a pickled model is never loaded); "
-            "save it with torch.save(net.state_dict(), path) or as .safetensors"
-        ) from error
-    if isinstance(content, Mapping):
-        content = next(
-            (content[key] for key in NESTED_UNDER if isinstance(content.get(key), Mapping)), content
+            f"{path} holds different weights that fit the network, in {places}. "
+            "Save the set that you mean in a file of its own, with torch.save(weights, path)"
         )
-    if not (
-        isinstance(content, Mapping) and content and all(isinstance(v, Tensor) for v in content.values())
-    ):
-        raise InputError(f"{path} holds no state dict; save it with torch.save(net.state_dict(), path)")
-    return dict(content)
-
-
-def _without_wrapper(weights: dict[str, Tensor], net: nn.Module) -> dict[str, Tensor]:
-    """DataParallel, torch.compile and Lightning put one prefix, such as `module.`, before every name."""
-    first = next(iter(net.state_dict()), "")
-    prefixes = [name.removesuffix(first) for name in weights if f".{name}".endswith(f".{first}")]
-    prefix = next((p for p in prefixes if all(name.startswith(p) for name in weights)), "")
-    return {name.removeprefix(prefix): value for name, value in weights.items()}
+    return first

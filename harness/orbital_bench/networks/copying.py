@@ -4,10 +4,18 @@ import copy
 
 from torch import Tensor, nn
 
+from orbital_bench.errors import InputError
+
 
 def copy_of(net: nn.Module) -> nn.Module:
     """Some layers keep a result of their last pass, such as an attention map, which `deepcopy` refuses."""
     results = (
         value for layer in net.modules() for value in vars(layer).values() if isinstance(value, Tensor)
     )
-    return copy.deepcopy(net, {id(result): result.detach().clone() for result in results if result.grad_fn})
+    try:
+        return copy.deepcopy(net, {id(each): each.detach().clone() for each in results if each.grad_fn})
+    except (RuntimeError, TypeError) as error:
+        raise InputError(
+            f"the work is done on a copy of {type(net).__name__}, and `copy.deepcopy` failed: {error}; "
+            "remove that attribute from the network"
+        ) from error

@@ -2,33 +2,62 @@
 
 import inspect
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 from torch import nn
+from torch.nn.parameter import is_lazy
 
 from orbital_bench.data.layout import Layout
 from orbital_bench.errors import InputError
 from orbital_bench.extension import registry
 from orbital_bench.extension.kinds.model import Model
-from orbital_bench.networks.checkpoint import load_checkpoint
+from orbital_bench.networks.checkpoint import MisfitError, load_checkpoint, read_weights
 from orbital_bench.options import first_fault
+
+MOST_CLASSES = 1000
 
 
 def given_network(model: str, options: Mapping[str, Any], checkpoint: Path, layout: Layout) -> nn.Module:
-    """`model` is `file.py:factory`, a model plugin's name, or a braindecode class's."""
-    if ":" in model:
-        return load_checkpoint(_from_factory(model, options, layout), checkpoint, layout)
+    """`model` is `file.py:factory`, a model plugin's name, or a braindecode class's.
+
+    The network has as many outputs as its weights have. The layout's classes are only the first guess.
+    """
+    build = partial(_from_factory, model, options) if ":" in model else _plugin(model, options).build
+    net = build(layout)
+    try:
+        return load_checkpoint(net, checkpoint, layout)
+    except MisfitError:
+        for count in _class_counts(net, checkpoint):
+            other = layout.model_copy(update={"classes": tuple(map(str, range(count)))})
+            try:
+                net = build(other)
+            except InputError:
+                continue
+            with suppress(MisfitError):
+                return load_checkpoint(net, checkpoint, layout)
+        raise
+
+
+def _class_counts(net: nn.Module, checkpoint: Path) -> list[int]:
+    """If only the number of classes is wrong, it is a dimension of a tensor that has no place in `net`."""
+    shapes = {value.shape for value in net.state_dict().values() if not is_lazy(value)}
+    misfits = (value.shape for value in read_weights(checkpoint).values() if value.shape not in shapes)
+    return sorted({size for shape in misfits for size in shape if 0 < size <= MOST_CLASSES})
+
+
+def _plugin(model: str, options: Mapping[str, Any]) -> Model:
     known = model in registry.of_kind(Model)
     spec = (
         {"name": model, **options} if known else {"name": "braindecode", "model": model, "options": options}
     )
     try:
-        plugin = registry.create(Model, spec)
+        return registry.create(Model, spec)
     except ValidationError as error:
         raise InputError(f"--model {model}: {first_fault(error)}") from error
-    return load_checkpoint(plugin.build(layout), checkpoint, layout)
 
 
 def _from_factory(reference: str, options: Mapping[str, Any], layout: Layout) -> nn.Module:
