@@ -119,6 +119,13 @@ def of_kind(kind: type[Any]) -> dict[str, Any]:
 def create(kind: Any, spec: str | Mapping[str, Any] | Plugin) -> Any:
     """A plugin from its name, or from a mapping of `name` and options."""
     if isinstance(spec, kind):
+        # Results and stored decoders know a plugin only by its name.
+        owner = installed().entries.get((kind.kind, spec.name))
+        if owner and owner.plugin is not type(spec):
+            raise InputError(
+                f"{type(spec).__name__} has the name of the {kind.kind} '{spec.name}' from {owner.origin}; "
+                "give it a `name` of its own"
+            )
         return spec
     if isinstance(spec, str):
         spec = {"name": spec}

@@ -13,6 +13,9 @@ from orbital_bench.options import suggestion
 from orbital_bench.suite.schema import Suite
 from orbital_bench.training.recipe import RecoveryRecipe
 
+RAW, BATCH_NORM = "raw", "BN"
+"""The labels of a pruned network as it is, and with only its batch-norm statistics re-estimated."""
+
 
 @dataclass(frozen=True)
 class Derivation:
@@ -32,35 +35,52 @@ def variants_of(suite: Suite, model: str) -> dict[str, Derivation]:
     recipe = RecoveryRecipe.model_validate(suite.recovery.model_dump(exclude={"objectives"}))
     objectives = [objective.against(suite.threat) for objective in suite.recovery.objectives]
     target_of = _realised_targets(study.architecture, (0, *study.widths))
+    _refuse_equal_labels(objectives)
     made: dict[str, Derivation] = {}
 
-    def add(name: str, role: Role, target: float, seeds: tuple[int, ...] = suite.seeds, **steps: Any) -> None:
+    def add(
+        name: str,
+        role: Role,
+        target: float,
+        seeds: tuple[int, ...] = suite.seeds,
+        recovery: str | None = None,
+        **steps: Any,
+    ) -> None:
+        if name.casefold() in map(str.casefold, made):
+            raise InputError(f"two variants would be called {name}; give the objective another `label`")
         narrow = study.architecture.narrowed(target / 100) if target else study.architecture
         objective = steps.get("objective")
-        recovery = _label(objective) if objective else None
         variant = Variant(
             model=model,
             name=name,
             role=role,
             target=target,
             widths=narrow.widths(),
-            recovery=recovery,
+            recovery=_label(objective) if objective else recovery,
             seeds=seeds,
         )
         made[name] = Derivation(variant, **steps)
 
-    def listed(target: float, key: str) -> float:
-        if target not in target_of:
+    def listed(targets: tuple[float, ...], key: str) -> list[float]:
+        if absent := [target for target in targets if target not in target_of]:
             raise InputError(
-                f"`{key}` has the target {target:g}, which `widths` lacks; add it there or drop it"
+                f"`{key}` has the target {absent[0]:g}, which `widths` lacks; add it there or drop it"
             )
-        return target_of[target]
+        return list(dict.fromkeys(target_of[target] for target in targets))
 
     add(FULL, "baseline", 0)
     for target in sorted(set(target_of.values())):
-        raw = f"{_stem(target)}-raw" if target else FULL
+        raw = f"{_stem(target)}-{RAW}" if target else FULL
         if target:
             add(raw, "control", target, source=FULL, compressor=suite.pruning, reduction=target / 100)
+            add(
+                f"{_stem(target)}-{BATCH_NORM}",
+                "control",
+                target,
+                recovery=BATCH_NORM,
+                source=raw,
+                compressor=registry.create(Compressor, {"name": "batch-norm", "batch": recipe.batch}),
+            )
         for objective in objectives:
             role: Role = "candidate" if objective is objectives[-1] else "control"
             add(
@@ -73,7 +93,7 @@ def variants_of(suite: Suite, model: str) -> dict[str, Derivation]:
             )
 
     chosen = _label(objectives[-1])
-    for target in (listed(target, "random_control") for target in study.random_control if target):
+    for target in filter(None, listed(study.random_control, "random_control")):
         add(
             f"{_stem(target)}-random-{chosen}",
             "control",
@@ -85,7 +105,7 @@ def variants_of(suite: Suite, model: str) -> dict[str, Derivation]:
             recipe=recipe,
         )
     if qat := study.qat:
-        for target in (listed(target, "qat.widths") for target in qat.widths):
+        for target in listed(qat.widths, "qat.widths"):
             source = f"{_stem(target)}-{chosen}"
             add(
                 f"{source}-QAT",
@@ -113,6 +133,19 @@ def variants_of(suite: Suite, model: str) -> dict[str, Derivation]:
                     f"{suggestion(name, made)}"
                 )
     return made
+
+
+def _refuse_equal_labels(objectives: list[Objective]) -> None:
+    """Without regard to case, as in the names of files."""
+    owners = {label.casefold(): f"the {label} control" for label in (RAW, BATCH_NORM)}
+    for objective in objectives:
+        label, owner = _label(objective), f"the objective '{objective.name}'"
+        if first := owners.get(label.casefold()):
+            raise InputError(
+                f"{first} and {owner} would both label their variants {label}; "
+                f"give {type(objective).__name__} another `label`"
+            )
+        owners[label.casefold()] = owner
 
 
 def _realised_targets(model: Model, targets: tuple[float, ...]) -> dict[float, float]:

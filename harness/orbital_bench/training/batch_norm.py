@@ -12,13 +12,13 @@ from orbital_bench.training.batch import Batch
 
 def settling_steps(net: nn.Module) -> int:
     """The steps until the slowest running average has forgotten 95% of its initial value."""
-    return max((math.ceil(3 / norm.momentum) for norm in _norms(net) if norm.momentum), default=0)
+    return max((math.ceil(3 / norm.momentum) for norm in norms_of(net) if norm.momentum), default=0)
 
 
 @torch.no_grad()
 def reestimate(net: nn.Module, batches: Iterable[Batch]) -> None:
     """Replace the running statistics by their mean over the batches, weighted by size."""
-    momenta = {norm: norm.momentum for norm in _norms(net)}
+    momenta = {norm: norm.momentum for norm in norms_of(net)}
     seen = 0
     for batch in batches:
         seen += len(batch.x)
@@ -29,7 +29,7 @@ def reestimate(net: nn.Module, batches: Iterable[Batch]) -> None:
         norm.momentum = momentum
 
 
-def _norms(net: nn.Module) -> list[_BatchNorm]:
+def norms_of(net: nn.Module) -> list[_BatchNorm]:
     return [
         module for module in net.modules() if isinstance(module, _BatchNorm) and module.track_running_stats
     ]

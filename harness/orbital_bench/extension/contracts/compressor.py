@@ -21,11 +21,13 @@ def contract(compressor: Compressor) -> Iterator[str]:
     yield "leaves its source as it was"
 
     require(
-        count_parameters(smaller.net) < count_parameters(source.net) or _quantised(smaller),
+        count_parameters(smaller.net) < count_parameters(source.net)
+        or _recalibrated(smaller, source)
+        or _quantised(smaller),
         "it does not shrink: the result has as many parameters, and exports with no quantised layer. "
         "Zeroed weights still cost their time, so rebuild a smaller network",
     )
-    yield "shrinks"
+    yield "shrinks, or only recalibrates"
 
     logits = samples.logits_and_gradient(smaller.net.eval(), x)[0]
     again = _compressed(compressor, samples.eegnet()).net.eval()
@@ -53,6 +55,12 @@ def _compressed(compressor: Compressor, source: Decoder) -> Decoder:
         except InputError as error:
             refusal = str(error)
     raise Absent(refusal)
+
+
+def _recalibrated(decoder: Decoder, source: Decoder) -> bool:
+    """Whether the weights are the source's, and only statistics differ."""
+    same_weights = all(map(torch.equal, decoder.net.parameters(), source.net.parameters()))
+    return same_weights and not all(map(torch.equal, decoder.net.buffers(), source.net.buffers()))
 
 
 def _quantised(decoder: Decoder) -> bool:

@@ -3,16 +3,32 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
+
+from pydantic import model_validator
 
 from orbital_bench.extension.plugin import Plugin
 
 if TYPE_CHECKING:
     from orbital_bench.robustness.target import Target
 
+OTHER_COLUMNS = (
+    *("model", "variant", "subject", "seed", "trial", "day", "run", "onset", "label", "prediction"),
+    *("clean", "union", "certified", "status"),
+)
+"""What stands beside the attacks in a table of results."""
+
 
 class Attack(Plugin):
     kind = "attack"
+
+    @model_validator(mode="after")
+    def _column_is_free(self) -> Self:
+        if hasattr(self, "name") and self.column().casefold() in OTHER_COLUMNS:
+            raise ValueError(
+                f"results already have a column '{self.column()}'; give the attack another `name`"
+            )
+        return self
 
     @abstractmethod
     def run(self, target: Target) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from orbital_bench.extension.plugin import Plugin
 
@@ -18,6 +18,11 @@ class Objective(Plugin):
     kind = "objective"
     label: ClassVar[str | None] = None
     """What follows the width in a variant's name, as in S25-TRADES. By default, the plugin's name."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # A subclass is another objective, and must not pass for its parent.
+        cls.label = vars(cls).get("label")
 
     @abstractmethod
     def loss(self, batch: Batch) -> Tensor:
