@@ -60,8 +60,9 @@ def test_what_is_held_out(trials):
 
 def test_a_window_that_overlaps_the_test_part_does_not_train():
     long = load_trials(SMALL, 1, Preprocessing(start=-3, duration=9))
-    fold = Split(by="time", test_fraction=0.125).fold({1: long}, 1, 0)
-    assert (len(fold.train) + len(fold.validation), len(fold.test)) == (41, 6)
+    folds = [Split(by="time", test_fraction=0.125).fold({1: long}, 1, seed) for seed in range(8)]
+    used = {int(row) for fold in folds for part in ("train", "validation") for row in fold.picks[part][1]}
+    assert (used, folds[0].picks["test"][1].tolist()) == (set(range(41)), list(range(42, 48)))
 
 
 def test_subjects_may_list_their_channels_in_any_order(trials):

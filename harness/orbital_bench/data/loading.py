@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import replace
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from orbital_bench.data import signals
+from orbital_bench.data import signals, windows
 from orbital_bench.data.channels import plain, positions
+from orbital_bench.data.inventory import Inventory, Omissions
 from orbital_bench.data.layout import Layout
 from orbital_bench.data.preprocessing import Preprocessing
 from orbital_bench.data.recording import Recording, Subject
-from orbital_bench.data.trials import Trials, mismatch
+from orbital_bench.data.trials import Trials, mismatch, scale_mismatch
 from orbital_bench.errors import InputError
 
 if TYPE_CHECKING:
@@ -20,8 +24,11 @@ if TYPE_CHECKING:
 
 LIBRARIES = ("mne", "numpy", "scipy")
 """Distributions whose versions can change the trials."""
-EEG_MICROVOLTS = (0.5, 500.0)
-"""The deviations that scalp EEG can have. The same range in millivolts would lie just below."""
+USUAL_MICROVOLTS = (0.5, 500.0)
+"""The deviations by which volts are told from microvolts. The same in millivolts would lie just below."""
+POSSIBLE_MICROVOLTS = (0.1, 2000.0)
+"""Beyond these, a stated unit is wrong."""
+UNITS = {1.0: "µV", 1e3: "mV", 1e6: "V", None: "unknown"}
 BLOCK_VALUES = 2**21
 """Channels are processed a few at a time, so that a long run is never copied whole."""
 
@@ -32,97 +39,145 @@ def load_trials(
     """All of a subject's trials, in the order in which they were recorded."""
     classes = dataset.class_names()
     parts: list[Trials] = []
+    without_trials, marks = [], {}
     for recording in dataset.read(subject, root):
+        marks[recording.source, recording.day, recording.run] = set(recording.labels), set(recording.ignored)
         if not len(recording.labels):
+            without_trials.append(Inventory(days={recording.day: Omissions(ignored=dict(recording.ignored))}))
             continue
         trials = preprocess(recording, classes, preprocessing)
         if not parts:
-            first_source, layout = recording.source, trials.layout
-        if difference := mismatch(trials.layout, layout):
+            first_source, first = recording.source, trials
+        if difference := mismatch(trials.layout, first.layout) or scale_mismatch(trials, first):
             raise InputError(f"{recording.source} and {first_source} {difference}")
-        parts.append(trials.matched_to(layout))
+        parts.append(trials.matched_to(first.layout))
         del recording  # before the next is read, so that only one is ever in memory
     if not parts:
         raise InputError(f"subject {subject}: no trial of {', '.join(classes)}; check the dataset's classes")
-    return Trials.join(parts)
+    _refuse_respelt_classes(classes, marks)
+    trials = Trials.join(parts)
+    return replace(trials, inventory=Inventory.total([trials.inventory, *without_trials]))
 
 
 def preprocess(recording: Recording, classes: tuple[str, ...], options: Preprocessing) -> Trials:
-    _check(recording, classes)
-    gain, microvolts = 1.0, recording.microvolts
-    if options.scale != "stored":
-        gain, microvolts = microvolts or _microvolts_by_amplitude(recording), 1.0
-    rate = options.rate or recording.rate
-    length = round(recording.signal.shape[-1] * rate / recording.rate)
-    onsets, samples, kept = _windows(recording, length, rate, options)
-    if recording.signal.ndim == 3:
-        onsets = onsets + kept * length
+    recording = windows.one_trial_to_a_cue(recording)
+    _check(recording, classes, options)
+    rate, channels = options.rate or recording.rate, tuple(map(plain, recording.channels))
+    stretches, samples = windows.stretches(recording, rate, options)
+    unit = _microvolts_per_unit(recording, max((one.signal for one in stretches), key=np.size), options)
+    gain, microvolts = (1.0, unit) if options.scale == "stored" or unit is None else (unit, 1.0)
 
-    def cut(values: np.ndarray) -> np.ndarray:
-        return np.stack([values[:, onset : onset + samples] for onset in onsets])
-
-    channels = tuple(map(plain, recording.channels))
+    kept = np.concatenate([stretch.trials for stretch in stretches])
     x = np.empty((len(kept), len(channels), samples), dtype=np.float32)
     signature = np.zeros((len(kept), signals.SIGNATURE_LENGTH))
-    deviations = np.empty(len(channels))
-    step = max(1, BLOCK_VALUES * len(channels) // recording.signal.size)
-    for first in range(0, len(channels), step):
-        block = slice(first, first + step)
-        signal = np.multiply(recording.signal[..., block, :], gain, dtype=np.float64)
-        signal = _filter(_resample(signal, recording.rate, rate), rate, options, recording.source)
-        if signal.ndim == 3:
-            # End to end, epochs are scaled like a run. Scaling each alone would erase its band power.
-            signal = np.concatenate(signal, axis=-1)
-        signature += signals.signatures(cut(signal), channels[block])
-        if options.scale == "standardised":
-            signal, deviations[block] = signals.standardise(signal, options.factor, options.first_block)
-        x[:, block] = cut(signal)
-    if options.scale == "standardised":
-        microvolts = float(np.median(deviations))
+    deviations = []
+    for stretch in stretches:
+        rows = np.searchsorted(kept, stretch.trials)
+        step = max(1, BLOCK_VALUES * len(channels) // stretch.signal.size)
+        for block in (slice(first, first + step) for first in range(0, len(channels), step)):
+            signal = np.multiply(stretch.signal[..., block, :], gain, dtype=np.float64)
+            signal = _filter(_resample(signal, recording.rate, rate), rate, options, recording.source)
+            if signal.ndim == 3:
+                # End to end, epochs are scaled like a run. Scaling each alone would erase its band power.
+                signal = np.concatenate(signal, axis=-1)
+            signature[rows] += signals.signatures(_cut(signal, stretch.onsets, samples), channels[block])
+            if options.scale == "standardised":
+                signal, divisors = signals.standardise(signal, options.factor, options.first_block)
+                deviations.append(divisors)
+            x[rows, block] = _cut(signal, stretch.onsets, samples)
+    if deviations:
+        microvolts = float(np.median(np.concatenate(deviations)))
     if options.alignment:
         x, microvolts = signals.align(x), None
+
+    taken_whole = recording.cues is None or options.start is None
+    omissions = Omissions(
+        ignored=dict(recording.ignored),
+        incomplete=len(recording.labels) - len(kept),
+        gaps=len(windows.continuous_spans(recording)) - 1,
+    )
     return Trials(
         x=x,
         y=np.array([classes.index(recording.labels[trial]) for trial in kept], dtype=np.int64),
         day=np.full(len(x), recording.day),
         run=np.full(len(x), recording.run),
-        onset=onsets,
+        onset=np.concatenate([stretch.onsets_in_run for stretch in stretches]),
         signature=signals.unit_rows(signature),
         layout=Layout(channels=channels, samples=samples, rate=rate, classes=classes),
         microvolts=microvolts,
+        preprocessing=options.on_whole_epochs(samples / rate) if taken_whole else options,
+        inventory=Inventory(
+            left_out=dict(recording.left_out),
+            units=(UNITS.get(unit) or f"{unit:g} µV",),
+            days={recording.day: omissions},
+            unordered=tuple(sorted(recording.unordered)),
+        ),
     )
 
 
-def _check(recording: Recording, classes: tuple[str, ...]) -> None:
+def _cut(signal: np.ndarray, onsets: np.ndarray, samples: int) -> np.ndarray:
+    return np.stack([signal[:, onset : onset + samples] for onset in onsets])
+
+
+def _check(recording: Recording, classes: tuple[str, ...], options: Preprocessing) -> None:
     positions(recording.channels, recording.channels, recording.source)  # refuses two of one name
     if unknown := sorted(set(recording.labels) - set(classes)):
         raise InputError(
             f"{recording.source}: the label {', '.join(unknown)} is not among the classes "
             f"{', '.join(classes)}; add it to them, or leave those trials out"
         )
-    if len(bad := np.argwhere(~np.isfinite(recording.signal))):
-        *epoch, channel, sample = bad[0]
-        place = f"in epoch {epoch[0]}" if epoch else f"at {sample / recording.rate:.2f} s"
-        raise InputError(
-            f"{recording.source}: channel {recording.channels[channel]} is NaN or infinite {place}; "
-            "repair the recording, or leave the channel out of `dataset.channels`"
-        )
-    ranges = np.ptp(recording.signal, axis=-1).reshape(-1, len(recording.channels)).max(axis=0)
-    if flat := [name for name, span in zip(recording.channels, ranges, strict=True) if span == 0]:
-        raise InputError(
-            f"{recording.source}: channel {', '.join(flat)} is flat; leave it out of `dataset.channels`"
-        )
+    varies = np.zeros(len(recording.channels), dtype=bool)
+    for start, stop in windows.continuous_spans(recording):
+        signal = recording.signal[..., start:stop]
+        if not np.isfinite(signal).all():
+            *epoch, channel, sample = np.argwhere(~np.isfinite(signal))[0]
+            place = f"in epoch {epoch[0]}" if epoch else f"at {(start + sample) / recording.rate:.2f} s"
+            raise InputError(
+                f"{recording.source}: channel {recording.channels[channel]} is NaN or infinite {place}; "
+                "repair the recording, or leave the channel out of `dataset.channels`"
+            )
+        varies |= (signal.max(axis=-1) > signal.min(axis=-1)).reshape(-1, len(varies)).any(axis=0)
+    # In a decoder's own input, a flat channel is an electrode that its owner has silenced.
+    if not varies.all() and not options.changes_nothing:
+        flat = ", ".join(np.array(recording.channels)[~varies])
+        raise InputError(f"{recording.source}: channel {flat} is flat; leave it out of `dataset.channels`")
 
 
-def _microvolts_by_amplitude(recording: Recording) -> float:
-    deviation = signals.typical_deviation(recording.signal, recording.rate)
-    for microvolts in (1.0, 1e6):
-        if EEG_MICROVOLTS[0] <= deviation * microvolts <= EEG_MICROVOLTS[1]:
+def _microvolts_per_unit(recording: Recording, signal: np.ndarray, options: Preprocessing) -> float | None:
+    """None where the values are taken as stored, and are not known to be a voltage."""
+    deviation, stated = signals.typical_deviation(signal, recording.rate), recording.microvolts
+    if stated and POSSIBLE_MICROVOLTS[0] <= deviation * stated <= POSSIBLE_MICROVOLTS[1]:
+        return stated
+    if options.scale == "stored":
+        return None
+    for microvolts in () if stated else (1.0, 1e6):
+        if USUAL_MICROVOLTS[0] <= deviation * microvolts <= USUAL_MICROVOLTS[1]:
             return microvolts
-    raise InputError(
-        f"{recording.source}: a deviation of {deviation:.2g} is EEG in neither volts nor microvolts; "
-        "set `dataset.unit`, or `preprocessing.scale: stored` if the values are already scaled"
+    cause = (
+        f"in the stated unit, its deviation is {deviation * stated:.2g} µV, which no EEG has; correct"
+        if stated
+        else f"a deviation of {deviation:.2g} is EEG in neither volts nor microvolts; set"
     )
+    raise InputError(
+        f"{recording.source}: {cause} `dataset.unit`, or set `preprocessing.scale: stored` "
+        "if the values are already scaled"
+    )
+
+
+def _refuse_respelt_classes(
+    classes: tuple[str, ...], marks: Mapping[tuple[str, str, str], tuple[set[str], set[str]]]
+) -> None:
+    """A run may lack a class. It may not have, in its place, an ignored mark that looks like it."""
+    for name in classes:
+        beside_it = {mark for labels, ignored in marks.values() if name in labels for mark in ignored}
+        for (source, _, _), (labels, ignored) in marks.items():
+            for mark in () if name in labels else sorted(ignored - beside_it):
+                one, other = name.casefold(), mark.casefold()
+                if len(one) > 3 and (one in other or SequenceMatcher(None, one, other).ratio() >= 0.8):
+                    raise InputError(
+                        f"{source} has no trial of {name}, but has the mark '{mark}'; if they are one class, "
+                        "list both marks under it in `dataset.classes`, and otherwise leave this run out"
+                    )
 
 
 def _resample(signal: np.ndarray, old: float, new: float) -> np.ndarray:
@@ -146,26 +201,3 @@ def _filter(signal: np.ndarray, rate: float, options: Preprocessing, source: str
     from mne.filter import filter_data
 
     return filter_data(signal, rate, low, high, verbose="error")
-
-
-def _windows(
-    recording: Recording, length: int, rate: float, options: Preprocessing
-) -> tuple[np.ndarray, int, np.ndarray]:
-    """The windows' first samples, their length, and which trials they are."""
-    if recording.cues is None:
-        return np.zeros(len(recording.labels), dtype=np.int64), length, np.arange(len(recording.labels))
-    samples = round(options.duration * rate)
-    if samples < 2:
-        raise InputError(f"`preprocessing.duration` is under two samples at {rate:g} Hz; give it in seconds")
-    cues = np.asarray(recording.cues) / recording.rate
-    onsets = np.rint(cues * rate).astype(np.int64) + round(options.start * rate)
-    inside = (onsets >= 0) & (onsets + samples <= length)
-    if not inside.any() or (not inside.all() and options.incomplete == "refuse"):
-        cue = cues[~inside][0]
-        raise InputError(
-            f"{recording.source}: a window of {options.duration:g} s from {options.start:g} s "
-            f"does not fit the cue at {cue:g} s, which has data from {-cue:g} to {length / rate - cue:g} s; "
-            "change `preprocessing.start` and `preprocessing.duration`"
-            + (", or set `preprocessing.incomplete: drop`" if inside.any() else "")
-        )
-    return onsets[inside], samples, np.flatnonzero(inside)

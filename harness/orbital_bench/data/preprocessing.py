@@ -20,12 +20,12 @@ class Preprocessing(Options):
     """The weight of each new sample in the moving mean and variance."""
     first_block: int = Field(default=1000, ge=0)
     """This many samples at the start of a run are standardised by their own mean and deviation."""
-    start: float = -0.5
-    """Where a trial's window starts, in seconds after the cue."""
+    start: float | None = -0.5
+    """Where a trial's window starts, in seconds after the cue. `null` takes ready epochs whole."""
     duration: PositiveFloat = 4.5
     """The window's length in seconds."""
     incomplete: Literal["refuse", "drop"] = "refuse"
-    """What to do with a trial whose window reaches outside its run."""
+    """What to do with a trial whose window reaches outside its run, or crosses a gap."""
     alignment: Literal["euclidean"] | None = None
     """Whiten each run's trials by their mean covariance. It reads no labels."""
 
@@ -35,6 +35,14 @@ class Preprocessing(Options):
         if low and high and low >= high:
             raise ValueError(f"band: {low:g} Hz is not below {high:g} Hz; write the lower edge first")
         return self
+
+    def on_whole_epochs(self, seconds: float) -> Self:
+        """What was really done to epochs that no window was cut from."""
+        return self.model_copy(update={"start": None, "duration": seconds})
+
+    @property
+    def changes_nothing(self) -> bool:
+        return self.scale == "stored" and not any(self.band or ()) and not self.alignment
 
     @property
     def unit(self) -> str:

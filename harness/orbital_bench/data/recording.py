@@ -34,7 +34,7 @@ class Recording:
     day: str = "1"
     run: str = "1"
     gaps: Sequence[tuple[int, int]] = ()
-    """Where a run is not continuous: the samples `[start, stop)` hold no signal. At a join, both are equal."""
+    """Breaks in a run: the samples `[start, stop)` hold no signal. At a join, both are equal."""
     left_out: Mapping[str, str] = field(default_factory=dict)
     """The file's other channels, each with the reason in a word or two."""
     ignored: Mapping[str, int] = field(default_factory=dict)

@@ -9,6 +9,8 @@ from orbital_bench.seeds import seed_from
 DEVIATION_FLOOR = 1e-4
 """In microvolts, as in braindecode."""
 SIGNATURE_LENGTH = 32
+SAME_TRIAL = 0.999
+"""The cosine of two signatures above which they are one trial. Unrelated ones scatter by 0.2 around 0."""
 
 
 def standardise(signal: np.ndarray, factor: float, first_block: int) -> tuple[np.ndarray, np.ndarray]:
@@ -56,6 +58,24 @@ def signatures(x: np.ndarray, channels: Sequence[str]) -> np.ndarray:
 def unit_rows(rows: np.ndarray) -> np.ndarray:
     lengths = np.linalg.norm(rows, axis=1, keepdims=True)
     return (rows / np.where(lengths > 0, lengths, 1)).astype(np.float32)
+
+
+def shared_rows(signatures: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """`(pairs, 2)`: each row of `signatures` that is among the others, and where."""
+    pairs = [np.empty((0, 2), dtype=np.int64)]
+    for first in range(0, len(signatures) if len(others) else 0, 256):
+        cosines = signatures[first : first + 256] @ others.T
+        rows = np.flatnonzero(cosines.max(axis=1) > SAME_TRIAL)
+        pairs.append(np.column_stack([first + rows, cosines[rows].argmax(axis=1)]))
+    return np.concatenate(pairs)
+
+
+def share_in_band(x: np.ndarray, rate: float, low: float | None, high: float | None) -> float:
+    """Of the power, offsets included. The band is widened by a filter's transitions."""
+    power = np.square(np.abs(np.fft.rfft(x * np.hanning(x.shape[-1])))).sum(axis=(0, 1))
+    hertz = np.fft.rfftfreq(x.shape[-1], 1 / rate)
+    inside = (hertz >= (low or 0) / 2 - hertz[1]) & (hertz <= 1.3 * (high or rate) + 2)
+    return float(power[inside].sum() / power.sum())
 
 
 def typical_deviation(signal: np.ndarray, rate: float) -> float:

@@ -3,20 +3,20 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal, Self
 
 import numpy as np
 from pydantic import ConfigDict, Field, model_validator
 
+from orbital_bench.data.inventory import Share, SubjectRead
 from orbital_bench.data.layout import Layout
 from orbital_bench.data.recording import Subject
-from orbital_bench.data.trials import Trials, mismatch
+from orbital_bench.data.signals import shared_rows
+from orbital_bench.data.trials import Trials, mismatch, scale_mismatch
 from orbital_bench.errors import InputError
 from orbital_bench.options import Options
 from orbital_bench.seeds import seed_from
-
-SAME_TRIAL = 0.999
-"""The cosine of two signatures above which they are one trial. Unrelated ones scatter by 0.2 around 0."""
 
 Picks = dict[Subject, np.ndarray]
 """Indices into each subject's trials."""
@@ -41,6 +41,36 @@ class Fold:
     @cached_property
     def test(self) -> Trials:
         return self._gather("test")
+
+    def read_of(self, subject: Subject) -> SubjectRead:
+        """What was read of the tested subject, and on which side it lies."""
+        own = self.trials[subject]
+        tested, shares = np.isin(np.arange(len(own)), self.picks["test"][subject]), []
+        for day, is_test in dict.fromkeys(zip(own.day.tolist(), tested.tolist(), strict=True)):
+            rows = (own.day == day) & (tested == is_test)
+            counts = np.bincount(own.y[rows], minlength=len(own.layout.classes)).tolist()
+            shares.append(
+                Share(
+                    day=day,
+                    side="test" if is_test else "train",
+                    runs=tuple(dict.fromkeys(own.run[rows].tolist())),
+                    trials=dict(zip(own.layout.classes, counts, strict=True)),
+                )
+            )
+        return SubjectRead(
+            **dict(own.inventory),
+            **self.layout.model_dump(exclude={"classes"}),
+            subject=str(subject),
+            start=own.preprocessing.start if own.preprocessing else None,
+            shares=tuple(shares),
+        )
+
+    def test_places(self, subject: Subject, start: float | None = None) -> list[tuple[str, str, float]]:
+        """Each test trial's day, run and cue in seconds. `start` serves trials that do not know their own."""
+        own, rows = self.trials[subject], self.picks["test"][subject]
+        start = own.preprocessing.start if own.preprocessing else start
+        cues = (own.onset[rows] - round((start or 0) * own.layout.rate)) / own.layout.rate
+        return list(zip(own.day[rows].tolist(), own.run[rows].tolist(), cues.round(4).tolist(), strict=True))
 
     def _gather(self, part: str) -> Trials:
         picks = self.picks[part].items()
@@ -89,6 +119,22 @@ class Split(Options):
         _refuse_shared_trials(fold, subject)
         return fold
 
+    def check(self, fold: Fold, subject: Subject) -> None:
+        """Refuse a fold whose scores would mislead. A study does so once, before anything trains."""
+        own = fold.trials[subject]
+        tested = {own.layout.classes[label] for label in own.y[fold.picks["test"][subject]]}
+        if missing := [name for name in own.layout.classes if name not in tested]:
+            ignored = dict.fromkeys(mark for day in own.inventory.days.values() for mark in day.ignored)
+            raise InputError(
+                f"subject {subject}: no test trial has the class {', '.join(missing)}"
+                + f" (ignored marks: {', '.join(list(ignored)[:20])})" * bool(ignored)
+                + "; list every spelling of its mark under `dataset.classes`, or change `split`"
+            )
+        first = next(iter(fold.trials))
+        if difference := scale_mismatch(own, fold.trials[first]):
+            raise InputError(f"subjects {subject} and {first} {difference}")
+        refuse_copied_runs(own, subject)
+
     def _across_subjects(
         self, trials: Mapping[Subject, Trials], subject: Subject, random: np.random.Generator
     ) -> dict[str, Picks]:
@@ -111,15 +157,20 @@ class Split(Options):
     ) -> dict[str, Picks]:
         own = trials[subject]
         tested = self._tested(own, subject)
-        rest = np.flatnonzero(~tested & ~_overlapping(own, tested))
+        timeline, samples = _timeline(own), own.layout.samples
+        rest = _clear_of(np.flatnonzero(~tested), np.flatnonzero(tested), timeline, samples)
         if len(rest) < 2:
             raise InputError(f"subject {subject}: {len(rest)} trials are left to train on; test on fewer")
-        held = _stratified(own.y[rest], _share(self.validation, len(rest)), random)
-        parts = {"train": rest[~held], "validation": rest[held], "test": np.flatnonzero(tested)}
+        # Where cues are close, each scattered validation trial would cost its neighbours too.
+        close = bool((np.diff(np.sort(timeline[rest])) < samples).any())
+        held = _stratified(own.y[rest], _share(self.validation, len(rest)), random, together=close)
+        train = _clear_of(rest[~held], rest[held], timeline, samples)
+        parts = {"train": train, "validation": rest[held], "test": np.flatnonzero(tested)}
         return {part: {subject: rows} for part, rows in parts.items()}
 
     def _tested(self, trials: Trials, subject: Subject) -> np.ndarray:
         if self.by == "time":
+            _require_order(trials, subject, trials.inventory.unordered)
             return np.arange(len(trials)) >= len(trials) - _share(self.test_fraction, len(trials))
         groups = getattr(trials, self.by)
         present = list(dict.fromkeys(groups.tolist()))
@@ -128,6 +179,8 @@ class Split(Options):
                 f"subject {subject} has only one {self.by}, so none can be held out; "
                 f"set `split.by` to {'run, ' if self.by == 'day' else ''}time or subject"
             )
+        if not self.test and self.by in trials.inventory.unordered:
+            _require_order(trials, subject, [self.by])
         # File names pad their numbers, and YAML drops the padding.
         named = {name.lstrip("0") for name in self.test or present[-1:]}
         if missing := [
@@ -140,25 +193,50 @@ class Split(Options):
         return np.isin(np.char.lstrip(groups, "0"), list(named))
 
 
+def refuse_copied_runs(trials: Trials, subject: Subject) -> None:
+    """A file that was saved twice would count twice, and could both train and validate."""
+    starts = 1 + np.flatnonzero((trials.day[1:] != trials.day[:-1]) | (trials.run[1:] != trials.run[:-1]))
+    for start, stop in pairwise([*starts, len(trials)]):
+        if len(same := shared_rows(trials.signature[start:stop], trials.signature[:start])):
+            first, copy = (f"day {trials.day[row]}, run {trials.run[row]}" for row in (same[0, 1], start))
+            raise InputError(f"subject {subject}: {copy} repeats trials of {first}; leave the copy out")
+
+
+def _require_order(trials: Trials, subject: Subject, unordered: Sequence[str]) -> None:
+    for level in unordered:
+        if len(names := dict.fromkeys(getattr(trials, level).tolist())) > 1:
+            raise InputError(
+                f"subject {subject}: neither numbers nor dates tell which of the {level}s {', '.join(names)} "
+                f"came last; name the one to test on in `split.test`, with `split.by: {level}`"
+            )
+
+
 def _share(fraction: float, total: int) -> int:
     """At least one, and never all."""
     return max(1, min(round(fraction * total), total - 1))
 
 
-def _stratified(y: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
-    """A mask of `count` random trials, with the classes in proportion."""
+def _stratified(y: np.ndarray, count: int, random: np.random.Generator, together: bool) -> np.ndarray:
+    """A mask of `count` random trials, with the classes in proportion: scattered, or next to each other."""
     position = np.empty(len(y))
+    phase = random.random() if together else 0
     for label in np.unique(y):
         size = np.count_nonzero(y == label)
-        position[y == label] = (random.permutation(size) + 0.5) / size
+        order = np.roll(np.arange(size), round(phase * size)) if together else random.permutation(size)
+        position[y == label] = (order + 0.5) / size
     return np.isin(np.arange(len(y)), np.lexsort((random.random(len(y)), position))[:count])
 
 
-def _overlapping(trials: Trials, tested: np.ndarray) -> np.ndarray:
-    """The trials that share samples with the first test window, as close cues in one run do."""
-    first = np.argmax(tested)
-    same_run = (trials.day == trials.day[first]) & (trials.run == trials.run[first])
-    return same_run & (np.abs(trials.onset - trials.onset[first]) < trials.layout.samples)
+def _timeline(trials: Trials) -> np.ndarray:
+    """Each window's first sample, with the runs set so far apart that none reaches another."""
+    _, run = np.unique(np.column_stack([trials.day, trials.run]), axis=0, return_inverse=True)
+    return trials.onset + run.ravel() * (int(np.ptp(trials.onset)) + trials.layout.samples)
+
+
+def _clear_of(rows: np.ndarray, others: np.ndarray, timeline: np.ndarray, samples: int) -> np.ndarray:
+    """Those of `rows` whose windows share no sample with any of the others'."""
+    taken, onsets = np.sort(timeline[others]), timeline[rows]
+    return rows[np.searchsorted(taken, onsets - samples, "right") == np.searchsorted(taken, onsets + samples)]
 
 
 def _require_every_class(fold: Fold, subject: Subject) -> None:
@@ -178,7 +256,7 @@ def _refuse_shared_trials(fold: Fold, subject: Subject) -> None:
     tested, test_rows = fold.trials[subject], fold.picks["test"][subject]
     for name, rows in (*fold.picks["train"].items(), *fold.picks["validation"].items()):
         own = fold.trials[name]
-        if len(same := np.argwhere(own.signature[rows] @ tested.signature[test_rows].T > SAME_TRIAL)):
+        if len(same := shared_rows(own.signature[rows], tested.signature[test_rows])):
             row, test_row = rows[same[0, 0]], test_rows[same[0, 1]]
             raise InputError(
                 f"training and test share trials: trial {test_row} of subject {subject} (day "

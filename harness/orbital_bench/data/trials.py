@@ -1,18 +1,22 @@
 """Preprocessed, labelled windows: what decoders train and are judged on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
 from orbital_bench.artefact import Artefact
 from orbital_bench.data.channels import positions
+from orbital_bench.data.inventory import Inventory
 from orbital_bench.data.layout import Layout
+from orbital_bench.data.preprocessing import Preprocessing
 from orbital_bench.errors import InputError
 
 PER_TRIAL = ("x", "y", "day", "run", "onset", "signature")
 NAMES = ("day", "run")
+OTHER_UNIT = 30
+"""Trials that differ in amplitude by this factor differ in their unit or their scaling."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +34,14 @@ class Trials:
     layout: Layout
     microvolts: float | None
     """Roughly how many microvolts one unit of `x` is."""
+    preprocessing: Preprocessing | None = None
+    """As it was applied. Release 0.1.0 stored neither this nor the inventory."""
+    inventory: Inventory = field(default_factory=Inventory)
+
+    @property
+    def deviation(self) -> float:
+        """The typical amplitude of `x`, from a sample of the trials."""
+        return float(np.median(self.x[:: 1 + len(self) // 100].std(axis=-1)))
 
     def __len__(self) -> int:
         return len(self.y)
@@ -44,10 +56,13 @@ class Trials:
         if len(parts) == 1:
             return parts[0]
         scales = [part.microvolts for part in parts if part.microvolts is not None]
+        applied = [part.preprocessing for part in parts]
         return cls(
             **{name: np.concatenate([getattr(part, name) for part in parts]) for name in PER_TRIAL},
             layout=parts[0].layout,
             microvolts=float(np.median(scales)) if len(scales) == len(parts) else None,
+            preprocessing=next((one for one in applied if one and one.start is None), applied[0]),
+            inventory=Inventory.total([part.inventory for part in parts]),
         )
 
     def matched_to(self, layout: Layout, source: str = "the data") -> Self:
@@ -77,16 +92,21 @@ class Trials:
                 **{name: getattr(self, name).tolist() for name in NAMES},
                 "layout": self.layout.model_dump(mode="json"),
                 "microvolts": self.microvolts,
+                "preprocessing": self.preprocessing and self.preprocessing.model_dump(mode="json"),
+                "inventory": self.inventory.model_dump(mode="json"),
             },
         )
 
     @classmethod
     def from_artefact(cls, artefact: Artefact) -> Self:
+        applied = artefact.facts.get("preprocessing")
         return cls(
             **artefact.arrays,
             **{name: np.array(artefact.facts[name], dtype=str) for name in NAMES},
             layout=Layout.model_validate(artefact.facts["layout"]),
             microvolts=artefact.facts["microvolts"],
+            preprocessing=applied and Preprocessing(**applied),
+            inventory=Inventory(**artefact.facts.get("inventory", {})),
         )
 
 
@@ -100,4 +120,16 @@ def mismatch(one: Layout, other: Layout) -> str | None:
         return f"do not both have channel {', '.join(odd)}; list the common ones under `dataset.channels`"
     if odd := sorted(set(one.classes) ^ set(other.classes)):
         return f"do not both have the class {', '.join(odd)}; give them the same classes"
+    return None
+
+
+def scale_mismatch(one: Trials, other: Trials) -> str | None:
+    """Values that are taken as stored may be in volts in one file, and in microvolts in the next."""
+    if one.preprocessing and one.preprocessing.scale == "stored":
+        deviations = one.deviation, other.deviation
+        if max(deviations) > OTHER_UNIT * min(deviations):
+            return (
+                f"have deviations of {deviations[0]:.2g} and {deviations[1]:.2g}, so their units differ; "
+                "save them in one unit, or choose another `preprocessing.scale`"
+            )
     return None
