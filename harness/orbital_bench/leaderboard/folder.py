@@ -29,7 +29,9 @@ class Folder:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"--dir {self.path} is not a folder")
         for top in ("boards", "entries", "verdicts", "verifiers", "site", "LEADERBOARD.md"):
-            paths = [self.path / top, *islice((self.path / top).rglob("*"), MOST_FILES + 1)]
+            # The site may hold anything of the user's. `build` looks at the paths that it writes.
+            inside = () if top == "site" else (self.path / top).rglob("*")
+            paths = [self.path / top, *islice(inside, MOST_FILES + 1)]
             # Through a link, a submission could make a command read or write outside the folder.
             if link := next(filter(Path.is_symlink, paths), None):
                 raise InputError(f"{link} is a link, which a leaderboard may not hold; remove it")

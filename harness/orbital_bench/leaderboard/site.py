@@ -1,21 +1,23 @@
 """The files that `build` derives from the entries: the site and the Markdown table."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
 import jinja2
 
 from orbital_bench.errors import InputError
-from orbital_bench.files import write_text
+from orbital_bench.generated import GeneratedFiles, shows
 from orbital_bench.leaderboard import plot, tables
 from orbital_bench.leaderboard.folder import Folder
 from orbital_bench.leaderboard.reported import reported
 from orbital_bench.leaderboard.standings import Standings, standings_of
 from orbital_bench.report.formats import as_csv, as_html, as_markdown
 
-MARK = "site/.built-by-orbital-bench"
-"""A site/ without it is somebody else's, and is left alone."""
+FILE_LIST, TABLE = "site/.built-by-orbital-bench", "LEADERBOARD.md"
+HEADING = "`orbital-bench leaderboard build` computes this page from the entries."
 STALE_SHOWN = 5
 
 
@@ -23,17 +25,8 @@ def build(folder: Folder) -> list[Standings]:
     boards = standings_of(folder)
     if folder.problems:
         raise InputError("\n".join([*folder.problems, "Nothing was built."]))
-    present = _site_files(folder)
-    if present and folder.path / MARK not in present:
-        raise InputError(
-            f"{folder.path / 'site'} is not a leaderboard's site; move it, or choose another --dir"
-        )
-    for name, text in derived(boards):
-        (folder.path / name).parent.mkdir(parents=True, exist_ok=True)
-        write_text(folder.path / name, text)
-        present.discard(folder.path / name)
-    for path in present:
-        path.unlink()
+    generated = _generated(folder)
+    generated.replace({name: text.encode() for name, text in derived(boards)}, clearing=generated.prefixes)
     return boards
 
 
@@ -44,12 +37,9 @@ def problems(folder: Folder) -> list[str]:
     boards = standings_of(folder)
     if folder.problems:
         return folder.problems
-    present, stale = _site_files(folder), []
-    for name, text in derived(boards):
-        present.discard(path := folder.path / name)
-        if not _holds(path, text):
-            stale.append(name)
-    stale += sorted(path.relative_to(folder.path).as_posix() for path in present)
+    wanted = dict(derived(boards))
+    stale = [name for name, text in wanted.items() if not _holds(folder.path / name, text)]
+    stale += sorted(set(_generated(folder).unchanged()) - wanted.keys())
     if not stale:
         return []
     named = ", ".join(stale[:STALE_SHOWN]) + ", …" * (len(stale) > STALE_SHOWN)
@@ -68,7 +58,6 @@ def derived(boards: Sequence[Standings]) -> Iterator[tuple[str, str]]:
     )
     pages.globals.update(tables=tables, plot=plot, as_html=as_html)
     rankings, paper = [tables.ranking(one) for one in boards], reported()
-    yield MARK, "`orbital-bench leaderboard build` replaces everything in this folder.\n"
     yield (
         "site/style.css",
         _packaged("report", "base.css") + "\n" + _packaged("leaderboard.pages", "site.css"),
@@ -81,17 +70,35 @@ def derived(boards: Sequence[Standings]) -> Iterator[tuple[str, str]]:
         yield f"site/{standings.name}/ranking.csv", as_csv(ranking).replace("\r\n", "\n")
         for row in standings.rows:
             yield f"site/{standings.name}/{row.name}.html", page.render(standings=standings, row=row)
-    heading = "# Leaderboard\n\n`orbital-bench leaderboard build` computes this page from the entries.\n"
-    yield "LEADERBOARD.md", "\n".join([heading, *map(as_markdown, [*rankings, paper])])
+    yield TABLE, "\n".join([f"# Leaderboard\n\n{HEADING}\n", *map(as_markdown, [*rankings, paper])])
 
 
-def _site_files(folder: Folder) -> set[Path]:
-    return set(filter(Path.is_file, (folder.path / "site").rglob("*")))
+def _generated(folder: Folder) -> GeneratedFiles:
+    recognised = partial(_recognised, folder.path)
+    # Through a link, a submission could make `build` write outside the folder.
+    return GeneratedFiles(folder.path, FILE_LIST, ("site/", TABLE), recognised, follow_links=False)
+
+
+def _recognised(folder: Path, listed: Collection[str]) -> Iterator[str]:
+    """The table, which may be checked out without the site, and the files of a site that has no list."""
+    if TABLE not in listed and shows(folder / TABLE, HEADING.encode()):
+        yield TABLE
+    if listed or not (folder / FILE_LIST).exists():
+        return
+    signs = {
+        "index.html": b"<title>orbital-bench leaderboard</title>",
+        "style.css": b"/* What the report and the leaderboard share. */",
+        "site.js": b"// Sorting and filtering.",
+    }
+    if shows(index := folder / "site/index.html", signs["index.html"]):
+        for name in re.findall(r'href="([a-z0-9-]+/[a-z0-9-]+\.(?:html|csv))"', index.read_text("latin-1")):
+            signs[name] = b"Rank,Entry," if name.endswith(".csv") else b'href="../style.css"'
+    yield from (f"site/{name}" for name, sign in signs.items() if shows(folder / "site" / name, sign))
 
 
 def _holds(path: Path, text: str) -> bool:
     # Git may have checked the file out with Windows line ends, which at most doubles it.
-    if not path.is_file() or path.stat().st_size > 2 * len(text.encode()):
+    if path.is_symlink() or not path.is_file() or path.stat().st_size > 2 * len(text.encode()):
         return False
     return path.read_text(encoding="utf-8", errors="replace") == text
 
