@@ -1,13 +1,23 @@
 """`orbital-bench export`."""
 
+from __future__ import annotations
+
+import filecmp
+import hashlib
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from orbital_bench.cli.shared import json_option, plugin_option
 from orbital_bench.errors import InputError
+
+if TYPE_CHECKING:
+    from orbital_bench.artefact import Artefact
 
 
 @click.command("export")
@@ -17,7 +27,7 @@ from orbital_bench.errors import InputError
     "--out",
     metavar="FILE",
     type=click.Path(path_type=Path),
-    help="[default: MODEL-VARIANT-SUBJECT-PRECISION.onnx]",
+    help="[default: MODEL-VARIANT-SUBJECT-SEED-DIGEST-PRECISION.onnx]",
 )
 @click.option("--model", help="Needed where several models have this variant.")
 @click.option("--subject", help="Whose decoder. Needed where the run has several subjects.")
@@ -28,6 +38,7 @@ from orbital_bench.errors import InputError
     help="[default: int8 for a QAT variant, else fp32]",
 )
 @click.option("--unfolded", is_flag=True, help="The graph layer for layer, as in the paper.")
+@click.option("--replace", is_flag=True, help="Overwrite a file of the same name.")
 @plugin_option
 @json_option
 def command(
@@ -39,6 +50,7 @@ def command(
     seed: int | None,
     precision: Any,
     unfolded: bool,
+    replace: bool,
     as_json: bool,
 ) -> None:
     """Write one of a run's decoders as an ONNX file.
@@ -57,11 +69,11 @@ def command(
     if (seed := chosen.seeds[0] if seed is None else seed) not in chosen.seeds:
         raise InputError(f"--seed {seed}: {variant} has the seeds {', '.join(map(str, chosen.seeds))}")
     precision = precision or ("int8" if chosen.role == "quantised" else "fp32")
-    stem = "".join(c if c.isalnum() or c in "-." else "_" for c in f"{chosen.model}-{variant}-{subject}")
-    out = out or Path(f"{stem}-{precision}{'-unfolded' * unfolded}.onnx")
-    if out.suffix.lower() != ".onnx":
+    if out and out.suffix.lower() != ".onnx":
         raise InputError(f"--out {out}: name a file that ends in .onnx")
     stored = run.read("decoder", chosen.model, variant, subject, seed)
+    stem = _stem(f"{chosen.model}-{variant}-{subject}-{seed}", stored)
+    path = out.expanduser() if out else Path(f"{stem}-{precision}{'-unfolded' * unfolded}.onnx")
 
     from orbital_bench.data.preprocessing import Preprocessing
     from orbital_bench.deploy.export import export
@@ -70,16 +82,41 @@ def command(
     decoder = Decoder.from_artefact(stored)
     if unfolded and getattr(decoder.net, "folded", False):
         raise InputError(f"{variant} was quantised folded; train it with the compressor's `folded: false`")
-    path = export(
-        decoder,
-        out,
-        run.fold(subject, seed).test.x,
-        precision,
-        not unfolded,
-        preprocessing=Preprocessing(**run.manifest.suite["preprocessing"]),
-        notes={"simulated": run.manifest.setting.simulated, "variant": variant},
-    )
+    with _destination(path, replace) as destination:
+        export(
+            decoder,
+            destination,
+            run.fold(subject, seed).test.x,
+            precision,
+            not unfolded,
+            preprocessing=Preprocessing(**run.manifest.suite["preprocessing"]),
+            notes={"simulated": run.manifest.setting.simulated, "variant": variant},
+            replace=replace,
+        )
     if as_json:
         click.echo(json.dumps({"path": str(path), "precision": precision, "subject": subject, "seed": seed}))
     simulated = ", trained on simulated data" * run.manifest.setting.simulated
     click.echo(f"Wrote {path}: {variant} in {precision}, subject {subject}, seed {seed}{simulated}", err=True)
+
+
+def _stem(name: str, decoder: Artefact) -> str:
+    """The digest tells apart the decoders of different runs, and names that a file name spells alike."""
+    digest = hashlib.sha256(json.dumps([name, decoder.facts], sort_keys=True).encode())
+    for key in sorted(decoder.arrays):
+        digest.update(decoder.arrays[key].tobytes())
+    spelled = "".join(c if c.isalnum() or c in "-." else "_" for c in name)
+    return f"{spelled[:60]}-{digest.hexdigest()[:8]}"
+
+
+@contextmanager
+def _destination(path: Path, replace: bool) -> Iterator[Path]:
+    """Where to export. Without `replace`, a file that is already at `path` must be this very export."""
+    if replace or not (path.exists() or path.is_symlink()):
+        yield path
+        return
+    with TemporaryDirectory() as scratch:
+        yield (again := Path(scratch, path.name))
+        if not path.is_file() or not filecmp.cmp(again, path, shallow=False):
+            raise InputError(
+                f"{path} exists, and is not this export; choose another --out, or give --replace"
+            )
