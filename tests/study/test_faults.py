@@ -76,7 +76,7 @@ def test_twenty_kills_lose_nothing(reference, tmp_path):
 
 
 @pytest.mark.parametrize(("how", "cause"), [("raise", "the plugin's own fault"), ("die", "out of memory")])
-def test_a_failed_task_spares_the_others(how, cause, finished, tmp_path):
+def test_a_failed_task_spares_the_others(how, cause, reference, finished, tmp_path):
     fuse = tmp_path / "fuse"
     fuse.touch()
     extra = [
@@ -86,7 +86,8 @@ def test_a_failed_task_spares_the_others(how, cause, finished, tmp_path):
         "1",
     ]
     failed = run_toys(finished, *extra, code=1)
-    result = json.loads((finished / "summary.json").read_text())
+    result = json.loads((finished / "unfinished-rerun/summary.json").read_text())
+    assert outcomes(finished) == outcomes(reference)
     assert cause in failed.stderr
     assert "Traceback" in next(finished.glob("logs/*.log")).read_text()
     assert result["incomplete"] == ["perceptron Full-faulty"]
@@ -99,13 +100,30 @@ def test_a_failed_task_spares_the_others(how, cause, finished, tmp_path):
     }
 
 
+def test_a_rerun_killed_in_training_leaves_the_finished_run_and_resumes(finished):
+    def results():
+        return {path: path.read_bytes() for path in finished.glob("[!.]*.*")} | stored(finished)
+
+    before, extra = results(), ("--set", "seeds=[3]", "--set", "dataset.subjects=[1]", "--jobs", "1")
+    waiting, count = to_run(finished, *extra), len(stored(finished))
+    driver = subprocess.Popen(arguments(finished, *extra), stderr=subprocess.DEVNULL)
+    wait_until(lambda: len(stored(finished)) >= count + 4)
+    driver.kill()
+    assert driver.wait() == -signal.SIGKILL
+    subprocess.run([COMMAND, "cache", finished, "--prune"], check=True)
+    assert before.items() <= results().items()
+    assert "decoder/perceptron/Full/1/3" in waiting - to_run(finished, *extra)
+
+
 def test_a_full_disk_fails_the_task_with_its_cause(tmp_path, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    monkeypatch.setattr(Store, "write", full)
-    for module in ("results", "run"):
-        monkeypatch.setattr(f"orbital_bench.study.{module}.write_text", full)
+    def write(*_):
+        monkeypatch.setattr(Path, "write_bytes", full)
+        full()
+
+    monkeypatch.setattr(Store, "write", write)
     load_file(HERE / "toys.py")
     with pytest.raises(RunError, match=r"(?s)not all their logs.*trials/1: .*No space left"):
         ob.run(HERE / "toys.yaml", tmp_path, jobs=1)

@@ -88,7 +88,7 @@ def add(
     from orbital_bench.leaderboard import submission
     from orbital_bench.study.folder import RunFolder
 
-    added = submission.add(RunFolder(run), folder, board_name=board, variants=variants, **how)
+    added = submission.add(RunFolder(run.expanduser()), folder, board_name=board, variants=variants, **how)
     for reason in added.skipped:
         click.echo(f"Left out: {reason}", err=True)
     click.echo(

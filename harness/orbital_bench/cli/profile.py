@@ -79,6 +79,11 @@ def command(
     lacking: list[str] = []
     run.manifest  # noqa: B018  Locking would make a folder of a mistyped name.
     with run.locked():
+        # A rerun may have ended since the manifest was read.
+        run = RunFolder(run.path)
+        if not bundle:
+            run.refuse_lost_results()
+            run.refuse_edited()
         if result:
             found, lacking = read_result(run, result.expanduser())
             hardware.add(run, found)
@@ -88,7 +93,8 @@ def command(
             return
         elif profiling:
             _measure(run, profiling)
-        summary = write_results(run)
+        with run.updating(run.manifest) as draft:
+            summary = write_results(draft)
         write_report(run)
     if as_json:
         click.echo(summary.model_dump_json(indent=1))

@@ -2,45 +2,38 @@
 
 import hashlib
 import json
-import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 
-from filelock import FileLock
-
-from orbital_bench.files import write_text
 from orbital_bench.report.settings import Pair
-from orbital_bench.study.folder import REPORT_FILES, REPORT_PAGE, RunFolder
+from orbital_bench.study.folder import REPORT_CONTENTS, REPORT_FILES, REPORT_PAGE, RunFolder
 from orbital_bench.study.planning.fingerprint import file_digest, library_versions, source_digest
 
-CONTENTS = "contents.json"
 FORMAT = 1
 
 
 def write_report(run: RunFolder, pairs: Sequence[Pair] = (), *, force: bool = False) -> Path:
     """From the store alone, also while the run goes on. `pairs` join the suite's. Returns the page's path."""
-    page, folder = run.path / REPORT_PAGE, run.path / REPORT_FILES
+    page = run.path / REPORT_PAGE
     run.manifest  # noqa: B018 (refuse a folder that is no run's, before the lock is put there)
-    with FileLock(run.path / ".report.lock"):
+    with run.writing() as generated:
+        # A rerun may have replaced the manifest during the wait for the lock.
+        run = replace(run)
+        run.refuse_lost_results()
         inputs = _inputs(run, pairs)
-        if not force and _is_current(run.path, inputs):
+        if not force and _is_current((run.draft_of or run).path, inputs):
             return page
 
         from orbital_bench.report.evidence import Evidence
         from orbital_bench.report.page import render
 
-        html, files = render(Evidence.of(run, pairs))
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir()
-        for name, content in files.items():
-            (folder / name).parent.mkdir(exist_ok=True)
-            (folder / name).write_bytes(content)
-        write_text(page, html)
-        # Last, so that an interrupted report never passes for a whole one.
-        written = [REPORT_PAGE, *(f"{REPORT_FILES}/{name}" for name in files)]
-        contents = {"orbital_bench_report": FORMAT, "inputs": inputs, "files": written}
-        write_text(folder / CONTENTS, json.dumps(contents, indent=1))
+        html, parts = render(Evidence.of(run, pairs))
+        files = {REPORT_PAGE: html.encode()} | {REPORT_FILES + name: part for name, part in parts.items()}
+        contents = {"orbital_bench_report": FORMAT, "inputs": inputs, "files": list(files)}
+        files[REPORT_CONTENTS] = json.dumps(contents, indent=1).encode()
+        generated.replace(files, clearing=(REPORT_FILES,))
     return page
 
 
@@ -52,7 +45,7 @@ def _inputs(run: RunFolder, pairs: Sequence[Pair]) -> str:
     parts = [
         run.manifest.model_dump_json(),
         [run.has(name) for name in run.manifest.tasks],
-        sorted(map(file_digest, run.path.glob("hardware/*.json"))),
+        sorted(map(file_digest, run.home.glob("hardware/*.json"))),
         [pair.model_dump() for pair in pairs],
         source_digest(__name__),
         sorted(file.read_text(encoding="utf-8") for file in assets),
@@ -63,7 +56,7 @@ def _inputs(run: RunFolder, pairs: Sequence[Pair]) -> str:
 
 def _is_current(folder: Path, inputs: str) -> bool:
     try:
-        contents = json.loads((folder / REPORT_FILES / CONTENTS).read_bytes())
+        contents = json.loads((folder / REPORT_CONTENTS).read_bytes())
         return contents["inputs"] == inputs and all((folder / name).is_file() for name in contents["files"])
     except (OSError, ValueError, LookupError, TypeError):
         return False

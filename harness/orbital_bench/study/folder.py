@@ -1,12 +1,13 @@
 """A run's folder: the manifest that names its results, and the store that holds them."""
 
 import json
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 import numpy as np
@@ -17,7 +18,8 @@ from orbital_bench.analysis.summary import Setting
 from orbital_bench.artefact import Artefact
 from orbital_bench.data.splits import Fold
 from orbital_bench.errors import InputError, refuse_newer
-from orbital_bench.files import PARTIAL_SUFFIX, write_text
+from orbital_bench.files import write_text
+from orbital_bench.generated import GeneratedFiles, remove_empty, shows
 from orbital_bench.options import Options, suggestion
 from orbital_bench.robustness.outcomes import Outcomes
 from orbital_bench.study.cell import TRIALS, Cell
@@ -26,10 +28,13 @@ from orbital_bench.study.store import Store
 
 MANIFEST = "run.json"
 FORMAT = 1
-REPORT_PAGE, REPORT_FILES = "report.html", "report"
-DERIVED = ("summary.json", "outcomes.csv", REPORT_PAGE)
+SUMMARY, OUTCOMES, REPORT_PAGE = "summary.json", "outcomes.csv", "report.html"
+REPORT_FILES, REPORT_CONTENTS, LOGS = "report/", "report/contents.json", "logs/"
+DERIVED = (SUMMARY, OUTCOMES, REPORT_PAGE, REPORT_FILES)
 """Rebuilt from the store at the end of every run."""
-OURS = (MANIFEST, *DERIVED, REPORT_FILES, "store", "logs", "hardware")
+RERUN = "unfinished-rerun"
+"""Where a rerun keeps its manifest and partial results until it succeeds. It shares the run's store."""
+FILE_LIST, FILES_LOCK, RUN_LOCK = ".orbital-bench.files", ".report.lock", ".orbital-bench.lock"
 
 
 class Manifest(Options):
@@ -49,14 +54,43 @@ class Manifest(Options):
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
+    draft_of: "RunFolder | None" = None
+    """Set in the scratch folder that `updating` yields."""
+
+    @cached_property
+    def home(self) -> Path:
+        """The folder that holds the store and the added measurements."""
+        if self.draft_of:
+            return self.draft_of.home
+        return self.path.absolute().parent if self.path.absolute().name == RERUN else self.path
 
     @property
     def store(self) -> Store:
-        return Store(self.path / "store")
+        return Store(self.home / "store")
+
+    @property
+    def rerun(self) -> "RunFolder":
+        return RunFolder(self.home / RERUN)
+
+    @property
+    def files(self) -> GeneratedFiles:
+        """To change them, use `writing`."""
+        return GeneratedFiles(self.path, FILE_LIST, (MANIFEST, *DERIVED, LOGS), self._recognised)
+
+    @property
+    def begun(self) -> bool:
+        self._recover()
+        return (self.path / MANIFEST).exists()
+
+    @property
+    def finished(self) -> bool:
+        """Whether its summary covers every variant."""
+        return self._json(SUMMARY).get("incomplete") == []
 
     @cached_property
     def manifest(self) -> Manifest:
         file = self.path / MANIFEST
+        self._recover()
         try:
             content = json.loads(file.read_bytes())
             refuse_newer(file, content["orbital_bench_run"], FORMAT)
@@ -70,8 +104,9 @@ class RunFolder:
     def locked(self) -> Iterator[None]:
         """Only one command at a time writes to a run. The lock dies with its process."""
         try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            held = FileLock(self.path / ".orbital-bench.lock").acquire(blocking=False)
+            made = [folder for folder in (self.home, *self.home.parents) if not folder.exists()]
+            self.home.mkdir(parents=True, exist_ok=True)
+            held = FileLock(self.home / RUN_LOCK).acquire(blocking=False)
         except Timeout as error:
             raise InputError(
                 f"another command is writing to {self.path}; wait for it, or choose another --out"
@@ -81,24 +116,92 @@ class RunFolder:
                 f"cannot write to {self.path}: {error.strerror}; choose another --out"
             ) from error
         with held:
-            yield
+            try:
+                yield
+            finally:
+                if not (self.home / FILE_LIST).exists() and not self.store.stored_keys():
+                    # No run came of it, so nothing is left behind.
+                    with suppress(OSError):
+                        (self.home / RUN_LOCK).unlink()
+                    remove_empty(made)
+
+    @contextmanager
+    def writing(self) -> Iterator[GeneratedFiles]:
+        """Its files, once no other command is changing them. `report` waits only for this lock."""
+        self.path.mkdir(exist_ok=True)
+        with FileLock(self.path / FILES_LOCK):
+            self.files.finish()
+            yield self.files
 
     def begin(self, manifest: Manifest) -> None:
         """Make the folder this suite's. The store stays, and nothing derived from another suite does."""
-        previous = None
-        if taken := [name for name in OURS if (self.path / name).exists()]:
-            try:
-                previous = RunFolder(self.path).manifest
-            except InputError as error:
-                raise InputError(f"{error}. Its {taken[0]} is left as it is; choose another --out") from error
-        if manifest != previous:
-            for name in DERIVED:
-                (self.path / name).unlink(missing_ok=True)
-            shutil.rmtree(self.path / REPORT_FILES, ignore_errors=True)
-            write_text(self.path / MANIFEST, manifest.model_dump_json(indent=1))
+        if not self.begun or RunFolder(self.path).manifest.tasks != manifest.tasks:
+            with self.writing() as files:
+                files.replace({MANIFEST: manifest.model_dump_json(indent=1).encode()}, clearing=DERIVED)
         self.store.folder.mkdir(exist_ok=True)
-        for path in [*self.store.folder.glob(f".*{PARTIAL_SUFFIX}"), *self.path.glob("logs/*.log")]:
-            path.unlink()
+
+    @contextmanager
+    def updating(self, manifest: Manifest) -> Iterator["RunFolder"]:
+        """Yield a scratch folder for results. If the block ends well, they and the manifest move in."""
+        with self.writing() as files, TemporaryDirectory(prefix="orbital-bench-") as scratch:
+            draft = RunFolder(Path(scratch), draft_of=self)
+            write_text(draft.path / MANIFEST, manifest.model_dump_json(indent=1))
+            yield draft
+            paths = filter(Path.is_file, sorted(draft.path.rglob("[!.]*")))
+            made = {path.relative_to(draft.path).as_posix(): path.read_bytes() for path in paths}
+            files.replace(made, clearing=DERIVED if REPORT_PAGE in made else ())
+
+    def remove(self) -> None:
+        """Remove what we wrote here, other than the store."""
+        if (self.path / FILE_LIST).exists():
+            with self.writing() as files:
+                files.replace({}, clearing=files.prefixes)
+            for name in (FILES_LOCK, FILE_LIST):
+                (self.path / name).unlink(missing_ok=True)
+            remove_empty([self.path / REPORT_FILES, self.rerun.path])
+
+    def refuse_edited(self) -> None:
+        """Say before a long wait, and not after it, that new results would overwrite a file of the user's."""
+        report = [name for name in self.files.written() if name.startswith(REPORT_FILES)]
+        self.files.refuse_foreign([SUMMARY, OUTCOMES, REPORT_PAGE, REPORT_CONTENTS, *report])
+
+    def refuse_lost_results(self) -> None:
+        """A finished run's summary and report must not give way to those of what is left in its store."""
+        needed = (
+            name for name in self.manifest.tasks if name.startswith(("decoder/", "screen/", "confirm/"))
+        )
+        if self.finished and (lost := next((name for name in needed if not self.has(name)), None)):
+            raise InputError(
+                f"{self.path} is finished, but its store has lost {lost}, so nothing was rebuilt; "
+                "run the suite again to recompute it"
+            )
+
+    def _recover(self) -> None:
+        if self.files.interrupted():
+            with FileLock(self.path / FILES_LOCK):
+                self.files.finish()
+
+    def _recognised(self, listed: Collection[str]) -> Iterator[str]:
+        """The manifest, which is checked whenever it is read, and the files of a run that has no list."""
+        yield MANIFEST
+        if listed or not (self.path / MANIFEST).exists():
+            return
+        if {"variants", "incomplete", "provenance"} <= self._json(SUMMARY).keys():
+            yield SUMMARY
+        if shows(self.path / OUTCOMES, b"model,variant,subject,seed,trial,label,prediction,clean,"):
+            yield OUTCOMES
+        if shows(self.path / REPORT_PAGE, b"default-src 'none'; img-src data:; style-src 'unsafe-inline'"):
+            yield REPORT_PAGE
+        if "orbital_bench_report" in (contents := self._json(REPORT_CONTENTS)):
+            yield REPORT_CONTENTS
+            yield from (name for name in contents.get("files", ()) if name.startswith(REPORT_FILES))
+        yield from (log_name(*task) for task in self._json(MANIFEST).get("tasks", {}).items())
+
+    def _json(self, name: str) -> dict[str, Any]:
+        try:
+            return dict(json.loads((self.path / name).read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return {}
 
     def variant(self, name: str, model: str | None = None) -> Variant:
         """`model` may be left out where only one model has a variant of that name."""
@@ -151,6 +254,10 @@ class RunFolder:
                 for subject in subjects
             }
         )
+
+
+def log_name(task: str, key: str) -> str:
+    return f"{LOGS}{re.sub(r'[^A-Za-z0-9]+', '-', task)[:100]}-{key[:6]}.log"
 
 
 def _compact(stored: Artefact) -> Outcomes:

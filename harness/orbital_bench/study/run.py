@@ -1,21 +1,21 @@
 """Carry out a suite: plan it, compute what the store lacks, and write the results."""
 
-import re
 import traceback
+from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
 from orbital_bench.analysis.summary import Summary
 from orbital_bench.errors import InputError, RunError
-from orbital_bench.files import write_text
+from orbital_bench.generated import remove_empty
 from orbital_bench.report.build import write_report
 from orbital_bench.study.execution.cluster import ClusterWorkers
 from orbital_bench.study.execution.devices import worker_devices
 from orbital_bench.study.execution.progress import Progress
 from orbital_bench.study.execution.scheduler import execute
 from orbital_bench.study.execution.workers import LocalWorkers, Workers
-from orbital_bench.study.folder import RunFolder
+from orbital_bench.study.folder import DERIVED, LOGS, MANIFEST, RERUN, Manifest, RunFolder, log_name
 from orbital_bench.study.planning.plan import Plan
 from orbital_bench.study.planning.task import Task
 from orbital_bench.study.provenance import manifest_of
@@ -39,11 +39,13 @@ def run(
     """Run a suite, given by path or packaged name, or resume it. Returns what `summary.json` holds.
 
     Raises `InputError` before any training if the suite or the data is wrong, and `RunError` at the end if a
-    task failed.
+    task failed. An earlier run in the folder keeps its results until this one has succeeded.
     """
     plan = plan_of(suite, data, overrides)
     folder = folder_of(suite, out)
+    manifest = manifest_of(plan, device)
     with folder.locked():
+        working = _working_folder(folder, manifest)
         missing = plan.missing_from(folder.store)
         devices = worker_devices("cpu" if scheduler else device, jobs) if missing else []
         checks = {task.key for task in plan.checks}
@@ -56,25 +58,31 @@ def run(
             if scheduler and middle:
                 workers = cluster = stack.enter_context(ClusterWorkers(folder.store, scheduler, device))
                 cluster.refuse_unfit(middle)
-            folder.begin(manifest_of(plan, device))
+            folder.store.remove_drafts()
+            if missing:
+                folder.refuse_edited()
             progress = stack.enter_context(Progress(missing, quiet))
             for notice in plan.notices:
                 progress.console.print(notice, soft_wrap=True)
-            # The user's files, and the device to be measured, are on this machine.
-            failures = execute(first, folder.store, local, progress)
-            if bad_input := next(
-                (error for error in failures.values() if isinstance(error, InputError)), None
-            ):
-                raise InputError(str(bad_input))
+            with _beginning(working, manifest) if missing else nullcontext():
+                # The user's files, and the device to be measured, are on this machine.
+                failures = execute(first, folder.store, local, progress)
+                if bad_input := next(
+                    (error for error in failures.values() if isinstance(error, InputError)), None
+                ):
+                    raise InputError(str(bad_input))
             failures |= execute(middle, folder.store, workers, progress)
             failures |= execute(last, folder.store, local, progress)
         try:
-            summary = write_results(folder)
-            write_report(folder)
+            with (working if failures else folder).updating(manifest) as draft:
+                summary = write_results(draft)
+                write_report(draft)
         finally:
             # Also where a full disk has just refused the results.
             if failures:
-                raise RunError(_log(failures, folder))
+                raise RunError(_failure_message(failures, folder, working))
+        _write_logs({}, folder)
+        folder.rerun.remove()
     return summary
 
 
@@ -84,22 +92,68 @@ def plan_of(suite: str | Path, data: str | Path | None, overrides: Overrides, do
 
 
 def folder_of(suite: str | Path, out: str | Path | None) -> RunFolder:
-    return RunFolder(Path("runs", Path(suite).stem) if out is None else Path(out).expanduser())
+    folder = RunFolder(Path("runs", Path(suite).stem) if out is None else Path(out).expanduser())
+    if folder.home != folder.path:
+        raise InputError(f"a folder named {RERUN} belongs to the run around it; give --out {folder.home}")
+    return folder
 
 
-def _log(failures: dict[Task, Exception], folder: RunFolder) -> str:
-    logs = folder.path / "logs"
+def _working_folder(folder: RunFolder, manifest: Manifest) -> RunFolder:
+    """Where the manifest and any partial results go: never over those of another suite or a finished run."""
+    for one in (folder, folder.rerun):
+        names = (*DERIVED, "store", "hardware")
+        taken = [MANIFEST] if one.begun else [name for name in names if (one.path / name).exists()]
+        try:
+            if taken:
+                RunFolder(one.path).manifest  # noqa: B018
+        except InputError as error:
+            raise InputError(f"{error}. Its {taken[0]} is left as it is; choose another --out") from error
+    if not folder.begun or (RunFolder(folder.path).manifest.tasks == manifest.tasks and not folder.finished):
+        return folder
+    return folder.rerun
+
+
+@contextmanager
+def _beginning(working: RunFolder, manifest: Manifest) -> Iterator[None]:
+    """Around the checks of the user's files. If they refuse, the folder is left as it was found."""
+    store, new = working.store, not working.begun
+    if new:
+        working.begin(manifest)
+    store.folder.mkdir(exist_ok=True)
     try:
-        logs.mkdir(exist_ok=True)
-        for task, error in failures.items():
-            log = logs / f"{re.sub(r'[^A-Za-z0-9]+', '-', task.name)[:100]}-{task.key[:6]}.log"
-            write_text(log, "".join(traceback.format_exception(error)))
-        where = f"their logs are in {logs}"
-    except OSError as refusal:
-        where = f"not all their logs could be written ({refusal.strerror})"
-    heading = f"{len(failures)} of the tasks failed; {where}. The same command resumes the run."
-    causes = [f"  {task.name}: {_cause(error)}" for task, error in failures.items()]
-    return "\n".join([heading, *causes[:FAILURES_SHOWN]])
+        yield
+    except InputError:
+        if new and working.home == working.path:
+            for key in set(manifest.tasks.values()):
+                store.path(key).unlink(missing_ok=True)
+            store.remove_drafts()
+            remove_empty([store.folder])
+        if new:
+            working.remove()
+        raise
+    working.begin(manifest)
+
+
+def _write_logs(failures: dict[Task, Exception], folder: RunFolder) -> None:
+    logs = {
+        log_name(task.name, task.key): "".join(traceback.format_exception(error)).encode(errors="replace")
+        for task, error in failures.items()
+    }
+    with folder.writing() as files:
+        files.replace(logs, clearing=(LOGS,))
+
+
+def _failure_message(failures: dict[Task, Exception], folder: RunFolder, working: RunFolder) -> str:
+    try:
+        _write_logs(failures, folder)
+        where = f"their logs are in {folder.path / LOGS}"
+    except (OSError, InputError) as refusal:
+        where = f"not all their logs could be written ({getattr(refusal, 'strerror', refusal)})"
+    lines = [f"{len(failures)} of the tasks failed; {where}. The same command resumes the run."]
+    lines += [f"  {task.name}: {_cause(error)}" for task, error in failures.items()][:FAILURES_SHOWN]
+    if working != folder:
+        lines.append(f"The earlier run's results are unchanged. This one's are in {working.path}.")
+    return "\n".join(lines)
 
 
 def _cause(error: Exception) -> str:

@@ -16,10 +16,12 @@ from safetensors.numpy import save
 
 from orbital_bench.artefact import Artefact
 from orbital_bench.errors import InputError, RunError, refuse_newer
-from orbital_bench.files import replacing
+from orbital_bench.files import PARTIAL_SUFFIX, replacing
 
 FORMAT = 1
 PIECE_VALUES = 2**21
+HEX_NAME = "[0-9a-f]" * 32
+"""Matches a key, and a draft's name."""
 
 Pieces = Callable[[str], Iterable[np.ndarray]]
 """From an array's name to its rows, in one piece or several."""
@@ -99,7 +101,20 @@ class Store:
         return self.folder / f"{key}.safetensors"
 
     def stored_keys(self) -> list[str]:
-        return sorted(path.stem for path in self.folder.glob(f"{'[0-9a-f]' * 32}.safetensors"))
+        return sorted(path.stem for path in self.folder.glob(f"{HEX_NAME}.safetensors") if path.is_file())
+
+    def facts(self, key: str) -> dict[str, Any] | None:
+        """Unchecked. None for a link, another program's file, or one too damaged to tell."""
+        try:
+            with _opened(self.path(key)) as file:
+                return None if self.path(key).is_symlink() else json.loads(file.metadata()["facts"])
+        except DamagedFile:
+            return None
+
+    def remove_drafts(self) -> None:
+        """Those of workers that were killed."""
+        for path in self.folder.glob(f".{HEX_NAME}{PARTIAL_SUFFIX}"):
+            path.unlink()
 
     def read(self, key: str) -> Artefact:
         return read_artefact(self.path(key))

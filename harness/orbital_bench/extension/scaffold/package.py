@@ -20,7 +20,7 @@ def write_package(kind: str, name: str, parent: Path) -> Path:
         raise InputError(f"the {kind} '{name}' is taken by {taken.origin}; choose another name")
     words = re.split("[-_]", name)
     project, module = "-".join(["orbital-bench", *words]), "_".join(["orbital_bench", *words])
-    if (folder := parent / project).exists():
+    if (folder := parent / project).exists() or folder.is_symlink():
         raise InputError(f"{folder} exists; move it, or choose another name")
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("orbital_bench.extension", "scaffold"),

@@ -66,8 +66,7 @@ def write_bundle(
         raise InputError(
             f"the {backend.name} backend does not run from a bundle; use tensorrt or onnxruntime"
         )
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} is in the way, and may hold a board's result; name a new or empty folder")
+    _refuse_taken(folder)
     folder = folder.resolve()
     folder.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder.parent, prefix=".bundle-") as scratch:
@@ -100,6 +99,8 @@ def write_bundle(
         kept = _receipt_path(run, runner.digest((draft / runner.MANIFEST).read_bytes()))
         kept.parent.mkdir(parents=True, exist_ok=True)
         write_text(kept, receipt.model_dump_json())
+        # Exporting takes minutes.
+        _refuse_taken(folder)
         if folder.exists():
             for path in list(draft.iterdir()):
                 path.rename(folder / path.name)
@@ -135,8 +136,13 @@ def read_result(run: RunFolder, path: Path) -> tuple[list[Measurement], list[str
     return found, [f"{name}: {result.failures.get(name, 'not measured yet')}" for name in lacking]
 
 
+def _refuse_taken(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} is in the way, and may hold a board's result; name a new or empty folder")
+
+
 def _receipt_path(run: RunFolder, identity: str) -> Path:
-    return run.path / "hardware" / "bundles" / f"{identity}.json"
+    return run.home / "hardware" / "bundles" / f"{identity}.json"
 
 
 def _pack(folder: Path, number: int, cargo: Cargo) -> dict[str, Any]:

@@ -76,7 +76,7 @@ def read(kind: type[Stored], path: Path, what: str) -> Stored:
 
 
 def _file(run: RunFolder) -> Path:
-    return run.path / "hardware" / "added.json"
+    return run.home / "hardware" / "added.json"
 
 
 def _additions(run: RunFolder) -> Additions:
