@@ -16,6 +16,7 @@ from pydantic import PositiveInt, model_validator
 
 from orbital_bench.errors import InputError
 from orbital_bench.extension.kinds.attack import Attack
+from orbital_bench.robustness.black_box import is_black_box
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -82,7 +83,7 @@ class Torchattacks(Adapter):
     """Its keyword arguments; `alpha` is in radii, 0.25 by default. The threat gives `eps` and `norm`."""
 
     def white_box(self) -> bool:
-        return self.attack not in ("GN", "OnePixel", "Pixle", "SPSA", "Square", "VANILA")
+        return not is_black_box(self.spec())
 
     def _defaults(self) -> dict[str, Any]:
         import torchattacks
@@ -138,7 +139,7 @@ class AutoAttack(Adapter):
     """Square's budget."""
 
     def white_box(self) -> bool:
-        return self.attack != "square"
+        return not is_black_box(self.spec())
 
     def build(self, model: nn.Module, target: Target, seed: int) -> Callable[[Tensor, Tensor], Tensor]:
         from pyautoattack.autopgd_base import APGDAttack, APGDAttack_targeted

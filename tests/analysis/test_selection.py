@@ -2,8 +2,10 @@ from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
+import pytest
 
 from orbital_bench.analysis.comparisons import Comparison
+from orbital_bench.analysis.measurements import Cost, Spread
 from orbital_bench.analysis.scores import Scores
 from orbital_bench.analysis.selection import Candidate, Tolerances, select
 from orbital_bench.robustness.outcomes import Outcomes
@@ -51,13 +53,33 @@ def test_a_full_width_or_flagged_candidate_is_never_a_point():
 
 
 def test_efficiency_prefers_energy_then_latency():
-    timed = [replace(one, latency=1 if one.name == "S40" else 2) for one in CANDIDATES]
-    metered = [replace(one, energy=1 if one.name == "S10" else 2) for one in timed]
+    timed = [replace(one, latency=Cost(1 if one.name == "S40" else 2, 0.1)) for one in CANDIDATES]
+    metered = [replace(one, energy=Cost(1 if one.name == "S10" else 2, 0.1)) for one in timed]
     chosen = [select(FULL, candidates, Tolerances()) for candidates in (timed, metered)]
     assert [(one.efficiency, one.cost) for one in chosen] == [
         ("S40", "measured latency"),
         ("S10", "measured energy"),
     ]
+
+
+def timed(runs, random, faster=None):
+    """Every candidate truly takes 1 ms, but for the faster one."""
+    times = {one.name: random.normal(0.5 if one.name == faster else 1, 0.01, runs) for one in CANDIDATES}
+    return [replace(one, latency=Cost.of(Spread.of(times[one.name]), runs)) for one in CANDIDATES]
+
+
+@pytest.mark.parametrize("runs", [1, 2, 3, 5, 20])
+def test_timing_noise_does_not_pick_the_efficiency_point(runs):
+    random = np.random.default_rng(runs)
+    chosen = [points(timed(runs, random))[2] for _ in range(200)]
+    assert chosen.count("S50") >= 190
+
+
+def test_a_difference_beyond_the_noise_picks_it_and_a_single_run_shows_none():
+    random = np.random.default_rng(0)
+    clear, single = (select(FULL, timed(runs, random, "S25"), Tolerances()) for runs in (3, 1))
+    assert (clear.efficiency, clear.tied) == ("S25", ())
+    assert (single.efficiency, single.tied) == ("S50", ("S40", "S25", "S10"))
 
 
 def scores(*survivors, trials=10):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
@@ -196,6 +197,26 @@ def test_false_sizes_and_certificates_fail_verify(attack, folder):
 def test_a_dropped_flag_fails_verify(attack, monkeypatch):
     monkeypatch.setattr("orbital_bench.robustness.diagnosis.are_probabilities", lambda outputs: True)
     assert "a flag is missing: probabilities" in attack("verify", exits=1)
+
+
+def test_an_unreliable_union_fails_verify_behind_a_harmless_flag(attack, folder, monkeypatch):
+    def excuse(entry):
+        for by_seed in entry["results"].values():
+            for result in by_seed.values():
+                result["flags"] = ["probabilities: harmless"]
+
+    edit_json(folder / f"entries/small/{NAME}.json", excuse)
+    monkeypatch.setattr("orbital_bench.robustness.diagnosis.ROUNDINGS", 1e9)
+    assert "said to be reliable, falsely" in attack("verify", exits=1)
+
+
+def test_a_constant_decoder_fails_verify_whatever_answers_its_entry_gives(attack, monkeypatch):
+    def always_the_first(*arguments, **options):
+        found = confirm(*arguments, **options)
+        return replace(found, predictions=0 * found.predictions)
+
+    monkeypatch.setattr("orbital_bench.leaderboard.cases.confirm", always_the_first)
+    assert "a flag is missing: constant-decoder" in attack("verify", exits=1)
 
 
 def test_an_outside_models_certificates_spare_no_trial_the_attacks(attack, monkeypatch):

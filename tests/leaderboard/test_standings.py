@@ -2,12 +2,13 @@ import cProfile
 import csv
 import os
 import pstats
+import re
 import subprocess
 import sys
 from fractions import Fraction
 
 import pytest
-from scipy.stats import wilcoxon
+from scipy.stats import ttest_1samp, wilcoxon
 
 from orbital_bench.leaderboard import site
 from orbital_bench.leaderboard.folder import Folder
@@ -84,6 +85,18 @@ def constant():
     return entry
 
 
+def constant_once():
+    entry = made_up.entry("Once")
+    entry["results"]["2"]["48"] = constant()["results"]["2"]["48"]
+    return entry
+
+
+def library_square():
+    entry = with_attack(made_up.entry("Masked"), "autoattack-square", 19)
+    entry["attacks"]["autoattack-square"] = {"name": "autoattack", "attack": "square"}
+    return entry
+
+
 def declared():
     entry = made_up.entry("Declared")
     entry["results"]["2"]["1"].update(flags=["zero-gradients: on 3 trials"], reliable=False)
@@ -100,6 +113,8 @@ def one_seed_twice():
     ("entry", "flag"),
     [
         (constant(), "majority-class rate"),
+        (constant_once(), "1 of 14 decoders; subject 2"),
+        (library_square(), "black-box-wins"),
         (declared(), "zero-gradients"),
         (one_seed_twice(), "one-model"),
         (with_attack(made_up.entry("Masked"), "square", 19), "black-box-wins"),
@@ -110,6 +125,19 @@ def test_a_flagged_entry_is_listed_unranked_however_high_its_union(cli, folder, 
     assert [(name, row.rank) for name, row in rows.items()] == [("honest", 1), ("flagged", None)]
     cli("build")
     assert flag in (folder / "site/made-up/flagged.html").read_text(encoding="utf-8")
+
+
+def test_one_subject_gets_no_interval(cli, folder, monkeypatch):
+    monkeypatch.setattr(made_up, "SUBJECTS", ("1",))
+    rows = rows_of(folder, {"one": made_up.entry(), "two": made_up.entry("B", union=9)})
+    assert rows["two"].interval is None and rows["two"].tests["leader"][0].interval is None
+    cli("build")
+    assert not re.search(r"\[[-+]?\d", (folder / "site/made-up/two.html").read_text(encoding="utf-8"))
+
+
+def test_an_accuracys_interval_stays_within_what_an_accuracy_can_be(folder, monkeypatch):
+    monkeypatch.setattr(made_up, "SUBJECTS", ("1", "2"))
+    assert rows_of(folder, {"one": made_up.entry(union=[5, 30])})["one"].interval == (0, 1)
 
 
 def test_a_board_with_a_reduced_budget_says_so(cli, folder):
@@ -131,10 +159,11 @@ def test_an_empty_folder_shows_the_papers_figures_unranked(cli, folder):
 
 
 def test_the_figures_are_the_same_in_every_release(cli, folder):
-    """The interval comes from a seeded stream. If this fails, every committed site has gone stale."""
+    """If this fails, every committed site has gone stale."""
     rows_of(folder, {"best": made_up.entry("B", union=BETTER)})
     cli("build")
-    assert "[46.79, 61.07]" in (folder / "site/made-up/best.html").read_text(encoding="utf-8")
+    low, high = ttest_1samp([100 * count / 40 for count in BETTER], 0).confidence_interval()
+    assert f"[{low:.2f}, {high:.2f}]" in (folder / "site/made-up/best.html").read_text(encoding="utf-8")
     with (folder / "site/made-up/ranking.csv").open(encoding="utf-8") as file:
         assert list(csv.reader(file))[1][:5] == ["1", "net B", "55.00", "80.00", "26.79"]
 

@@ -86,7 +86,7 @@ def test_a_choice_made_on_test_trials_is_called_optimistic(tmp_path):
     [
         (0.15, 10, "Latency is 25.0% lower (0.1500 against 0.2000 ms). Energy is 25.0% lower"),
         (0.4, None, "Latency is 100.0% higher (0.4000 against 0.2000 ms). Energy was not measured."),
-        (0.198, None, "which is within the spread between runs."),
+        (0.198, None, "Latency ties (0.1980 against 0.2000 ms): the difference is within timing noise."),
     ],
 )
 def test_savings_are_only_what_was_measured(tmp_path, latency, watts, sentences):
@@ -97,7 +97,12 @@ def test_savings_are_only_what_was_measured(tmp_path, latency, watts, sentences)
 
 @pytest.mark.parametrize(
     ("latency", "watts", "said"),
-    [(0.25, None, "1.25 times the latency"), (0.22, 14, "1.10 times the energy"), (0.19, None, None)],
+    [
+        (0.25, None, "1.25 times the latency"),
+        (0.22, 14, "1.10 times the energy"),
+        (0.198, None, "0.99 times the latency"),
+        (0.19, None, None),
+    ],
 )
 def test_an_efficiency_point_that_costs_more_than_full_is_called_so(tmp_path, latency, watts, said):
     run = invent_run(tmp_path, one_model())
@@ -105,6 +110,7 @@ def test_an_efficiency_point_that_costs_more_than_full_is_called_so(tmp_path, la
     _, lines = answer_of(run)
     if said:
         assert f"S25-TRADES, has {said} of Full" in lines["No saving"]
+        assert ("a tie" in lines["No saving"]) == ("ties" in lines["Device cost"]) == (latency == 0.198)
     else:
         assert "No saving" not in lines
 

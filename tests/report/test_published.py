@@ -46,5 +46,8 @@ def test_ours_stand_beside_them(tmp_path):
     accuracies, comparisons, costs = published_tables(replace(evidence, summary=summary))
     full = dict(zip(accuracies.header, accuracies.rows[0], strict=True))
     assert (full["Clean"], full["APGD-CE"], full["Union"]) == ("82.00 (57.39)", "– (22.67)", "44.00 (21.27)")
-    assert comparisons.rows == (("eegnet", "S25-TRADES vs. Full", "+2.50", "+1.79", "0.0039", "0.5703"),)
+    (row,) = comparisons.rows
+    assert row[:6] == ("eegnet", "S25-TRADES vs. Full", "+2.50", "+1.79", "0.0039", "0.5703")
+    # The gains are 0.5 to 4.5 points: 2.5 ± 2.306 × 1.369 / 3, and the narrower bootstrap beside it.
+    assert row[6:] == ("[+1.45, +3.55]", "[+1.67, +3.33]")
     assert [row[3:] for row in costs.rows] == [("0.1712", "14.203", "2.4314"), ("0.2000", "–", "–")]

@@ -1,13 +1,13 @@
 """The paired comparisons that a suite declares."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from fractions import Fraction
 from operator import attrgetter
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from orbital_bench.analysis.scores import Scores
+from orbital_bench.analysis.scores import BATCH_NORM, Scores
 from orbital_bench.analysis.statistics import PairedTest, holm, paired_test
 from orbital_bench.options import Options
 
@@ -47,6 +47,36 @@ class Comparison(Options):
             return [first - sum(others) for first, *others in zip(*means, strict=True)]
 
         return paired_test(side(self.of), side(self.against))
+
+
+def over_batch_norm(names: Sequence[str], variants: Collection[str]) -> dict[str, str]:
+    """For each raw variant that `names` set against its own recovery, the batch-norm control, if any."""
+    return {
+        raw: control
+        for raw in names
+        for width in [raw.removesuffix("-raw")]
+        if raw != width
+        and (control := f"{width}-{BATCH_NORM}") in variants
+        and control not in names
+        and any(name != raw and name.startswith(f"{width}-") for name in names)
+    }
+
+
+def comparison_family(study: Mapping[str, Any], variants: Collection[str]) -> list[Comparison]:
+    """Those that a model's part of a stored suite declares.
+
+    A gain over raw includes re-estimating batch norm, so each is followed by the gain beyond that.
+    """
+    declared, family = [Comparison(**written) for written in study["comparisons"]], []
+    made = {(one.of, one.against, one.metric) for one in declared}
+    for one in declared:
+        controls = over_batch_norm(one.of + one.against, variants)
+        of, against = (tuple(controls.get(name, name) for name in side) for side in (one.of, one.against))
+        family.append(one)
+        if (of, against, one.metric) not in made:
+            made.add((of, against, one.metric))
+            family.append(Comparison(of=of, against=against, metric=one.metric))
+    return family
 
 
 def tested_family(

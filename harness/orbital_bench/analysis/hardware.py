@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from orbital_bench.analysis.measurements import Measurement, Spread
+from orbital_bench.analysis.measurements import Cost, Measurement, Spread
 from orbital_bench.analysis.summary import Summary
 from orbital_bench.analysis.table import Table
 from orbital_bench.analysis.tables import ABSENT, percent, titled
@@ -115,13 +115,13 @@ def _precisions(rows: list[Measurement]) -> Body:
         (
             *_named(low),
             f"{high.precision.upper()} {high.name}{MARK * bool(high.departures)}",
-            _ratio(low.latency_ms, high.latency_ms),
-            _ratio(low.energy_mj, high.energy_mj),
+            _ratio(low.latency, high.latency),
+            _ratio(low.energy, high.energy),
             percent(low.agreement),
         )
         for low, high in pairs
     )
-    notes = ["Ratios of the means: above 1, the lower precision costs more."]
+    notes = ["Ratios of the means: above 1, the lower precision costs more. A tie is within timing noise."]
     if any(
         set(low.engine.get("layer_precisions", ())) - {"int8"} for low, _ in pairs if low.precision == "int8"
     ):
@@ -156,8 +156,8 @@ def _spread(value: Spread | None, digits: int) -> str:
     return f"{value.mean:.{digits}f}" + ("" if value.sd is None else f" ± {value.sd:.{digits}f}")
 
 
-def _ratio(low: Spread | None, high: Spread | None) -> str:
-    return f"{low.mean / high.mean:.2f}×" if low and high else NOT_MEASURED
+def _ratio(low: Cost | None, high: Cost | None) -> str:
+    return f"{low.mean / high.mean:.2f}×{' (tie)' * low.ties(high)}" if low and high else NOT_MEASURED
 
 
 def _distinct(lines: Iterable[str]) -> list[str]:

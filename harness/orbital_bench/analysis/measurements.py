@@ -1,5 +1,6 @@
 """What was measured of an exported decoder on one device, and which figures the efficiency point uses."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
@@ -7,6 +8,7 @@ from typing import Any, Self
 
 from pydantic import AwareDatetime
 
+from orbital_bench.analysis.statistics import half_width
 from orbital_bench.deploy.board.engine import Precision
 from orbital_bench.options import Options
 
@@ -21,6 +23,28 @@ class Spread(Options):
     @classmethod
     def of(cls, values: Sequence[float]) -> Self:
         return cls(mean=fmean(values), sd=stdev(values) if len(values) > 1 else None)
+
+
+@dataclass(frozen=True)
+class Cost:
+    """A latency or an energy, and how far timing noise may have moved it."""
+
+    mean: float
+    noise: float
+
+    @classmethod
+    def of(cls, spread: Spread, runs: int) -> Self:
+        if spread.sd is None:
+            return cls(spread.mean, math.inf)
+        # A variant's runs follow one another and drift together, so more of them never beat their deviation.
+        return cls(spread.mean, max(spread.sd, half_width(spread.sd, runs)))
+
+    def exceeds(self, other: Self) -> bool:
+        """By more than the noise of both."""
+        return self.mean - other.mean > self.noise + other.noise
+
+    def ties(self, other: Self) -> bool:
+        return not self.exceeds(other) and not other.exceeds(self)
 
 
 class Shipped(Options):
@@ -77,6 +101,14 @@ class Measurement(Shipped):
     engine: dict[str, Any]
 
     @property
+    def latency(self) -> Cost:
+        return Cost.of(self.latency_ms, self.runs)
+
+    @property
+    def energy(self) -> Cost | None:
+        return Cost.of(self.energy_mj, self.runs) if self.energy_mj else None
+
+    @property
     def place(self) -> str:
         """Figures are comparable where this is the same."""
         state = self.jetson or {}
@@ -92,9 +124,10 @@ class Measurement(Shipped):
 @dataclass(frozen=True)
 class Costs:
     where: str
+    rows: dict[str, Measurement]
+    """By variant."""
     energy: dict[str, float]
-    """By variant. Empty unless every one was metered."""
-    latency: dict[str, float]
+    """The means, by variant. Empty unless every one was metered."""
 
 
 def costs(measurements: Iterable[Measurement], model: str, names: Iterable[str]) -> Costs | None:
@@ -118,5 +151,4 @@ def costs(measurements: Iterable[Measurement], model: str, names: Iterable[str])
 
     where = min(whole, key=drawbacks)
     energy = {one.name: one.energy_mj.mean for one in whole[where] if one.energy_mj}
-    latency = {one.name: one.latency_ms.mean for one in whole[where]}
-    return Costs(where, energy if energy.keys() == wanted else {}, latency)
+    return Costs(where, {one.name: one for one in whole[where]}, energy if energy.keys() == wanted else {})

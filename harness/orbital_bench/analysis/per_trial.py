@@ -1,7 +1,7 @@
 """What happens trial by trial: between two variants, between the attacks, and as the radius grows."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
 from statistics import fmean
@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from orbital_bench.analysis.scores import Scores, mean
-from orbital_bench.analysis.statistics import bootstrap_interval
+from orbital_bench.analysis.statistics import t_interval
 from orbital_bench.robustness.outcomes import Outcomes
 
 GROUPS = {"Both": (True, True), "Rescued": (True, False), "Lost": (False, True), "Neither": (False, False)}
@@ -26,12 +26,11 @@ class Estimate:
     by_subject: tuple[float, ...]
     mean: float
     interval: tuple[float, float] | None
-    """The 95% bootstrap interval. One subject gives none."""
+    """The 95% interval. One subject gives none."""
 
     @classmethod
     def of(cls, by_subject: Sequence[float | Fraction]) -> Self:
-        interval = bootstrap_interval(by_subject) if len(by_subject) > 1 else None
-        return cls(tuple(map(float, by_subject)), fmean(by_subject), interval)
+        return cls(tuple(map(float, by_subject)), fmean(by_subject), t_interval(by_subject))
 
 
 def transitions(of: Scores, against: Scores) -> dict[str, Fraction]:
@@ -59,14 +58,15 @@ def margin_shifts(
 
 
 def unique_shares(scores: Scores) -> dict[str, Fraction]:
-    """For each attack, the trials that it alone broke: how far the union would rise without it."""
+    """For each attack, how far the union would rise without it."""
 
-    def alone(attack: str, outcomes: Outcomes) -> np.ndarray:
-        others = [survived for name, survived in outcomes.survived.items() if name != attack]
-        return np.logical_and.reduce([outcomes.clean, *others]) & ~outcomes.union
+    def without(attack: str, outcomes: Outcomes) -> np.ndarray:
+        others = {name: survived for name, survived in outcomes.survived.items() if name != attack}
+        return replace(outcomes, survived=others).union
 
     attacks = dict.fromkeys(attack for outcomes in scores.all() for attack in outcomes.survived)
-    return {attack: scores.mean(partial(alone, attack)) for attack in attacks}
+    union = scores.mean(lambda one: one.union)
+    return {attack: scores.mean(partial(without, attack)) - union for attack in attacks}
 
 
 def subject_means(values: BySubjectAndSeed) -> np.ndarray:

@@ -9,10 +9,11 @@ import numpy as np
 
 from orbital_bench.analysis.statistics import beats_rate
 from orbital_bench.options import Options
-from orbital_bench.robustness.outcomes import Outcomes
+from orbital_bench.robustness.outcomes import CONSTANT, NOT_ABOVE_MAJORITY, Outcomes
 
 FULL = "Full"
-NOT_ABOVE_MAJORITY = "clean accuracy is not significantly above the majority-class rate"
+BATCH_NORM = "BN"
+"""The recovery of the control that only re-estimates a raw variant's batch-norm statistics."""
 
 Role = Literal["baseline", "candidate", "control", "quantised"]
 Metric = Callable[[Outcomes], np.ndarray]
@@ -29,7 +30,7 @@ class Variant(Options):
     """The width target in percent that names it."""
     widths: tuple[int, ...]
     recovery: str | None
-    """The objective's label; None for the baseline and for raw pruning."""
+    """The objective's label, or `BATCH_NORM`; None for the baseline and for raw pruning."""
     seeds: tuple[int, ...]
 
     @property
@@ -69,7 +70,7 @@ class Scores:
 
     def majority_rate(self) -> Fraction:
         """What a decoder scores that always answers each subject's most frequent class."""
-        return self.mean(_in_majority_class)
+        return self.mean(lambda one: one.in_majority_class)
 
     def beats_majority(self) -> bool:
         """Subjects' trials are pooled. Seeds see the same trials, so they count once."""
@@ -78,7 +79,7 @@ class Scores:
             sum(
                 (share * size for share, size in zip(self.by_subject(metric), sizes, strict=True)), Fraction()
             )
-            for metric in (lambda one: one.clean, _in_majority_class)
+            for metric in (lambda one: one.clean, lambda one: one.in_majority_class)
         )
         return beats_rate(correct, sum(sizes), majority / sum(sizes))
 
@@ -87,21 +88,26 @@ class Scores:
         return [name for name, seeds in self.outcomes.items() if not Scores({name: seeds}).beats_majority()]
 
     def flags(self) -> tuple[str, ...]:
-        """Reasons to distrust the variant."""
-        raised = [str(flag) for outcomes in self.all() for flag in outcomes.flags]
-        return tuple(dict.fromkeys(raised + [NOT_ABOVE_MAJORITY] * (not self.beats_majority())))
+        """Reasons to distrust the variant. Of a single decoder, they are its own `Outcomes.flags`."""
+        flags = [flag for outcomes in self.all() for flag in outcomes.attack_flags]
+        if subjects := self.constant():
+            which = (
+                f"{len(subjects)} of {len(self.all())} decoders; subject {', '.join(dict.fromkeys(subjects))}"
+            )
+            flags.append(CONSTANT if len(self.all()) == 1 else f"{CONSTANT} ({which})")
+        return tuple(dict.fromkeys(flags + [NOT_ABOVE_MAJORITY] * (not self.beats_majority())))
+
+    def constant(self) -> list[str]:
+        """The subject of each decoder that always gives one answer. Even one lifts the mean union."""
+        return [subject for subject, seeds in self.outcomes.items() for one in seeds.values() if one.constant]
 
     def reliable(self) -> bool:
         return all(outcomes.reliable for outcomes in self.all())
 
     def sound(self) -> bool:
         """Whether it may be selected and ranked."""
-        return self.beats_majority() and self.reliable()
+        return self.beats_majority() and self.reliable() and not self.constant()
 
 
 def mean(fractions: list[Fraction]) -> Fraction:
     return sum(fractions, Fraction()) / len(fractions)
-
-
-def _in_majority_class(outcomes: Outcomes) -> np.ndarray:
-    return outcomes.labels == np.bincount(outcomes.labels).argmax()

@@ -6,6 +6,7 @@ from fractions import Fraction
 
 from pydantic import Field
 
+from orbital_bench.analysis.measurements import Cost
 from orbital_bench.options import Options
 
 
@@ -29,10 +30,10 @@ class Candidate:
     screened_robust: Fraction
     union: Fraction
     sound_on_screen: bool = True
-    """Kept apart from the next, so that no test label can move the constraint point."""
+    """From screening alone: no test outcome may move feasibility, the Pareto set or the constraint point."""
     sound_on_test: bool = True
-    energy: float | None = None
-    latency: float | None = None
+    energy: Cost | None = None
+    latency: Cost | None = None
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ class Selection:
     efficiency: str | None
     cost: str
     """What the efficiency point minimises."""
+    tied: tuple[str, ...]
+    """The others whose measured cost the noise cannot tell from the least. They have no fewer MACs."""
 
 
 def select(full: Candidate, candidates: Sequence[Candidate], tolerances: Tolerances) -> Selection:
@@ -67,13 +70,19 @@ def select(full: Candidate, candidates: Sequence[Candidate], tolerances: Toleran
         for cost, field in [("measured energy", "energy"), ("measured latency", "latency"), ("MACs", "macs")]
         if all(getattr(candidate, field) is not None for candidate in close or [full])
     )
+    cheapest = close
+    if field != "macs":
+        measured = [getattr(candidate, field) for candidate in close]
+        cheapest = [one for one in close if not any(map(getattr(one, field).exceeds, measured))]
+    efficiency = min(cheapest, key=lambda candidate: candidate.macs).name if cheapest else None
     return Selection(
         feasible=tuple(candidate.name for candidate in feasible),
         pareto=tuple(candidate.name for candidate in pareto),
         constraint=next((candidate.name for candidate in compressed if candidate in feasible), None),
         robustness=max(confirmed, key=lambda candidate: candidate.union).name if confirmed else None,
-        efficiency=min(close, key=lambda candidate: getattr(candidate, field)).name if close else None,
+        efficiency=efficiency,
         cost=cost,
+        tied=tuple(one.name for one in cheapest if field != "macs" and one.name != efficiency),
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from numbers import Rational
+from statistics import fmean, stdev
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,10 @@ MOST_PAIRS = 2_000
 """The exact distribution takes time cubic in the pairs that differ."""
 FEWEST_FOR_SIGNIFICANCE = 6
 """The smallest two-sided p of n pairs is 2 / 2**n, which is below 0.05 only from here."""
+FLOAT32_ROUND_OFF, FLOAT64_ROUND_OFF = 1e-6, 1e-12
+"""How far a few operations can move a score, as a share of the largest score."""
+
+Interval = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -23,9 +28,11 @@ class PairedTest:
     difference: float
     """The mean of a − b."""
     p: float
-    interval: tuple[float, float]
-    """The 95% percentile bootstrap interval of the difference."""
+    interval: Interval | None
+    """The 95% Student's t interval of the difference. One pair gives none."""
     pairs: int
+    bootstrap_interval: Interval | None
+    """The paper's percentile interval, for comparing with it. With few pairs it is too narrow."""
 
 
 def paired_test(a: Iterable[Any], b: Iterable[Any]) -> PairedTest:
@@ -41,11 +48,30 @@ def paired_test(a: Iterable[Any], b: Iterable[Any]) -> PairedTest:
     differences, round_off = _differences(first, second)
     ranks = _doubled_signed_ranks(differences, round_off)
     mean = float(sum(differences) / len(differences))
-    return PairedTest(mean, _exact_p(ranks), bootstrap_interval(differences), len(differences))
+    return PairedTest(
+        mean, _exact_p(ranks), t_interval(differences), len(differences), bootstrap_interval(differences)
+    )
 
 
-def bootstrap_interval(values: Sequence[float | Fraction]) -> tuple[float, float]:
+def t_interval(values: Sequence[float | Fraction]) -> Interval | None:
+    """The 95% Student's t interval of the mean. One value says nothing of the spread, and gives none."""
+    if len(values) < 2:
+        return None
+    mean, reach = fmean(values), half_width(stdev(map(float, values)), len(values))
+    return mean - reach, mean + reach
+
+
+def half_width(deviation: float, count: int) -> float:
+    """Of the 95% Student's t interval of a mean of `count` values with this standard deviation."""
+    from scipy.special import stdtrit
+
+    return float(stdtrit(count - 1, 0.975)) * deviation / math.sqrt(count)
+
+
+def bootstrap_interval(values: Sequence[float | Fraction]) -> Interval | None:
     """The 95% percentile interval of the mean. It is seeded, and independent of the order of the values."""
+    if len(values) < 2:
+        return None
     sample = np.sort(np.array(values, dtype=float))
     # numpy keeps only a bit generator's raw stream the same from release to release.
     draws = np.random.PCG64(0).random_raw((RESAMPLES, len(sample))) % len(sample)
@@ -78,9 +104,17 @@ def _differences(first: np.ndarray, second: np.ndarray) -> tuple[list[Fraction],
     differences = [Fraction(x) - Fraction(y) for x, y in zip(first.tolist(), second.tolist(), strict=True)]
     if all(isinstance(value, Rational) for value in values):
         return differences, 0.0
-    # Scores that passed through float32 carry its round-off, whatever type they have now.
-    single = all(float(np.float32(value)) == value for value in values)
-    return differences, (1e-6 if single else 1e-12) * max(map(abs, values))
+    # Scores that passed through float32 keep its round-off, but once rescaled or averaged, not its type. So
+    # it is assumed, unless it would blur the differences themselves and the scores show no sign of it.
+    largest = max(map(abs, values))
+    coarse = max(map(abs, differences)) > 100 * FLOAT32_ROUND_OFF * largest or _were_float32(values)
+    return differences, (FLOAT32_ROUND_OFF if coarse else FLOAT64_ROUND_OFF) * largest
+
+
+def _were_float32(values: list[float]) -> bool:
+    """As they are, or before they were turned into percent or back."""
+    unscaled = np.outer([1, 0.01, 100], np.array(values, dtype=float))
+    return bool(np.isclose(unscaled.astype(np.float32), unscaled, rtol=1e-15, atol=0).all(axis=1).any())
 
 
 def _doubled_signed_ranks(differences: list[Fraction], round_off: float) -> list[int]:

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from orbital_bench.analysis.measurements import Measurement
 from orbital_bench.analysis.scores import Variant
+from orbital_bench.analysis.statistics import Interval
 from orbital_bench.options import Options
 
 
@@ -51,7 +52,10 @@ class ComparisonSummary(Options):
     name: str
     metric: str
     difference: float
-    interval: tuple[float, float]
+    interval: Interval | None
+    """Student's t, at 95%. None with one subject."""
+    bootstrap_interval: Interval | None = None
+    """The paper's percentile interval, which is too narrow with few subjects."""
     p: float
     p_holm: float
 

@@ -1,12 +1,21 @@
 """The paper's Tables I and II, the screening and the operating points, from a summary."""
 
-from orbital_bench.analysis.scores import FULL, Scores
-from orbital_bench.analysis.statistics import FEWEST_FOR_SIGNIFICANCE
+from orbital_bench.analysis.comparisons import comparison_family
+from orbital_bench.analysis.scores import BATCH_NORM, FULL, Scores
+from orbital_bench.analysis.statistics import FEWEST_FOR_SIGNIFICANCE, Interval
 from orbital_bench.analysis.summary import Summary, VariantSummary
 from orbital_bench.analysis.table import Table
 
 ABSENT = "–"
 PAIRED_HEADER = ("Δ", "95% interval", "p", "Holm p")
+BOOTSTRAP = "Paper's bootstrap"
+BOOTSTRAP_NOTE = (
+    "The paper's percentile bootstrap is for comparing with it: with few subjects it is too narrow."
+)
+BATCH_NORM_NOTE = (
+    f"{BATCH_NORM} is raw with only its batch-norm statistics re-estimated. Every recovery starts with that, "
+    f"so what training adds is the gain over {BATCH_NORM}."
+)
 
 
 def percent(fraction: float | None) -> str:
@@ -21,15 +30,17 @@ def p_value(p: float) -> str:
     return f"{p:.4f}" if p >= 1e-4 else f"{p:.1e}"
 
 
-def paired_cells(
-    difference: float, interval: tuple[float, float], p: float, p_holm: float
-) -> tuple[str, ...]:
+def points_between(interval: Interval | None) -> str:
+    return f"[{points(interval[0])}, {points(interval[1])}]" if interval else ABSENT
+
+
+def paired_cells(difference: float, interval: Interval | None, p: float, p_holm: float) -> tuple[str, ...]:
     """Under `PAIRED_HEADER`."""
-    return points(difference), f"[{points(interval[0])}, {points(interval[1])}]", p_value(p), p_value(p_holm)
+    return points(difference), points_between(interval), p_value(p), p_value(p_holm)
 
 
 def paired_caveats(subjects: int, shares_training: bool) -> list[str]:
-    caveats = []
+    caveats = ["One subject gives no interval."] * (subjects == 1)
     if subjects < FEWEST_FOR_SIGNIFICANCE:
         caveats.append(f"With fewer than {FEWEST_FOR_SIGNIFICANCE} subjects, p cannot reach 0.05.")
     if shares_training:
@@ -82,6 +93,7 @@ def confirmation(summary: Summary, variants: list[VariantSummary], number: int) 
         *([f"Full has {full.parameters:,} parameters and {full.macs:,} MACs."] if full else []),
         *["S25, say, lacks about 25% of the width. Its recovery follows in the name; raw has none."]
         * any(variant.target for variant in variants),
+        *[BATCH_NORM_NOTE] * any(variant.recovery == BATCH_NORM for variant in variants),
         *(
             f"{v.name} has {counted(len(v.seeds), 'seed')}, so it is not comparable with rows of {seeds}."
             for v in variants
@@ -140,19 +152,37 @@ def screening(summary: Summary, variants: list[VariantSummary], number: int) -> 
     )
     title = f"Screening of {variants[0].model} on {summary.provenance['suite']['screen_on']} trials"
     header = ("Variant", "Parameters", "Clean", "Robust", "Feasible", "Pareto")
-    return Table(f"screening-{number}", titled(summary, title), header, rows)
+    note = "A candidate that is flagged on these trials is neither feasible nor in the Pareto set."
+    return Table(f"screening-{number}", titled(summary, title), header, rows, (note,))
 
 
 def comparisons(summary: Summary) -> Table:
+    suite = summary.provenance["suite"]
+    as_paper = bool(suite["report"]["published"]) and len(summary.subjects) > 1
     rows = tuple(
-        (one.model, one.name, one.metric, *paired_cells(one.difference, one.interval, one.p, one.p_holm))
+        (
+            *(one.model, one.name, one.metric),
+            *paired_cells(one.difference, one.interval, one.p, one.p_holm),
+            *[points_between(one.bootstrap_interval)] * as_paper,
+        )
         for one in summary.comparisons
     )
+    compared = [
+        variant
+        for model, study in suite["models"].items()
+        for one in comparison_family(study, [v.name for v in summary.variants if v.model == model])
+        for variant in summary.variants
+        if variant.model == model and variant.name in one.of + one.against
+    ]
+    flagged = ", ".join(dict.fromkeys(f"{v.model} {v.name}" for v in compared if not v.sound))
     notes = (
-        "Percentage points. Exact two-sided Wilcoxon tests on subject means, and bootstrap intervals.",
+        "Percentage points. Exact two-sided Wilcoxon tests and Student's t intervals, on subject means.",
+        *[BOOTSTRAP_NOTE] * as_paper,
+        *[BATCH_NORM_NOTE] * any(variant.recovery == BATCH_NORM for variant in compared),
+        *[f"Flagged in Table I, so that comparisons with them may mislead: {flagged}."] * bool(flagged),
         *paired_caveats(len(summary.subjects), summary.shares_training),
     )
-    header = ("Model", "Comparison", "Metric", *PAIRED_HEADER)
+    header = ("Model", "Comparison", "Metric", *PAIRED_HEADER, *[BOOTSTRAP] * as_paper)
     return Table("comparisons", titled(summary, "Table II. Paired comparisons"), header, rows, notes)
 
 
@@ -168,11 +198,12 @@ def operating_points(summary: Summary) -> Table:
             continue
         chosen = variants[point.model, point.name]
         scores = map(percent, (chosen.clean, chosen.union, chosen.certified))
-        rows.append((point.model, label, chosen.name, f"{chosen.parameters:,}", *scores))
+        name = chosen.name + " (flagged)" * (not chosen.sound)
+        rows.append((point.model, label, name, f"{chosen.parameters:,}", *scores))
         if not chosen.sound:
             notes[f"Do not ship {point.model} {chosen.name}: it is flagged on the test trials."] = None
     closing = (
-        "Every point is a compressed candidate, and the constraint point is the recommendation. "
+        "Every point is a compressed candidate. Unless flagged, the constraint point is the recommendation. "
         "An observed point was chosen with sight of test trials."
     )
     header = ("Model", "Point", "Variant", "Parameters", "Clean", "Union", "Certified")

@@ -18,18 +18,23 @@ from orbital_bench.robustness.region import Region
 from orbital_bench.study.stages.tensors import labelled
 
 Breaker = Callable[[Case, np.ndarray], np.ndarray]
-"""From a case and the indices of its standing trials, the indices of those that the judge found broken."""
+"""From a case and the indices of trials to attack, the indices of those that the judge found broken."""
 
 
 def new_breaks(
     outcomes: Mapping[str, Mapping[int, Outcomes]], rebuilt: Iterator[Case], breaker: Breaker
 ) -> Iterator[tuple[Breaks, int]]:
-    """For each case in which the breaker lowers the union, the breaks and their number."""
+    """Each case's breaks and how many count, if they lower its union or refute a certificate."""
     for case in rebuilt:
-        union = outcomes[case.cell.subject][case.cell.seed].union
-        if union.any() and len(broken := breaker(case, np.flatnonzero(union))):
-            bits = pack(np.isin(np.arange(len(union)), broken))
-            yield Breaks(subject=case.cell.subject, checkpoint=case.checkpoint, broken=bits), len(broken)
+        before = outcomes[case.cell.subject][case.cell.seed]
+        # A universal perturbation takes the place of the entry's worst, so it meets every correct trial.
+        trials = np.flatnonzero(before.clean if before.universal else before.union)
+        if not before.union.any():
+            continue
+        broken = np.isin(np.arange(len(before.clean)), breaker(case, trials))
+        after = before.with_breaks("", broken)
+        if count := int(before.union.sum() - after.union.sum() or after.falsely_certified.sum()):
+            yield Breaks(subject=case.cell.subject, checkpoint=case.checkpoint, broken=pack(broken)), count
 
 
 def by_attack(attack: Attack) -> Breaker:

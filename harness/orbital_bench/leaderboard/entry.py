@@ -33,14 +33,15 @@ class Result(Options):
     flags: tuple[Sentence, ...] = Field(max_length=20)
     reliable: StrictBool
 
-    def outcomes(self, labels: np.ndarray, classes: int) -> Outcomes:
+    def outcomes(self, labels: np.ndarray, conditions: Conditions) -> Outcomes:
         return Outcomes(
             labels=labels,
-            predictions=unpack(self.predictions, len(labels), classes),
+            predictions=unpack(self.predictions, len(labels), len(conditions.classes)),
             survived={attack: unpack_bits(bits, len(labels)) for attack, bits in self.survived.items()},
             certified=None if self.certified is None else unpack_bits(self.certified, len(labels)),
-            flags=self.flags,
+            attack_flags=self.flags,
             reliable=self.reliable,
+            universal=conditions.threat.universal,
         )
 
 
@@ -71,7 +72,7 @@ class Entry(Record):
             labels = self.conditions.labels_of(subject)
             for seed, result in by_seed.items():
                 try:
-                    self._check(result.outcomes(labels, len(self.conditions.classes)))
+                    self._check(result.outcomes(labels, self.conditions))
                 except ValueError as error:
                     raise ValueError(f"subject {subject}, seed {seed}: {error}") from None
         return self
@@ -82,18 +83,18 @@ class Entry(Record):
                 raise ValueError(f"{attack} has outcomes, but no budget under `attacks`")
             if len(trials := np.flatnonzero(survived & ~outcomes.clean)):
                 raise ValueError(f"trial {trials[0]} survives {attack}, yet is wrong when clean")
-        if outcomes.certified is not None and len(
-            trials := np.flatnonzero(outcomes.certified & ~outcomes.union)
-        ):
+        if len(trials := np.flatnonzero(outcomes.falsely_certified)):
             raise ValueError(f"trial {trials[0]} is certified, yet wrong or broken")
-        if not outcomes.flags and not outcomes.reliable:
+        if not outcomes.attack_flags and not outcomes.reliable:
             raise ValueError("it is unreliable, yet no flag says why")
 
     def outcomes(self) -> dict[str, dict[int, Outcomes]]:
-        classes, unpacked = len(self.conditions.classes), {}
+        unpacked = {}
         for subject, by_seed in self.results.items():
             labels = self.conditions.labels_of(subject)
-            unpacked[subject] = {int(seed): one.outcomes(labels, classes) for seed, one in by_seed.items()}
+            unpacked[subject] = {
+                int(seed): one.outcomes(labels, self.conditions) for seed, one in by_seed.items()
+            }
         return unpacked
 
     def misfits(self, board: Board) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Every number on the leaderboard, computed from the entries' outcomes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from operator import attrgetter
@@ -9,24 +9,23 @@ from operator import attrgetter
 import numpy as np
 
 from orbital_bench.analysis.scores import Scores, mean
-from orbital_bench.analysis.statistics import PairedTest, bootstrap_interval, holm, paired_test
+from orbital_bench.analysis.statistics import Interval, PairedTest, holm, paired_test, t_interval
 from orbital_bench.leaderboard.board import Board
 from orbital_bench.leaderboard.entry import Entry
 from orbital_bench.leaderboard.folder import Folder
 from orbital_bench.leaderboard.packing import unpack_bits
-from orbital_bench.leaderboard.records import digest
+from orbital_bench.leaderboard.records import Spec, digest
 from orbital_bench.leaderboard.verdicts import Challenge, Verdict, Verifier
+from orbital_bench.robustness.black_box import is_black_box, wins
 from orbital_bench.robustness.outcomes import Outcomes
 
-BLACK_BOX = ("square", "noise", "transfer")
-BLACK_BOX_WINS = "black-box-wins: an attack without gradients broke a trial that all others left"
 SHARED_CHECKPOINT = "one-model: several seeds of a subject have the same checkpoint"
 FALSE_CERTIFICATE = "false-certificate: a challenge broke a trial that the entry calls certified"
 
 
 @dataclass(frozen=True)
 class Lowering:
-    """What one challenge took from an entry: the trials that no attack before it had broken."""
+    """What one challenge took from an entry: the trials by which it lowered the union."""
 
     credit: str
     attack: str
@@ -44,9 +43,11 @@ class Standing:
     union: list[Fraction]
     certified: list[Fraction] | None
     attacks: dict[str, Fraction]
-    interval: tuple[float, float]
+    interval: Interval | None
     majority: Fraction
     flags: tuple[str, ...]
+    sound: bool
+    """Whether it is ranked: by the rule of a run, and only with a checkpoint for each seed."""
     verifiers: list[str]
     lowerings: list[Lowering]
     rank: int | None = None
@@ -80,18 +81,25 @@ class Findings:
                 self.challenges.append((verdict.challenge, verifier.name))
 
     def lowered(self, entry: Entry) -> tuple[dict[str, dict[int, Outcomes]], list[Lowering]]:
-        """The entry's outcomes, in which the challenges together are one more attack."""
+        """The entry's outcomes, in which each challenge is one more attack."""
         outcomes, taken = entry.outcomes(), defaultdict[int, int](int)
         for subject, by_seed in outcomes.items():
             for seed, one in by_seed.items():
-                standing = one.union
-                for index, bits in self.breaks.get(
-                    (subject, entry.results[subject][str(seed)].checkpoint), ()
-                ):
-                    broken = unpack_bits(bits, len(standing))
-                    taken[index] += int((standing & broken).sum())
-                    standing = standing & ~broken
-                by_seed[seed] = _with_survivors(one, standing)
+                attacks = [
+                    (name, entry.attacks[name], one.clean & ~kept) for name, kept in one.survived.items()
+                ]
+                checkpoint = entry.results[subject][str(seed)].checkpoint
+                for index, bits in self.breaks.get((subject, checkpoint), ()):
+                    name, broken = (
+                        self.challenges[index][0].attack,
+                        one.clean & unpack_bits(bits, len(one.clean)),
+                    )
+                    attacks.append((name, {"name": name}, broken))
+                    before = by_seed[seed]
+                    # No attack of an entry can have a line break in its name.
+                    by_seed[seed] = before.with_breaks(f"challenge\n{len(attacks)}", broken)
+                    taken[index] += int(before.union.sum() - by_seed[seed].union.sum())
+                by_seed[seed] = _with_evident_flags(by_seed[seed], attacks)
         lowerings = [
             Lowering(challenge.credit, challenge.attack, verifier, trials)
             for index, trials in sorted(taken.items())
@@ -110,9 +118,9 @@ def standings_of(folder: Folder) -> list[Standings]:
 def _board_standings(folder: Folder, name: str, board: Board) -> Standings:
     findings = Findings(folder.verdicts(name, board))
     rows = [_standing(stem, entry, board, findings) for stem, entry in folder.entries(name, board)]
-    rows.sort(key=lambda row: (bool(row.flags), -mean(row.union), -mean(row.clean), row.entry.parameters))
+    rows.sort(key=lambda row: (not row.sound, -mean(row.union), -mean(row.clean), row.entry.parameters))
     ranks: dict[Fraction, int] = {}
-    for place, row in enumerate((row for row in rows if not row.flags), start=1):
+    for place, row in enumerate((row for row in rows if row.sound), start=1):
         row.rank = ranks.setdefault(mean(row.union), place)
     roles = {
         "leader": next((row for row in rows if row.rank), None),
@@ -129,6 +137,8 @@ def _standing(name: str, entry: Entry, board: Board, findings: Findings) -> Stan
     scores = Scores({subject: outcomes[subject] for subject in board.conditions.labels})
     union = scores.by_subject(attrgetter("union"))
     certified = all(one.certified is not None for one in scores.all())
+    shared = any(len({one.checkpoint for one in by.values()}) < len(by) for by in entry.results.values())
+    interval = t_interval(union)
     return Standing(
         name=name,
         entry=entry,
@@ -136,38 +146,26 @@ def _standing(name: str, entry: Entry, board: Board, findings: Findings) -> Stan
         union=union,
         certified=scores.by_subject(attrgetter("certified")) if certified else None,
         attacks={attack: scores.survival(attack) for attack in scores.attacks() if attack in entry.attacks},
-        interval=bootstrap_interval(union),
+        interval=interval and (max(0.0, interval[0]), min(1.0, interval[1])),
         majority=scores.majority_rate(),
-        flags=tuple(dict.fromkeys([*scores.flags(), *_evident_flags(entry, scores)])),
+        flags=(*scores.flags(), *[SHARED_CHECKPOINT] * shared),
+        sound=scores.sound() and not shared,
         verifiers=findings.verifiers.get(digest(entry), []),
         lowerings=lowerings,
     )
 
 
-def _with_survivors(outcomes: Outcomes, standing: np.ndarray) -> Outcomes:
-    # No entry can have an attack with an empty name.
-    outcomes = replace(outcomes, survived={**outcomes.survived, "": standing})
-    if outcomes.certified is None or not (outcomes.certified & ~standing).any():
-        return outcomes
-    return replace(outcomes, certified=None, flags=(*outcomes.flags, FALSE_CERTIFICATE))
-
-
-def _evident_flags(entry: Entry, scores: Scores) -> Iterator[str]:
-    """The flags that follow from the outcomes alone, and so cannot be dropped."""
-    if any(len({one.checkpoint for one in seeds.values()}) < len(seeds) for seeds in entry.results.values()):
-        yield SHARED_CHECKPOINT
-    # Two universal perturbations of equal strength break different trials.
-    if entry.conditions.threat.universal:
-        return
-    blind = {column for column, spec in entry.attacks.items() if spec.get("name") in BLACK_BOX}
-    for one in scores.all():
-        if _survivors(one, entry.attacks.keys() - blind).sum() > _survivors(one, entry.attacks).sum():
-            yield BLACK_BOX_WINS
-
-
-def _survivors(outcomes: Outcomes, attacks: Iterable[str]) -> np.ndarray:
-    columns = [outcomes.survived[attack] for attack in attacks if attack in outcomes.survived]
-    return np.logical_and.reduce([outcomes.clean, *columns])
+def _with_evident_flags(outcomes: Outcomes, attacks: Sequence[tuple[str, Spec, np.ndarray]]) -> Outcomes:
+    """Those that follow from what each attack broke, so that no entry can drop them."""
+    white = [broken for _, spec, broken in attacks if not is_black_box(spec)]
+    black = [(name, broken) for name, spec, broken in attacks if is_black_box(spec)]
+    found, refuted = list(wins(white, black, outcomes.universal)), bool(outcomes.falsely_certified.any())
+    return replace(
+        outcomes,
+        certified=None if refuted else outcomes.certified,
+        attack_flags=(*outcomes.attack_flags, *(win.flag for win in found), *[FALSE_CERTIFICATE] * refuted),
+        reliable=outcomes.reliable and all(win.stray for win in found) and not refuted,
+    )
 
 
 def _test_against(role: str, reference: Standing, rows: Sequence[Standing]) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from orbital_bench.analysis.scores import Scores, Variant
+from orbital_bench.analysis.scores import BATCH_NORM, Scores, Variant
 from orbital_bench.errors import InputError
 from orbital_bench.leaderboard.board import Board
 from orbital_bench.leaderboard.checkpoints import checksum
@@ -145,7 +145,11 @@ def _entry(run: RunFolder, variant: Variant, scores: Scores, by: str | None) -> 
             "architecture": without_local_paths(facts[0]["model"]),
             "training": "from the submitter's checkpoints" if study["checkpoint"] else study["training"],
             **({"the suite's pruning": suite["pruning"]} if variant.target else {}),
-            **({"the suite's recovery": suite["recovery"]} if variant.recovery else {}),
+            **(
+                {"the suite's recovery": suite["recovery"]}
+                if variant.recovery not in (None, BATCH_NORM)
+                else {}
+            ),
             **{key: manifest.provenance[key] for key in ("plugins", "libraries", "machine")},
         },
         "results": {
@@ -165,7 +169,7 @@ def _packed(outcomes: Outcomes, classes: int, checkpoint: str | None) -> dict[st
         "predictions": pack(outcomes.predictions, classes),
         "survived": {attack: pack(survived) for attack, survived in outcomes.survived.items()},
         "certified": None if outcomes.certified is None else pack(outcomes.certified),
-        "flags": outcomes.flags,
+        "flags": outcomes.attack_flags,
         "reliable": outcomes.reliable,
     }
 

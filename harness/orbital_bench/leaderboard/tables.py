@@ -17,6 +17,7 @@ from orbital_bench.analysis.tables import (
 )
 from orbital_bench.leaderboard.board import Board
 from orbital_bench.leaderboard.standings import Standing, Standings
+from orbital_bench.robustness.outcomes import FORMAT_1_UNIVERSAL_NOTE
 
 
 def board_title(board: Board) -> str:
@@ -29,7 +30,7 @@ def entry_title(row: Standing) -> str:
 
 def status(row: Standing) -> str:
     states = ["verified" if row.verifiers else "self-reported"]
-    return ", ".join(states + ["lowered"] * bool(row.lowerings) + ["flagged"] * bool(row.flags))
+    return ", ".join(states + ["lowered"] * bool(row.lowerings) + ["flagged"] * (not row.sound))
 
 
 def ranking(standings: Standings) -> Table:
@@ -59,7 +60,7 @@ def ranking(standings: Standings) -> Table:
         "p is of the exact paired Wilcoxon test of the union against the leader's, unadjusted.",
         *_test_caveats(board),
     ]
-    if any(row.flags for row in standings.rows):
+    if not all(row.sound for row in standings.rows):
         notes.append("A flagged entry is not ranked. Its page says why.")
     header = ("Rank", "Entry", "Union", "Clean", "Certified", "Parameters", "MACs", "p", "Status")
     return Table(f"ranking-{standings.name}", board_title(board), header, rows, (*warnings(board), *notes))
@@ -91,20 +92,21 @@ def entry_tables(standings: Standings, row: Standing) -> list[Table]:
 
 
 def _accuracies(standings: Standings, row: Standing) -> Table:
-    board, (low, high) = standings.board, row.interval
+    board = standings.board
+    interval = f"[{', '.join(map(percent, row.interval))}]" if row.interval else ABSENT
     rows = (
         ("Clean", _mean(row.clean), ""),
         *(
             (attack if attack in board.attacks else f"{attack} (further)", percent(float(survival)), "")
             for attack, survival in row.attacks.items()
         ),
-        ("Union", _mean(row.union), f"[{percent(low)}, {percent(high)}]"),
+        ("Union", _mean(row.union), interval),
         ("Certified", _mean(row.certified), ""),
     )
     notes = (
         f"Percent of all test trials. Threat: {_threat(board)}. Certified ≤ true robust accuracy ≤ union.",
         f"Budgets: {'; '.join(map(_budget, row.entry.attacks.items()))}.",
-        *row.entry.notes,
+        *(note for note in row.entry.notes if note != FORMAT_1_UNIVERSAL_NOTE),
     )
     return Table(
         "accuracy", _labelled(board, "Accuracy"), ("Measure", "Percent", "95% interval"), rows, notes
@@ -113,7 +115,7 @@ def _accuracies(standings: Standings, row: Standing) -> Table:
 
 def _challenges(standings: Standings, row: Standing) -> Table:
     rows = tuple((one.credit, one.attack, str(one.trials), one.verifier) for one in row.lowerings)
-    note = "Trials that survived the entry's own attacks, summed over seeds. The union no longer counts them."
+    note = "By how many trials each lowered the union, summed over subjects and seeds."
     return Table(
         "challenges", "Challenges", ("Credit", "Attack", "Trials broken", "Judged by"), rows, (note,)
     )
@@ -128,7 +130,7 @@ def _comparisons(standings: Standings, row: Standing) -> Table:
         for role, (test, adjusted) in row.tests.items()
     )
     notes = (
-        "Percentage points of union. Exact two-sided Wilcoxon tests on subject means, and bootstrap "
+        "Percentage points of union. Exact two-sided Wilcoxon tests on subject means, and Student's t "
         "intervals over subjects. Holm's adjustment takes the board's entries as one family.",
         *_test_caveats(standings.board),
     )

@@ -11,7 +11,7 @@ from orbital_bench.leaderboard.cases import Case, plugin
 from orbital_bench.leaderboard.entry import Entry
 from orbital_bench.networks.decoder import Decoder
 from orbital_bench.networks.size import count_macs, count_parameters
-from orbital_bench.robustness.outcomes import Outcomes
+from orbital_bench.robustness.outcomes import CONSTANT, Outcomes
 
 
 def false_claims(entry: Entry, board: Board, rebuilt: Iterator[Case]) -> Iterator[str]:
@@ -48,5 +48,10 @@ def _overstated(claimed: Outcomes, case: Case, attacks: Sequence[Attack]) -> Ite
     for claim, (said, true) in pairs.items():
         if len(false := np.flatnonzero(said & ~true)):
             yield f"trial {', '.join(map(str, false[:10]))} is said to {claim}, falsely"
-    if found.flags and not claimed.flags:
-        yield f"a flag is missing: {found.flags[0]}"
+    # Claiming less must not shed a flag: one answer falsely given as wrong would hide a constant decoder.
+    if found.constant and not claimed.constant:
+        yield f"a flag is missing: {CONSTANT}"
+    if found.attack_flags and not claimed.attack_flags:
+        yield f"a flag is missing: {found.attack_flags[0]}"
+    elif claimed.reliable and not found.reliable:
+        yield f"the union is said to be reliable, falsely: {'; '.join(found.attack_flags)}"

@@ -1,12 +1,13 @@
 """What the report opens with: for each model, what to ship, what that costs and what it saves."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 from orbital_bench.analysis.comparisons import Comparison, tested_family
-from orbital_bench.analysis.measurements import Spread, costs
-from orbital_bench.analysis.scores import FULL
+from orbital_bench.analysis.measurements import Cost, costs
+from orbital_bench.analysis.scores import BATCH_NORM, FULL
 from orbital_bench.analysis.statistics import FEWEST_FOR_SIGNIFICANCE
 from orbital_bench.analysis.summary import VariantSummary
 from orbital_bench.analysis.tables import counted, p_value, percent, points
@@ -45,6 +46,7 @@ def _answer(evidence: Evidence, model: ModelEvidence) -> Answer:
         if point.observed:
             why += " The trials that chose it also test it, so the figures below are optimistic."
         lines = [("Why", why), *_costs(evidence, model, chosen), *_savings(evidence, chosen, full)]
+        lines += _recovery(model, chosen)
     else:
         why = "The suite compresses nothing."
         if any(variant.target for variant in model.contenders):
@@ -86,6 +88,17 @@ def _at_chance(model: ModelEvidence, chosen: VariantSummary) -> Iterator[Line]:
         yield "Near chance", f"For {who}, it is not significantly above the majority-class rate."
 
 
+def _recovery(model: ModelEvidence, chosen: VariantSummary) -> Iterator[Line]:
+    raw, control = model.control(chosen, None), model.control(chosen, BATCH_NORM)
+    if raw and control:
+        yield (
+            "Recovery",
+            f"Its union is {points(chosen.union - raw.union)} points against {model.label(raw.name)}, and "
+            f"{points(chosen.union - control.union)} against {model.label(control.name)}, which only "
+            "re-estimates the batch-norm statistics. The second is what training adds.",
+        )
+
+
 def _recovered_full(model: ModelEvidence) -> Iterator[Line]:
     """It can be no point, since it saves nothing, yet it may be the best decoder of all."""
     full = model.variants[FULL]
@@ -111,14 +124,16 @@ def _other_points(model: ModelEvidence) -> Iterator[Line]:
 def _no_saving(evidence: Evidence, model: ModelEvidence) -> Iterator[Line]:
     """The efficiency point is the cheapest of the compressed, and Full may be cheaper still."""
     name = model.points["efficiency"].name
-    if name and (measured := costs(evidence.summary.hardware, model.name, (FULL, name))):
-        what, cost = ("energy", measured.energy) if measured.energy else ("latency", measured.latency)
-        if cost[name] >= cost[FULL]:
-            yield (
-                "No saving",
-                f"The efficiency point, {name}, has {cost[name] / cost[FULL]:.2f} times the {what} "
-                f"of {FULL}, measured as {measured.where}.",
-            )
+    if not name or not (measured := costs(evidence.summary.hardware, model.name, (FULL, name))):
+        return
+    what = "energy" if measured.energy else "latency"
+    mine, full = (getattr(measured.rows[one], what) for one in (name, FULL))
+    if not full.exceeds(mine):
+        yield (
+            "No saving",
+            f"The efficiency point, {name}, has {mine.mean / full.mean:.2f} times the {what} of {FULL}, "
+            f"measured as {measured.where}.{' That is a tie, within timing noise.' * mine.ties(full)}",
+        )
 
 
 def _costs(evidence: Evidence, model: ModelEvidence, chosen: VariantSummary) -> Iterator[Line]:
@@ -133,7 +148,7 @@ def _costs(evidence: Evidence, model: ModelEvidence, chosen: VariantSummary) -> 
         test, p_holm = tests[comparison]
         mine, theirs = (percent(getattr(variant, metric)) for variant in (chosen, model.variants[FULL]))
         text = f"{mine}% {metric} against {theirs}% for {FULL}: {points(test.difference)} points"
-        if test.pairs < FEWEST_FOR_SIGNIFICANCE:
+        if test.interval is None or test.pairs < FEWEST_FOR_SIGNIFICANCE:
             text += (
                 f". With {counted(test.pairs, 'subject')}, no test can show significance or rule out a loss."
             )
@@ -177,29 +192,24 @@ def _savings(evidence: Evidence, chosen: VariantSummary, full: VariantSummary) -
     if (measured := costs(hardware, chosen.model, (FULL, chosen.name))) is None:
         yield "Device cost", "Not measured. Fewer MACs need not mean less time or energy."
         return
-    rows = {
-        one.name: one
-        for one in hardware
-        if one.model == chosen.model and measured.latency.get(one.name) == one.latency_ms.mean
-    }
-    mine, theirs = rows[chosen.name], rows[FULL]
+    mine, theirs = measured.rows[chosen.name], measured.rows[FULL]
     parts = [
         f"Measured as {measured.where}.",
-        _change("Latency", mine.latency_ms, theirs.latency_ms, "ms"),
-        _change("Energy", mine.energy_mj, theirs.energy_mj, "mJ"),
+        _change("Latency", mine.latency, theirs.latency, "ms"),
+        _change("Energy", mine.energy, theirs.energy, "mJ"),
     ]
     if mine.departures or theirs.departures:
         parts.append("The device was not in the state that the suite asks for.")
     yield "Device cost", " ".join(parts)
 
 
-def _change(what: str, mine: Spread | None, theirs: Spread | None, unit: str) -> str:
+def _change(what: str, mine: Cost | None, theirs: Cost | None, unit: str) -> str:
     if mine is None or theirs is None:
         return f"{what} was not measured."
+    means = f"({mine.mean:.4f} against {theirs.mean:.4f} {unit})"
+    if math.isinf(mine.noise + theirs.noise):
+        return f"{what} ties {means}: a single run cannot tell a difference from noise."
+    if mine.ties(theirs):
+        return f"{what} ties {means}: the difference is within timing noise."
     change = mine.mean / theirs.mean - 1
-    text = f"{what} is {abs(change):.1%} {'higher' if change > 0 else 'lower'}"
-    text += f" ({mine.mean:.4f} against {theirs.mean:.4f} {unit})"
-    if mine.sd is None or theirs.sd is None:
-        return f"{text}, in a single run."
-    within = abs(mine.mean - theirs.mean) <= mine.sd + theirs.sd
-    return f"{text}, which is within the spread between runs." if within else f"{text}."
+    return f"{what} is {abs(change):.1%} {'higher' if change > 0 else 'lower'} {means}."

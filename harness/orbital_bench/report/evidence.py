@@ -7,10 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from orbital_bench.analysis.comparisons import Comparison
+from orbital_bench.analysis.comparisons import Comparison, comparison_family
 from orbital_bench.analysis.per_trial import BySubjectAndSeed, Estimate, margin_shifts
 from orbital_bench.analysis.scores import FULL, Scores
-from orbital_bench.analysis.statistics import FEWEST_FOR_SIGNIFICANCE
 from orbital_bench.analysis.summary import Point, Summary, VariantSummary
 from orbital_bench.artefact import Artefact
 from orbital_bench.data.layout import Layout
@@ -57,6 +56,12 @@ class ModelEvidence:
     def label(self, variant: str) -> str:
         """A decoder that always gives one answer looks very robust, so none is shown unmarked."""
         return variant if self.variants[variant].sound else f"{variant} (flagged)"
+
+    def control(self, variant: VariantSummary, recovery: str | None) -> VariantSummary | None:
+        """The network of the same width with that recovery, or with none."""
+        wanted = (variant.target, recovery)
+        alike = (one for one in self.variants.values() if (one.target, one.recovery) == wanted)
+        return next((one for one in alike if one.role in ("baseline", "control")), None)
 
     def diagnosed(self, variant: str, array: str) -> BySubjectAndSeed:
         return {
@@ -149,11 +154,9 @@ class Evidence:
 
     @property
     def interval_caveat(self) -> str:
-        subjects, method = len(self.summary.subjects), "Intervals are bootstrapped over subjects"
+        subjects, method = len(self.summary.subjects), "Intervals are Student's t over subjects"
         if subjects == 1:
             return "One subject gives no interval."
-        if subjects < FEWEST_FOR_SIGNIFICANCE:
-            return f"{method}, and from only {subjects} they are far too narrow."
         if self.summary.shares_training:
             return f"{method}, and approximate because the folds share training data."
         return f"{method}."
@@ -181,6 +184,7 @@ def _model(
     widest = [name for name, variant in variants.items() if variant.role == "candidate"][:1]
     pairs = [(name, FULL) for name in list(filter(None, chosen)) or widest]
     pairs += [(of, against) for owner, of, against in asked if owner == model]
+    planned = [variant.name for variant in run.manifest.variants if variant.model == model]
     return ModelEvidence(
         name=model,
         number=number,
@@ -199,6 +203,6 @@ def _model(
             )
         },
         points=points,
-        declared=tuple(Comparison(**one) for one in run.manifest.suite["models"][model]["comparisons"]),
+        declared=tuple(comparison_family(run.manifest.suite["models"][model], planned)),
         pairs=tuple(pair for pair in dict.fromkeys(pairs) if set(pair) <= variants.keys()),
     )

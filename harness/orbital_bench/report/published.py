@@ -1,7 +1,15 @@
 """A paper's figures beside ours, where the data and the threat are the same."""
 
 from orbital_bench.analysis.table import Table
-from orbital_bench.analysis.tables import ABSENT, p_value, percent, points, titled
+from orbital_bench.analysis.tables import (
+    ABSENT,
+    BOOTSTRAP_NOTE,
+    p_value,
+    percent,
+    points,
+    points_between,
+    titled,
+)
 from orbital_bench.report.evidence import Evidence
 from orbital_bench.report.settings import Published
 
@@ -55,12 +63,22 @@ def _comparisons(evidence: Evidence, published: Published) -> Body:
             points(ours.difference),
             f"{theirs.difference:+.2f}",
             *map(p_value, (ours.p, theirs.p)),
+            *map(points_between, (ours.interval, ours.bootstrap_interval)),
         )
         for ours in evidence.summary.comparisons
         if ours.metric == "union" and (theirs := published.comparisons.get(ours.model, {}).get(ours.name))
     ]
-    header = ("Model", "Comparison", "Our Δ", "Published Δ", "Our p", "Published p")
-    return header, rows, "Union accuracy, in percentage points, with unadjusted p."
+    header = (
+        "Model",
+        "Comparison",
+        "Our Δ",
+        "Published Δ",
+        "Our p",
+        "Published p",
+        "Our 95% interval",
+        "Our bootstrap",
+    )
+    return header, rows, f"Union accuracy, in percentage points, with unadjusted p. {BOOTSTRAP_NOTE}"
 
 
 def _costs(evidence: Evidence, published: Published) -> Body:

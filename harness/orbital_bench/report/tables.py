@@ -5,6 +5,7 @@ from operator import attrgetter
 
 import numpy as np
 
+from orbital_bench.analysis.comparisons import over_batch_norm
 from orbital_bench.analysis.per_trial import GROUPS, Estimate, subject_means, transitions, unique_shares
 from orbital_bench.analysis.table import Table
 from orbital_bench.analysis.tables import ABSENT, percent, points, titled
@@ -20,7 +21,7 @@ def subjects(evidence: Evidence, model: ModelEvidence) -> Table:
         for row, subject in enumerate(evidence.summary.subjects)
         if columns
     )
-    header = ("Subject", *(f"{name} {metric}" for name, metric in columns))
+    header = ("Subject", *(f"{model.label(name)} {metric}" for name, metric in columns))
     title = titled(evidence.summary, f"Accuracy of {model.name} by subject")
     return Table(f"subjects-{model.number}", title, header, rows, ("Percent of test trials, mean of seeds.",))
 
@@ -32,7 +33,11 @@ def outcome_groups(evidence: Evidence) -> Table:
         quantised = [
             (v.name, v.name.removesuffix("-QAT")) for v in model.variants.values() if v.role == "quantised"
         ]
-        for of, against in dict.fromkeys([*model.pairs, *declared, *quantised]):
+        controlled = [
+            tuple(over_batch_norm(pair, model.variants).get(name, name) for name in pair)
+            for pair in model.pairs
+        ]
+        for of, against in dict.fromkeys([*model.pairs, *controlled, *declared, *quantised]):
             if {of, against} <= model.scores.keys():
                 shares = transitions(model.scores[of], model.scores[against])
                 net = points(float(shares["Rescued"] - shares["Lost"]))
@@ -121,15 +126,15 @@ def attack_shares(evidence: Evidence, model: ModelEvidence) -> Table:
     attacks = list(dict.fromkeys(attack for by_attack in shares.values() for attack in by_attack))
     rows = tuple(
         (
-            name,
+            model.label(name),
             percent(model.variants[name].clean - model.variants[name].union),
             *(percent(float(by_attack[attack])) if attack in by_attack else ABSENT for attack in attacks),
         )
         for name, by_attack in shares.items()
     )
     note = (
-        "Percent of test trials that any attack broke, and that each attack alone broke: without it, "
-        "the union would be that much higher."
+        "Percent of test trials that are correct but outside the union, and that each attack alone broke: "
+        "without it, the union would be that much higher."
     )
     header = ("Variant", "Broken", *(f"{attack.upper()} alone" for attack in attacks))
     title = titled(evidence.summary, f"What each attack adds on {model.name}")

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from orbital_bench.errors import InputError, RunError
 from orbital_bench.extension.kinds.attack import Attack
-from orbital_bench.robustness import diagnosis, gradient_free
+from orbital_bench.robustness import black_box, diagnosis, gradient_free
 from orbital_bench.robustness.certification import audited_trials, certified_trials
 from orbital_bench.robustness.contest import Contest
 from orbital_bench.robustness.outcomes import Outcomes
@@ -70,10 +70,11 @@ def confirm(
         predictions=predictions,
         survived={name: clean & ~fallen for name, fallen in broken.items()},
         certified=certified,
-        flags=tuple(found.flags),
+        attack_flags=tuple(found.flags),
         notes=_notes(contest, attacks),
         reliable=found.reliable,
         attacks=budgets,
+        universal=threat.universal,
     )
 
 
@@ -105,8 +106,12 @@ def _diagnose(
         found.reliable = False
         return found, np.zeros_like(clean)
     probed = diagnosis.probe(contest, standing, found)
-    others = {name: broken[name] for name, attack in columns.items() if not attack.white_box()}
-    diagnosis.compare(contest, clean & ~standing, others, found)
+    black = [(name, broken[name]) for name, attack in columns.items() if not attack.white_box()]
+    for win in black_box.wins(white, black, universal=contest.fitting is not None):
+        if win.stray:
+            found.flags.append(win.flag)
+        else:
+            found.distrust_gradients(win.flag)
     return found, probed
 
 
@@ -117,7 +122,9 @@ def _notes(contest: Contest, attacks: Sequence[Attack]) -> tuple[str, ...]:
     if threat.norm == "linf" and not threat.relative and threat.eps > deviation > 0:
         notes.append(f"eps exceeds the signal's own deviation, {deviation:.2g}: are both in one unit?")
     if threat.universal and len(attacks) > 1:
-        notes.append("each attack fitted its own universal perturbation; the union survives all of them")
+        notes.append(
+            "each attack fitted its own universal perturbation; the union is that of the most harmful"
+        )
     return tuple(notes)
 
 

@@ -1,6 +1,5 @@
 """Looks for signs that a model only seems robust."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -17,8 +16,6 @@ from orbital_bench.robustness.logits import are_probabilities
 from orbital_bench.robustness.target import Target
 
 PROBED_TRIALS, PROBE_QUERIES, PROBE_STEPS = 6, 30, 3
-# Any attack may find a few trials that the others narrowly missed. The union has them, and stays reliable.
-STRAY_SHARE = 0.01
 
 
 @dataclass
@@ -98,19 +95,3 @@ def probe(contest: Contest, standing: np.ndarray, diagnosis: Diagnosis) -> np.nd
             f"black-box-wins: {PROBE_QUERIES} blind queries broke {broken.sum()} of the white-box survivors"
         )
     return broken
-
-
-def compare(
-    contest: Contest, fallen: np.ndarray, others: Mapping[str, np.ndarray], diagnosis: Diagnosis
-) -> None:
-    """Flag the `others` that did better than the white-box attacks, which broke `fallen`."""
-    for name, broken in others.items():
-        extra, chance = (broken & ~fallen).sum(), 0
-        if contest.fitting is not None:
-            # Two universal perturbations of equal strength break different trials, so only the totals tell.
-            extra, chance = broken.sum() - fallen.sum(), 2 * np.sqrt((broken ^ fallen).sum())
-        flag = f"black-box-wins: '{name}' added {extra} to the trials that the white-box attacks broke"
-        if extra > max(chance, STRAY_SHARE * len(broken)):
-            diagnosis.distrust_gradients(flag)
-        elif extra > chance:
-            diagnosis.flags.append(flag)

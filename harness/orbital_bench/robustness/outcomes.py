@@ -1,14 +1,20 @@
 """What became of each trial."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from typing import Any, Self
 
 import numpy as np
 
+from orbital_bench.analysis.statistics import beats_rate
 from orbital_bench.artefact import Artefact
 from orbital_bench.errors import refuse_newer
 
-FORMAT = 1
+FORMAT = 2
+CONSTANT = "constant-decoder: it gives one answer on every trial, so its robustness means nothing"
+NOT_ABOVE_MAJORITY = "clean accuracy is not significantly above the majority-class rate"
+FORMAT_1_UNIVERSAL_NOTE = "each attack fitted its own universal perturbation; the union survives all of them"
+"""All that marks a universal threat in format 1. It is no longer true, so readers drop it."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -22,14 +28,16 @@ class Outcomes:
     """For each attack: correct when clean, and not broken by it."""
     certified: np.ndarray | None = None
     """Proved robust. None where nothing could be proved, which is not the same as zero."""
-    flags: tuple[str, ...] = ()
-    """Reasons to distrust the result, each as `name: explanation`."""
+    attack_flags: tuple[str, ...] = ()
+    """The flags that attacking raised, each as `name: explanation`. The others follow from `predictions`."""
     notes: tuple[str, ...] = ()
     """Departures from what the attacks' names suggest."""
     reliable: bool = True
     """False where the union may be far above the truth. Such a result is never ranked or selected."""
     attacks: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The options, and so the budget, behind each entry of `survived`."""
+    universal: bool = False
+    """Each entry of `survived` is of one perturbation, and an attacker can send only one of them."""
 
     @property
     def clean(self) -> np.ndarray:
@@ -37,8 +45,36 @@ class Outcomes:
 
     @property
     def union(self) -> np.ndarray:
-        """Correct when clean, and broken by no attack."""
+        """Correct when clean, and broken by no attack; or if `universal`, not by the most harmful one."""
+        if self.universal:
+            return min(self.survived.values(), key=np.count_nonzero, default=self.clean)
         return np.logical_and.reduce([self.clean, *self.survived.values()])
+
+    @property
+    def falsely_certified(self) -> np.ndarray:
+        """Certified, yet wrong or broken by any attack."""
+        unbroken = np.logical_and.reduce([self.clean, *self.survived.values()])
+        return np.zeros_like(unbroken) if self.certified is None else self.certified & ~unbroken
+
+    def with_breaks(self, attack: str, broken: np.ndarray) -> Self:
+        """These outcomes after one more attack."""
+        return replace(self, survived={**self.survived, attack: self.clean & ~broken})
+
+    @property
+    def in_majority_class(self) -> np.ndarray:
+        return self.labels == np.bincount(self.labels).argmax()
+
+    @property
+    def constant(self) -> bool:
+        """One answer for trials of several classes. On trials of one class, a good decoder gives one too."""
+        return bool(np.ptp(self.predictions) == 0 and np.ptp(self.labels) > 0)
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        """Every reason to distrust the result."""
+        trials, majority = len(self.labels), int(self.in_majority_class.sum())
+        above = beats_rate(Fraction(int(self.clean.sum())), trials, Fraction(majority, trials))
+        return (*self.attack_flags, *[CONSTANT] * self.constant, *[NOT_ABOVE_MAJORITY] * (not above))
 
     @property
     def status(self) -> np.ndarray:
@@ -57,10 +93,10 @@ class Outcomes:
         arrays |= {f"survived/{name}": values for name, values in self.survived.items()}
         if self.certified is not None:
             arrays["certified"] = self.certified
-        facts = {"flags": list(self.flags), "notes": list(self.notes), "reliable": self.reliable}
+        facts = {"flags": list(self.attack_flags), "notes": list(self.notes), "reliable": self.reliable}
         # Lists, because a store need not keep the order of keys.
         attacks = [[name, self.attacks.get(name, {})] for name in self.survived]
-        return Artefact(arrays, {"format": FORMAT, "attacks": attacks, **facts})
+        return Artefact(arrays, {"format": FORMAT, "attacks": attacks, "universal": self.universal, **facts})
 
     @classmethod
     def from_artefact(cls, artefact: Artefact) -> Self:
@@ -72,8 +108,9 @@ class Outcomes:
             predictions=arrays["predictions"],
             survived={name: arrays[f"survived/{name}"] for name in attacks},
             certified=arrays.get("certified"),
-            flags=tuple(facts["flags"]),
-            notes=tuple(facts["notes"]),
+            attack_flags=tuple(facts["flags"]),
+            notes=tuple(note for note in facts["notes"] if note != FORMAT_1_UNIVERSAL_NOTE),
             reliable=facts["reliable"],
             attacks=attacks,
+            universal=facts.get("universal", FORMAT_1_UNIVERSAL_NOTE in facts["notes"]),
         )

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from operator import attrgetter
 
-from orbital_bench.analysis.comparisons import Comparison, tested_family
+from orbital_bench.analysis.comparisons import Comparison, comparison_family, tested_family
 from orbital_bench.analysis.measurements import Costs, costs
 from orbital_bench.analysis.scores import FULL, Scores, Variant
 from orbital_bench.analysis.selection import Candidate, Selection, Tolerances, select
@@ -32,10 +32,14 @@ def finished_variants(run: RunFolder) -> list[Finished]:
     for variant in run.manifest.variants:
         test, screen = run.scores(variant), run.scores(variant, "screen") if variant.contends else None
         if test and (screen or not variant.contends):
-            first = run.read(
-                "decoder", variant.model, variant.name, run.manifest.setting.subjects[0], variant.seeds[0]
-            )
-            found.append(Finished(variant, first.facts["size"], test, screen))
+            sizes = [
+                run.read("decoder", variant.model, variant.name, subject, seed).facts["size"]
+                for subject in test.outcomes
+                for seed in variant.seeds
+            ]
+            # A compressor may leave each decoder another size, and the largest flatters least.
+            size = {key: max(one[key] for one in sizes) for key in ("parameters", "macs")}
+            found.append(Finished(variant, size, test, screen))
     return found
 
 
@@ -68,7 +72,8 @@ def summarise(run: RunFolder, finished: list[Finished]) -> Summary:
             selection = _select(run, own, cost)
             points += _points(run, model, selection, cost)
         variants += [_variant_summary(one, selection) for one in own.values()]
-        comparisons += _comparisons(model, [Comparison(**written) for written in study["comparisons"]], own)
+        family = comparison_family(study, [one.name for one in manifest.variants if one.model == model])
+        comparisons += _comparisons(model, family, own)
     return Summary(
         **dict(manifest.setting),
         variants=tuple(variants),
@@ -84,6 +89,7 @@ def summarise(run: RunFolder, finished: list[Finished]) -> Summary:
 
 
 def _select(run: RunFolder, own: Mapping[str, Finished], cost: Costs | None) -> Selection:
+    rows = cost.rows if cost else {}
     candidates = {
         name: Candidate(
             name,
@@ -92,10 +98,10 @@ def _select(run: RunFolder, own: Mapping[str, Finished], cost: Costs | None) -> 
             screened_clean=one.screen.mean(CLEAN),
             screened_robust=one.screen.mean(UNION),
             union=one.test.mean(UNION),
-            sound_on_screen=one.screen.sound() and one.test.reliable(),
+            sound_on_screen=one.screen.sound(),
             sound_on_test=one.test.sound(),
-            energy=cost.energy.get(name) if cost else None,
-            latency=cost.latency.get(name) if cost else None,
+            energy=rows[name].energy if name in rows else None,
+            latency=rows[name].latency if name in rows else None,
         )
         for name, one in own.items()
         if one.screen
@@ -120,6 +126,8 @@ def _points(run: RunFolder, model: str, selection: Selection, cost: Costs | None
     )
     where = f" ({cost.where})" if cost else ""
     rule = f"cheapest by {selection.cost}{where} with a union within {union} points of Full"
+    if selection.tied:
+        rule += f"; it ties with {', '.join(selection.tied)} within timing noise, and has the fewest MACs"
     yield Point(model=model, point="efficiency", name=selection.efficiency, rule=rule, observed=True)
 
 
@@ -161,6 +169,7 @@ def _comparisons(
             metric=comparison.metric,
             difference=test.difference,
             interval=test.interval,
+            bootstrap_interval=test.bootstrap_interval,
             p=test.p,
             p_holm=p_holm,
         )

@@ -6,7 +6,7 @@ from operator import attrgetter
 from matplotlib.axes import Axes
 
 from orbital_bench.analysis.per_trial import Estimate, subject_means
-from orbital_bench.analysis.scores import FULL
+from orbital_bench.analysis.scores import BATCH_NORM, FULL
 from orbital_bench.analysis.summary import VariantSummary
 from orbital_bench.report.evidence import Evidence, ModelEvidence
 from orbital_bench.report.figures.canvas import (
@@ -36,7 +36,7 @@ def trade_off(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
     entries: dict[str, object] = {}
     for axes, metric in zip(panels, ("clean", "union"), strict=True):
         height = {variant.name: 100 * getattr(variant, metric) for variant in (full, *candidates)}
-        entries["Full, standard"] = axes.axhline(height[FULL], color=GREY, ls="--", lw=0.9)
+        entries[f"{model.label(FULL)}, standard"] = axes.axhline(height[FULL], color=GREY, ls="--", lw=0.9)
         axes.plot(list(cut.values()), [height[name] for name in cut], color=BLUE)
         for variant in candidates:
             label, marker, fill = _standing(variant)
@@ -95,7 +95,10 @@ def _width_axis(labels: Iterable[str]) -> str:
 
 
 def recovery_gain(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
-    """The candidates against the first objective's recovery or, with one objective, against none."""
+    """The candidates against the first objective's recovery or, with one objective, against none.
+
+    A gain over none includes re-estimating batch norm, so the gain over that control stands beside it.
+    """
     candidates = [variant for variant in model.contenders if variant.role == "candidate"]
     if not candidates:
         return
@@ -103,24 +106,33 @@ def recovery_gain(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
     others = (
         v.recovery
         for v in model.variants.values()
-        if v.role == "control" and v.recovery not in (None, objective)
+        if v.role == "control" and v.recovery not in (None, BATCH_NORM, objective)
     )
     control = next(others, None)
-    controls = {
-        v.target: v.name for v in model.variants.values() if v.recovery == control and v.role != "quantised"
-    }
+    yield from _gain(evidence, model, candidates, control, "recovery-gain")
+    if control is None:
+        yield from _gain(evidence, model, candidates, BATCH_NORM, "training-gain")
+
+
+def _gain(
+    evidence: Evidence,
+    model: ModelEvidence,
+    candidates: list[VariantSummary],
+    recovery: str | None,
+    stem: str,
+) -> Iterator[Plot]:
     gains: dict[str, Estimate | None] = {}
     for variant in candidates:
-        if variant.target in controls:
+        if control := model.control(variant, recovery):
             mine, theirs = (
-                model.scores[name].by_subject(attrgetter("union"))
-                for name in (variant.name, controls[variant.target])
+                model.scores[one.name].by_subject(attrgetter("union")) for one in (variant, control)
             )
-            label = width_label(variant) + _dagger(variant, model.variants[controls[variant.target]])
+            label = width_label(variant) + _dagger(variant, control)
             gains[label] = Estimate.of([100 * (a - b) for a, b in zip(mine, theirs, strict=True)])
     if not gains:
         return
-    against = f"{control or 'no'} recovery"
+    objective = candidates[0].recovery
+    against = "re-estimated batch norm" if recovery == BATCH_NORM else f"{recovery or 'no'} recovery"
     figure, (axes,) = canvas(evidence, f"{objective} over {against}: {model.name}", 2.5)
     axes.axhline(0, color=GREY, lw=0.6)
     strips(figure, axes, gains)
@@ -128,7 +140,9 @@ def recovery_gain(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
     caption = (
         f"What {objective} recovery adds to the union accuracy of {model.name} over {against}, at each width."
     )
-    yield Plot(f"recovery-gain-{model.number}", figure, f"{caption} {evidence.interval_caveat}")
+    if recovery is None:
+        caption += " It includes re-estimating the batch-norm statistics, which pruning leaves stale."
+    yield Plot(f"{stem}-{model.number}", figure, f"{caption} {evidence.interval_caveat}")
 
 
 def gradients(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
