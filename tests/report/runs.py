@@ -68,7 +68,8 @@ def _trials(subject):
     rank, noise = np.arange(20), np.random.default_rng(seed_from(subject)).normal(size=(20, 16))
     days = np.where(rank < 10, "1", "2")
     signatures = noise / np.linalg.norm(noise, axis=1, keepdims=True)
-    return Trials(noise[:, None].astype("f4"), rank % 2, days, days, rank, signatures, Layout(**LAYOUT), 10.0)
+    x, onsets = noise[:, None].astype("f4"), rank * LAYOUT["samples"]
+    return Trials(x, rank % 2, days, days, onsets, signatures, Layout(**LAYOUT), 10.0)
 
 
 def _outcomes(correct, robust, certified):

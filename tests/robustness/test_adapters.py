@@ -53,7 +53,7 @@ def test_their_square_runs_under_a_narrowed_threat_as_a_black_box_attack(attack)
     net = Linear(2)
     result = ob.evaluate(net, *trials(net, 10), eps=0.5, attacks=attack, threat={"channels": [0, 2]})
     assert result.union.sum() < result.clean.sum()
-    assert [flag.split(":")[0] for flag in result.flags] == ["no-white-box"]
+    assert [flag.split(":")[0] for flag in result.attack_flags] == ["no-white-box"]
 
 
 def test_a_trials_outcome_does_not_depend_on_its_neighbours():
