@@ -1,7 +1,9 @@
 """The `orbital-bench` command. Exit codes: 0 done, 1 failed, 2 bad input."""
 
+import sys
 import warnings
 from importlib import import_module
+from io import TextIOWrapper
 from typing import Any
 
 import click
@@ -24,6 +26,13 @@ COMMANDS = (
 
 
 class Commands(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        # Windows redirects output in cp1252, which lacks ℓ∞ and many names. Like our files, it is UTF-8.
+        for stream in sys.stdout, sys.stderr:
+            if isinstance(stream, TextIOWrapper):
+                stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+        return super().main(*args, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
