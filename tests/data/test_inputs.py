@@ -37,8 +37,15 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_arrays(form):
     x, y = as_arrays(*FORMS[form]())
-    np.testing.assert_array_equal(x, X, strict=True)
+    np.testing.assert_array_equal(x, X)
+    assert x.dtype == (np.float64 if form in ("arrays", "epochs") else np.float32)
     np.testing.assert_array_equal(y, Y, strict=True)
+
+
+def test_nothing_is_rounded():
+    fine, counts = X.astype(float) + 1e9, np.full(X.shape, 2**24 + 1, np.int32)
+    for x in fine, torch.tensor(fine), list(torch.tensor(fine)), counts:
+        np.testing.assert_array_equal(as_arrays(x, Y)[0], np.asarray(x))
 
 
 def test_epochs_follow_a_decoders_layout():
@@ -69,6 +76,9 @@ def test_epochs_of_one_class_need_labels():
         (X, Y - 1, "whole numbers from 0"),
         (X, Y / 2, "whole numbers from 0"),
         (X, ["left"] * 6, "whole numbers from 0"),
+        (X, [[0], [0, 1]], "one class index"),
+        (X[:, None], Y, "Unflatten"),
+        (torch.utils.data.DataLoader(X), Y, "loader.dataset"),
     ],
 )
 def test_bad_input_is_explained(x, y, message):

@@ -5,6 +5,7 @@ import random
 import subprocess
 import sys
 
+import mne
 import numpy as np
 import pytest
 import torch
@@ -13,15 +14,25 @@ from torch import nn
 import orbital_bench as ob
 from orbital_bench.artefact import Artefact
 from orbital_bench.robustness.outcomes import Outcomes
-from tests.robustness.cases import PAPER, Linear, Wrapped, assert_same, perceptron, trials
+from tests.robustness.cases import (
+    PAPER,
+    Linear,
+    Wrapped,
+    assert_exact,
+    assert_same,
+    half_breakable,
+    perceptron,
+    trials,
+)
 
 QUICK = {"eps": 0.04, "attacks": [{"name": "pgd", "steps": 8, "restarts": 1}, {"name": "fab", "steps": 3}]}
 NET = Linear(3)
 X, Y = trials(NET)
 
 
-def test_the_default_is_the_papers_four_attacks():
-    result = ob.evaluate(NET, X[:3], Y[:3])
+@pytest.mark.parametrize("given", [{}, {"attacks": None}])
+def test_the_default_is_the_papers_four_attacks(given):
+    result = ob.evaluate(NET, X[:3], Y[:3], **given)
     assert tuple(result.survived) == PAPER
     assert result.attacks["pgd"].items() >= {"steps": 100, "restarts": 10}.items()
 
@@ -70,8 +81,79 @@ def test_a_model_may_squeeze_its_output():
     assert_same(ob.evaluate(squeezing, X[:1], Y[:1], **QUICK), ob.evaluate(NET, X[:1], Y[:1], **QUICK))
 
 
-def test_a_radius_meant_for_another_unit_is_pointed_out():
-    assert "one unit" in ob.evaluate(NET, X * 1e-5, Y, **QUICK).notes[0]
+@pytest.mark.parametrize(
+    ("x", "threat", "message"),
+    [
+        (X * 1e-5, {}, "as volts do"),
+        (X * 1e-5, {"eps": 0.005}, "as volts do"),
+        (X * 1e-5, {"eps": 0.5, "norm": "l2"}, "as volts do"),
+        (X * 1e-5 + 0.02 * torch.arange(4)[:, None], {"eps": 0.005}, "as volts do"),
+        (X * torch.tensor([1e-5, 1e-5, 1e-5, 1])[:, None], {"eps": 0.005}, "as volts do"),
+        (X * 20, {}, "default eps.*vary by 20"),
+        (X * 2e-3, {}, "default eps"),
+    ],
+)
+def test_a_radius_meant_for_another_unit_is_refused(x, threat, message):
+    with pytest.raises(ob.InputError, match=message):
+        ob.evaluate(NET, x, Y, threat=threat, attacks="margin")
+
+
+@pytest.mark.parametrize("scale", [1e-5, 0.01, 1, 20])
+def test_a_radius_in_the_trials_unit_is_used_however_large(scale):
+    net, x, y, radii, eps = half_breakable(3)
+    assert_exact(ob.evaluate(net, x * scale, y, eps * scale, attacks="margin").union, radii, eps)
+    assert not ob.evaluate(net, x * scale, y, 5 * scale, attacks="margin").union.any()
+    assert ob.evaluate(net, x * scale, y, threat={"relative": True}, attacks="margin").union.any()
+
+
+def test_float64_trials_are_not_rounded_into_another_problem():
+    net, x, y, radii, eps = half_breakable(3)
+    shifted, exact = x.double() + 1e8, Linear(3).double()
+    weightless = Wrapped(lambda x: exact(x), before=lambda x: x - 1e8)
+    for model in Wrapped(exact, before=lambda x: x - 1e8), weightless:
+        result = ob.evaluate(model, shifted.numpy(), y, eps, attacks="margin")
+        assert_exact(result.union, radii, eps)
+        assert result.reliable
+    for threat in {}, {"norm": "l2"}, {"relative": True}:
+        with pytest.raises(ob.InputError, match=r"net\.double"):
+            ob.evaluate(net, x.double() + 1e5, y, eps, threat=threat)
+
+
+def test_a_subset_of_epochs_keeps_its_classes_or_is_refused():
+    net = Linear(4)
+    x, y = trials(net, wrong=0)
+    events = np.c_[100 * np.arange(len(y)), np.zeros(len(y), int), 769 + y]
+    names = {"tongue": 772, "left": 769, "right": 770, "feet": 771}
+    epochs = mne.EpochsArray(x, mne.create_info(["C3", "C4", "Cz", "Pz"], 100, "eeg"), events, 0, names)
+    assert ob.evaluate(net, epochs[:30], **QUICK).clean.all()
+    for subset in epochs["right"], epochs[["feet", "tongue"]], epochs[(y != 1).numpy()], epochs[:2]:
+        with pytest.raises(ob.InputError, match="pass y"):
+            ob.evaluate(net, subset, **QUICK)
+        assert ob.evaluate(net, subset, subset.events[:, 2] - 769, **QUICK).clean.all()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        Wrapped(NET, before=lambda x: torch.from_numpy(x.numpy())),
+        Wrapped(NET, after=lambda logits: logits.exp().mul_(2)),
+    ],
+)
+def test_a_model_that_cannot_be_differentiated_meets_the_black_box_attacks(model):
+    result = ob.evaluate(model, X[:12], Y[:12], 0.2, attacks="margin")
+    assert result.flags[0].startswith("no-gradients") and not result.reliable
+    assert result.survived["square"].sum() < result.survived["margin"].sum() == result.clean.sum()
+
+
+def test_a_model_that_limits_its_weights_in_forward_comes_back_unchanged():
+    class Limited(Linear):
+        def forward(self, x):
+            self.weight.data.clamp_(-0.01, 0.01)
+            return super().forward(x)
+
+    net = Limited(3)
+    assert ob.evaluate(net, X, Y, **QUICK).reliable
+    assert torch.equal(net.weight, NET.weight) and net.weight.requires_grad and net.training
 
 
 def test_a_model_that_gets_nothing_right_needs_no_attack():
@@ -90,6 +172,15 @@ def test_a_model_that_gets_nothing_right_needs_no_attack():
         ({"x": X[0]}, "trials, channels, samples"),
         ({"x": X.index_fill(0, torch.tensor(7), torch.nan)}, "trial 7"),
         ({"y": Y + 1}, "from 0 to 2"),
+        ({"y": Y + 769}, r"from 0 to 2.*searchsorted\(\[769, 770, 771\], y\)"),
+        ({"y": Y - 1}, "holds -1, 0, 1"),
+        ({"net": Wrapped(NET, after=lambda logits: (logits > 0).long())}, "return the scores"),
+        ({"threat": "l2"}, "norm='l2'"),
+        ({"attacks": [None]}, "None is no attack"),
+        ({"attacks": 5}, "5 is no attack"),
+        ({"training": X}, "pair"),
+        ({"training": (X, Y + 1)}, "training: y holds 1, 2, 3"),
+        ({"sources": NET}, "a name"),
         ({"y": Y[1:]}, "60 trials"),
         ({"eps": -1}, "eps.*greater than 0"),
         ({"eps": float("nan")}, "eps.*finite"),

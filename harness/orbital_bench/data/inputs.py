@@ -1,6 +1,7 @@
 """The forms in which the Python API takes trials."""
 
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -12,22 +13,49 @@ from orbital_bench.errors import InputError
 
 
 def as_arrays(x: Any, y: Any = None, layout: Layout | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """float32 trials and int64 labels from arrays, tensors, MNE Epochs, or a torch or braindecode dataset.
+    """Trials and int64 labels from arrays, tensors, MNE Epochs, or a torch or braindecode dataset.
 
-    Values are not rescaled. Given a decoder's `layout`, named channels and classes are put in its order.
+    Values are neither rescaled nor rounded: the trials are float32 if that holds them, and else float64.
+    Given a decoder's `layout`, named channels and classes are put in its order.
     """
     own_labels = None
     if _is_a(x, "mne", "BaseEpochs"):
         x, own_labels = _from_epochs(x, layout, labelled=y is None)
     elif _is_a(x, "torch.utils.data", "Dataset"):
         x, own_labels = _from_dataset(x)
-    trials = _trials(x)
+    elif _is_a(x, "torch.utils.data", "DataLoader"):
+        raise InputError("x is a DataLoader; pass its trials, `loader.dataset`")
+    elif _is_a(x, "mne.io", "BaseRaw"):
+        raise InputError("x is a continuous recording; cut it into trials first, with mne.Epochs")
+    trials = as_trials(x)
     if layout and trials.shape[1:] != (len(layout.channels), layout.samples):
         raise InputError(
             f"x has {trials.shape[1]} channels of {trials.shape[2]} samples, but the decoder takes "
             f"{len(layout.channels)} of {layout.samples}; cut the trials as they were cut for training"
         )
     return trials, _labels(own_labels if y is None else y, len(trials), layout)
+
+
+def check_classes(x: Any, y: Any, labels: np.ndarray, outputs: int) -> None:
+    """Refuse the `labels` that `as_arrays(x, y)` gave, unless they are indices among that many outputs."""
+    # A subset of Epochs forgets the other kinds of event, and with them each kind's place in the order.
+    if y is None and _is_a(x, "mne", "BaseEpochs") and len(kinds := set(x.event_id.values())) != outputs:
+        raise InputError(
+            f"x has {len(kinds)} kinds of event ({_listed(x.event_id)}) and the network {outputs} outputs, "
+            "so which output is whose is unknown; pass y, each trial's index among the outputs"
+        )
+    if labels.max() >= outputs:
+        found = np.unique(labels).tolist()
+        example = f", as in np.searchsorted({found}, y)" if len(found) == outputs else ""
+        raise InputError(
+            f"y holds {_listed(found)}, but the network has {outputs} outputs; "
+            f"number the classes from 0 to {outputs - 1}, in the order of the outputs{example}"
+        )
+
+
+def _listed(values: Iterable[Any]) -> str:
+    names = list(map(str, values))
+    return ", ".join(names[:8]) + ", ..." * (len(names) > 8)
 
 
 def _is_a(value: Any, module: str, name: str) -> bool:
@@ -38,7 +66,8 @@ def _is_a(value: Any, module: str, name: str) -> bool:
 def _array(values: Any) -> np.ndarray:
     if _is_a(values, "torch", "Tensor"):
         values = values.detach().cpu()
-        return (values.float() if values.is_floating_point() else values).numpy()
+        # NumPy has no bfloat16.
+        return (values.float() if values.is_floating_point() and values.itemsize < 4 else values).numpy()
     return np.asarray(values)
 
 
@@ -60,7 +89,8 @@ def _from_epochs(epochs: Any, layout: Layout | None, labelled: bool) -> tuple[np
 
 
 def _from_dataset(dataset: Any) -> tuple[list[np.ndarray], list[np.ndarray] | None]:
-    items = [dataset[index] for index in range(len(dataset))]
+    streamed = _is_a(dataset, "torch.utils.data", "IterableDataset")
+    items = list(dataset) if streamed else [dataset[index] for index in range(len(dataset))]
     if not all(isinstance(item, tuple | list) and len(item) >= 2 for item in items):
         return [_array(item) for item in items], None
     if any(item[1] is None for item in items):
@@ -68,19 +98,24 @@ def _from_dataset(dataset: Any) -> tuple[list[np.ndarray], list[np.ndarray] | No
     return [_array(item[0]) for item in items], [_array(item[1]) for item in items]
 
 
-def _trials(x: Any) -> np.ndarray:
+def as_trials(x: Any, name: str = "x") -> np.ndarray:
+    """Finite `(trials, channels, samples)` from an array, a tensor or a list of either."""
     try:
-        trials = np.ascontiguousarray(_array(x).astype(np.float32, casting="same_kind", copy=False))
+        values = np.asarray([_array(trial) for trial in x]) if isinstance(x, list) else _array(x)
+        dtype = np.float32 if np.can_cast(values.dtype, np.float32) else np.float64
+        trials = np.ascontiguousarray(values.astype(dtype, casting="same_kind", copy=False))
     except (TypeError, ValueError) as error:
-        raise InputError(f"x must hold real numbers, in trials of one shape: {error}") from error
+        raise InputError(f"{name} must hold real numbers, in trials of one shape: {error}") from error
     if trials.ndim != 3 or not trials.size:
+        image = "; if the network takes images, use nn.Sequential(nn.Unflatten(1, (1, -1)), net) on x[:, 0]"
         raise InputError(
-            f"x has the shape {trials.shape}; give it as (trials, channels, samples), none empty"
+            f"{name} has the shape {trials.shape}; give it as (trials, channels, samples), none empty"
+            + image * (trials.ndim == 4 and trials.shape[1] == 1)
         )
     if not (finite := np.isfinite(trials).all(axis=2)).all():
         trial, channel = np.argwhere(~finite)[0]
         raise InputError(
-            f"x is NaN or infinite in trial {trial}, channel {channel}; repair or drop the trial"
+            f"{name} is NaN or infinite in trial {trial}, channel {channel}; repair or drop the trial"
         )
     return trials
 
@@ -88,12 +123,15 @@ def _trials(x: Any) -> np.ndarray:
 def _labels(y: Any, count: int, layout: Layout | None) -> np.ndarray:
     if y is None:
         raise InputError("y is missing; pass each trial's class index")
-    labels = _array(y)
+    try:
+        labels = _array(y)
+    except ValueError as error:
+        raise InputError(f"y must hold one class index for each trial: {error}") from error
     if labels.shape not in ((count,), (count, 1)):
         raise InputError(
             f"y has the shape {labels.shape}, but x has {count} trials; give each one class index"
         )
-    labels = labels.reshape(count)
+    labels = np.array(labels.reshape(count).tolist())  # pandas keeps numbers and names as objects.
     if labels.dtype.kind in "OU" and layout:
         if unknown := sorted(set(map(str, labels)) - set(layout.classes)):
             raise InputError(
@@ -101,5 +139,8 @@ def _labels(y: Any, count: int, layout: Layout | None) -> np.ndarray:
             )
         labels = np.array([layout.classes.index(str(label)) for label in labels])
     if labels.dtype.kind not in "biuf" or not (np.isfinite(labels) & (labels >= 0) & (labels % 1 == 0)).all():
-        raise InputError("y must hold whole numbers from 0: each trial's index among the decoder's outputs")
+        raise InputError(
+            f"y holds {_listed(sorted(set(map(str, labels))))}, but must hold whole numbers from 0: "
+            "each trial's index among the decoder's outputs"
+        )
     return labels.astype(np.int64)

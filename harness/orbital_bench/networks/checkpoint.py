@@ -68,7 +68,8 @@ def load_checkpoint(net: nn.Module, path: Path, layout: Layout) -> nn.Module:
     net.load_state_dict(_only(fitting, path).weights)
     if not all(value.isfinite().all() for value in net.state_dict().values()):
         raise InputError(f"{path} holds weights that are not finite; its training diverged")
-    return net.eval()
+    net.eval()
+    return net
 
 
 def recorded_layout(path: Path) -> Layout | None:

@@ -19,3 +19,13 @@ def copy_of(net: nn.Module) -> nn.Module:
             f"the work is done on a copy of {type(net).__name__}, and `copy.deepcopy` failed: {error}; "
             "remove that attribute from the network"
         ) from error
+
+
+def frozen_copy(net: nn.Module) -> nn.Module:
+    """A copy in evaluation mode whose weights take no gradient."""
+    net = copy_of(net)
+    # Not chained: an overridden `train` may return nothing, and TorchScript has no `requires_grad_`.
+    net.eval()
+    for parameter in net.parameters():
+        parameter.requires_grad = False
+    return net

@@ -13,7 +13,8 @@ def count_parameters(net: nn.Module) -> int:
 
 def count_macs(net: nn.Module, channels: int, samples: int) -> int:
     """Multiply-accumulates in the convolutions and matrix products that `net` runs for one trial."""
-    net = copy_of(net).cpu().eval()
+    net = copy_of(net).cpu()
+    net.eval()
     with FlopCounterMode(display=False) as counter:
         net(torch.zeros(1, channels, samples))
     return counter.get_total_flops() // 2

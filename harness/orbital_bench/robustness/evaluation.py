@@ -1,6 +1,7 @@
 """`orbital_bench.evaluate`: the robustness of any torch module, on the caller's own trials."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -9,18 +10,22 @@ import torch
 from pydantic import ValidationError
 from torch import Tensor, nn
 
-from orbital_bench.data.inputs import as_arrays
+from orbital_bench.data.inputs import as_arrays, check_classes
 from orbital_bench.errors import InputError
 from orbital_bench.extension import registry
 from orbital_bench.extension.kinds.attack import Attack
-from orbital_bench.networks.copying import copy_of
+from orbital_bench.networks.copying import frozen_copy
 from orbital_bench.options import first_fault
 from orbital_bench.robustness.confirmation import confirm
+from orbital_bench.robustness.judge import outputs_of
 from orbital_bench.robustness.outcomes import Outcomes
+from orbital_bench.robustness.target import input_gradient
 from orbital_bench.robustness.threat import Norm, Threat
 from orbital_bench.robustness.torch_state import seeded
 
 PAPER_ATTACKS = ("pgd", "apgd-ce", "apgd-dlr", "fab")
+# How far rounding to float32 may move a trial, as a share of the radius.
+ROUNDING_SHARE = 0.01
 
 AttackSpec = str | Mapping[str, Any] | Attack
 
@@ -33,7 +38,7 @@ def evaluate(
     eps: float | None = None,
     *,
     norm: Norm | None = None,
-    attacks: AttackSpec | Sequence[AttackSpec] = PAPER_ATTACKS,
+    attacks: AttackSpec | Sequence[AttackSpec] | None = PAPER_ATTACKS,
     certify: bool = True,
     seed: int = 0,
     device: str | torch.device | None = None,
@@ -44,63 +49,115 @@ def evaluate(
     """Attack every trial that `net` gets right, and prove what can be proved.
 
     `x` is `(trials, channels, samples)` as the network takes it, and `y` holds class indices. `eps` is in
-    the unit of `x`, 0.005 by default; it and `norm` override those of `threat`. `attacks` are names,
-    mappings of `name` and options, or instances. A universal threat is fitted on `training`, and `sources`
-    holds the networks that transfer attacks start from. The work runs on a copy of `net`, on `device` or
-    else where `net` is.
+    the unit of `x`; the default, 0.005, is for standardised trials. It and `norm` override those of
+    `threat`. `attacks` are names, mappings of `name` and options, or instances. A universal threat is
+    fitted on `training`, and `sources` holds the networks that transfer attacks start from. The work runs
+    on a copy of `net`, on `device` or else where `net` is.
     """
+    chosen, given_radius = _threat(threat, eps, norm)
+    instances = _attacks(attacks)
+    if not isinstance(seed, int | np.integer):
+        raise InputError(f"seed: expected a whole number, not {seed!r}")
+    if training is not None and not (isinstance(training, tuple | list) and len(training) == 2):
+        raise InputError("training: give a pair, `training=(x, y)`; y may be None where x holds its labels")
+    if not isinstance(sources, Mapping | None):
+        raise InputError("sources: give each network a name, as in `sources={'Full': net}`")
+    net = _copy(net, "net")
+    like = _placement(net, device)
+    with seeded(0, like.device):
+        net = net.to(like.device)
+        x, y = _trials(net, x, y, like, chosen, given_radius)
+        if training is not None:
+            try:
+                training = _trials(net, training[0], training[1], x, chosen, given_radius)
+            except InputError as error:
+                raise InputError(f"training: {error}") from error
+        sources = {name: _copy(one, f"sources['{name}']").to(x) for name, one in (sources or {}).items()}
+        fault = _gradient_fault(net, x[[0, -1]])
+    attacked = _WithoutGradients(net) if fault else net
+    outcomes = confirm(
+        attacked, x, y, chosen, instances, certify=certify, seed=int(seed), training=training, sources=sources
+    )
+    return replace(outcomes, flags=(fault, *outcomes.flags), reliable=False) if fault else outcomes
+
+
+def _threat(threat: Any, eps: float | None, norm: Norm | None) -> tuple[Threat, bool]:
+    """The threat, and whether the caller chose its radius."""
+    if not isinstance(threat, Threat | Mapping | None):
+        raise InputError(
+            f"threat: expected a mapping such as {{'channels': 2}}, not {threat!r}; "
+            "the norm and the radius are arguments of their own, as in `norm='l2', eps=0.1`"
+        )
     fields = threat.model_dump() if isinstance(threat, Threat) else dict(threat or {})
     fields |= {key: value for key, value in {"eps": eps, "norm": norm}.items() if value is not None}
     try:
-        chosen = Threat.model_validate(fields)
-        specs = [attacks] if isinstance(attacks, str | Mapping | Attack) else attacks
-        instances = [registry.create(Attack, spec) for spec in specs]
+        return Threat.model_validate(fields), "eps" in fields
+    except ValidationError as error:
+        raise InputError(f"threat: {first_fault(error)}") from None
+
+
+def _attacks(attacks: Any) -> list[Attack]:
+    if attacks is None:
+        attacks = PAPER_ATTACKS
+    single = isinstance(attacks, str | Mapping | Attack) or not isinstance(attacks, Iterable)
+    specs = [attacks] if single else list(attacks)
+    for spec in specs:
+        if not isinstance(spec, str | Mapping | Attack):
+            raise InputError(
+                f"attacks: {spec!r} is no attack; give a name such as 'pgd', a mapping such as "
+                "{'name': 'pgd', 'steps': 20}, or an instance of ob.Attack"
+            )
+    try:
+        return [registry.create(Attack, spec) for spec in specs]
     except ValidationError as error:
         raise InputError(f"{error.title}: {first_fault(error)}") from None
-    if not isinstance(seed, int | np.integer):
-        raise InputError(f"seed: expected a whole number, not {seed!r}")
-    like = _placement(net, device)
-    with seeded(0, like.device):
-        net = _copy(net, like.device)
-        x, y = _trials(net, x, y, like)
-        training = None if training is None else _trials(net, training[0], training[1], like, "training ")
-        sources = {name: _copy(source, like.device) for name, source in (sources or {}).items()}
-    return confirm(
-        net, x, y, chosen, instances, certify=certify, seed=int(seed), training=training, sources=sources
-    )
+
+
+def _copy(net: nn.Module, name: str) -> nn.Module:
+    if not isinstance(net, nn.Module):
+        remedy = "; pass the skorch classifier's `module_`" if hasattr(net, "module_") else ""
+        raise InputError(f"{name}: expected a torch module, not {type(net).__name__}{remedy}")
+    return frozen_copy(net)
 
 
 def _placement(net: nn.Module, device: str | torch.device | None) -> Tensor:
     """An empty tensor with the network's precision, on the device to work on."""
-    if not isinstance(net, nn.Module):
-        raise InputError(f"net: expected a torch module, not {type(net).__name__}")
     tensors = chain(net.parameters(), net.buffers())
     weight = next((tensor for tensor in tensors if tensor.is_floating_point()), torch.empty(0))
     if weight.dtype not in (torch.float32, torch.float64):
         raise InputError(f"net: {weight.dtype} is too coarse for small perturbations; pass `net.float()`")
     try:
         return torch.empty(0, dtype=weight.dtype, device=device or weight.device)
-    except (RuntimeError, AssertionError) as error:
+    except (RuntimeError, AssertionError, TypeError) as error:
         raise InputError(f"device '{device}' is not available: {error}") from None
 
 
-def _copy(net: nn.Module, device: torch.device) -> nn.Module:
-    try:
-        return copy_of(net).to(device).eval()
-    except (RuntimeError, TypeError) as error:
-        raise InputError(f"net: attacks work on a copy, and `copy.deepcopy` failed: {error}") from error
-
-
-def _trials(net: nn.Module, x: Any, y: Any, like: Tensor, role: str = "") -> tuple[Tensor, Tensor]:
+def _trials(
+    net: nn.Module, x: Any, y: Any, like: Tensor, threat: Threat, given_radius: bool
+) -> tuple[Tensor, Tensor]:
     """Tensors that the network takes, or a message that says why these are not."""
     signals, labels = as_arrays(x, y)
-    x = torch.from_numpy(np.require(signals, requirements="W")).to(like)
+    exact = torch.from_numpy(np.require(signals, requirements="W"))
+    trials = exact.to(like)
+    if trials.itemsize < exact.itemsize and (moved := _rounding(exact, threat)) > ROUNDING_SHARE * threat.eps:
+        if net.state_dict():
+            raise InputError(
+                f"the network computes in float32, which would move a trial by {moved:.2g}, where eps is "
+                f"{threat.eps:g}; pass `net.double()`, or remove the trials' offset"
+            )
+        trials = exact.to(like.device)  # A network without weights has no precision of its own.
+    check_classes(x, y, labels, _count_outputs(net, trials[[0, -1]]))
+    threat.check_unit(signals, given_radius)
+    return trials, torch.tensor(labels, device=like.device)
+
+
+def _count_outputs(net: nn.Module, pair: Tensor) -> int:
     try:
         with torch.no_grad():
-            outputs = net(x[[0, -1]])
+            outputs = net(pair)
     except Exception as error:
         raise InputError(
-            f"net fails on {role}trials of {x.shape[1]} channels × {x.shape[2]} samples: {error}"
+            f"net fails on trials of {pair.shape[1]} channels × {pair.shape[2]} samples: {error}"
         ) from error
     if not isinstance(outputs, Tensor) or outputs.ndim != 2 or len(outputs) != 2 or outputs.shape[1] < 2:
         got = (
@@ -109,9 +166,42 @@ def _trials(net: nn.Module, x: Any, y: Any, like: Tensor, role: str = "") -> tup
         raise InputError(
             f"net: expected (trials, classes) logits with two classes or more, not {got}; wrap it"
         )
-    if labels.max() >= outputs.shape[1]:
+    if not outputs.is_floating_point():
         raise InputError(
-            f"{role}y: {labels.max()} is not a class; number them from 0 to {outputs.shape[1] - 1}, "
-            "in the order of the network's outputs"
+            f"net: expected logits, not {outputs.dtype} decisions; return the scores behind them"
         )
-    return x, torch.tensor(labels, device=like.device)
+    return outputs.shape[1]
+
+
+def _rounding(exact: Tensor, threat: Threat) -> float:
+    """How far float32 moves the trial that it moves most, measured as the radius is."""
+    distances = []
+    for trial in exact:
+        moved = trial.float() - trial
+        if threat.relative:
+            moved = (moved / trial.std(1, correction=0, keepdim=True)).nan_to_num(0, 0, 0)
+        distances.append(float(moved.abs().max() if threat.norm == "linf" else moved.norm()))
+    return max(distances)
+
+
+def _gradient_fault(net: nn.Module, pair: Tensor) -> str | None:
+    """A flag, if the network raises when it is asked for a gradient, as `.numpy()` in `forward` does."""
+    try:
+        with torch.enable_grad():
+            outputs = outputs_of(net, pair.requires_grad_())
+        input_gradient(outputs, pair, torch.ones_like(outputs))
+    except RuntimeError as error:
+        cause = str(error).partition(". ")[0]
+        return f"no-gradients: the model cannot be differentiated ({cause}); write all of it in torch"
+    return None
+
+
+class _WithoutGradients(nn.Module):
+    """Gives zero gradients in place of an error, so that the black-box attacks take over."""
+
+    def __init__(self, net: nn.Module) -> None:
+        super().__init__()
+        self.net = net
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.net(x.detach())

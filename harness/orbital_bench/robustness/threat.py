@@ -2,6 +2,7 @@
 
 from typing import Literal, Self
 
+import numpy as np
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from orbital_bench.data.layout import Layout
@@ -9,6 +10,11 @@ from orbital_bench.errors import InputError
 from orbital_bench.options import Options
 
 Norm = Literal["linf", "l2"]
+
+# EEG in volts varies by less than this. In microvolts or standardised units, it varies by far more.
+VOLTS_BELOW = 1e-3
+# Standardised trials vary by about 1, and EEG in microvolts by more than this.
+STANDARDISED_BELOW = 5
 
 
 class Threat(Options):
@@ -68,6 +74,26 @@ class Threat(Options):
             raise InputError(
                 f"threat.band: {samples} samples at {self.rate:g} Hz hold no frequency from "
                 f"{self.band[0]:g} to {self.band[1]:g} Hz; widen the band"
+            )
+
+    def check_unit(self, x: np.ndarray, chosen: bool = True) -> None:
+        """Refuse a radius meant for another unit than that of the trials. One not `chosen` is the default."""
+        # Channel by channel, so that neither an electrode's offset nor a few noisy channels count.
+        deviations = [channel.std(dtype=np.float64) for channel in x.swapaxes(0, 1) if np.ptp(channel)]
+        if self.relative or not deviations:
+            return
+        deviation = np.median(deviations)
+        per_sample = self.eps if self.norm == "linf" else self.eps / np.sqrt(x[0].size)
+        remedy = "Give `eps` in the unit of the trials, or scale them as they were scaled for training"
+        if deviation < VOLTS_BELOW and deviation < min(per_sample, self.eps / 10):
+            raise InputError(
+                f"eps is {self.eps:g}, but the trials vary by only {deviation:.2g}, as volts do, so the "
+                f"attack would drown them. {remedy}"
+            )
+        if not chosen and not per_sample < deviation < STANDARDISED_BELOW:
+            raise InputError(
+                f"the default eps, {self.eps:g}, is for standardised trials, which vary by about 1; "
+                f"these vary by {deviation:.2g}. {remedy}"
             )
 
     def passband(self, samples: int) -> list[bool]:
