@@ -119,6 +119,38 @@ def test_an_export_that_differs_from_its_source_is_not_written(tmp_path):
     assert path.read_bytes() == b"the earlier one"
 
 
+def test_only_an_export_is_overwritten(tmp_path, monkeypatch):
+    monkeypatch.setattr("orbital_bench.deploy.export.convert", lambda *_: conversion("eegnet", False, True))
+    net, path = decoder("eegnet").net, tmp_path / "model.onnx"
+    foreign = onnx.load_from_string(graph("eegnet", "fp32").onnx)
+    foreign.producer_name = "pytorch"
+    for content in b"my notes", foreign.SerializeToString():
+        path.write_bytes(content)
+        with pytest.raises(InputError, match="replace=True"):
+            ob.export(net, path, X)
+        assert path.read_bytes() == content
+    ob.export(net, path, X, replace=True)
+    assert ob.export(net, path, X, "fp16").read_bytes() == graph("eegnet", "fp16").onnx
+
+
+def test_every_precision_is_the_same_graph():
+    """But for its conversions. Otherwise a ratio of latencies would compare more than the precision."""
+
+    def operators(content):
+        kinds = [node.op_type for node in onnx.load_from_string(content).graph.node]
+        return [kind for kind in kinds if kind not in ("Cast", "QuantizeLinear", "DequantizeLinear")]
+
+    for folded in True, False:
+        full, half = (graph("eegnet", precision, folded) for precision in ("fp32", "fp16"))
+        assert operators(full.onnx) == operators(half.onnx) == operators(half.wide_onnx)
+    full, half, integer = (operators(graph("eegnet", each).onnx) for each in ("fp32", "fp16", "int8"))
+    assert [integer.count(kind) for kind in ("Elu", "Exp")] == [full.count(kind) for kind in ("Elu", "Exp")]
+    true_half = ReferenceEvaluator(onnx.load_from_string(graph("eegnet", "fp16").onnx))
+    np.testing.assert_allclose(
+        true_half.run(None, {"trials": X[:1].numpy()})[0], logits("eegnet")[:1], atol=5e-3
+    )
+
+
 def test_a_network_that_cannot_be_traced_fails_in_a_line():
     class Branching(nn.Module):
         def forward(self, x):

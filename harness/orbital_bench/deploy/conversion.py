@@ -21,9 +21,10 @@ from torch.utils.flop_counter import FlopCounterMode
 from orbital_bench.deploy.board.engine import Graph, Precision
 from orbital_bench.deploy.board.ort import imported
 from orbital_bench.deploy.forms import deployable
-from orbital_bench.deploy.half import halved
+from orbital_bench.deploy.half import NARROW, halved
+from orbital_bench.deploy.traceable import Traceable
 from orbital_bench.errors import InputError, RunError
-from orbital_bench.networks.copying import copy_of
+from orbital_bench.networks.copying import frozen_copy
 
 FORMAT = 1
 PRODUCER = "orbital-bench"
@@ -62,24 +63,25 @@ class Conversion:
         if precision != "int8" and self.quantised:
             raise InputError(f"a quantised network is exported as int8, not {precision}")
         half = halved(self.model)
-        model = copy.deepcopy(self.model)
+        model = wide = copy.deepcopy(self.model)
         if precision == "fp16":
             self._check_range(half.narrowed)
             model = half.model
-        elif precision == "fp32" and self.folded:
+        # At every precision, so that a comparison of precisions is one of the same graph.
+        if self.folded:
             _spell_out_elu(model.graph)
+            _spell_out_elu(wide.graph)
         facts = {**(metadata or {}), "format": FORMAT, "precision": precision, "folded": self.folded}
         helper.set_model_props(model, {key: json.dumps(value) for key, value in facts.items()})
         onnx.checker.check_model(model, full_check=True)
         self._check_logits(model, precision)
-        wide = self.model if precision == "fp16" else model
         return Graph(
             precision, model.SerializeToString(), wide.SerializeToString(), half.wide_nodes, self.module
         )
 
     def _check_logits(self, model: onnx.ModelProto, precision: Precision) -> None:
         session = _session(model)
-        allowed = TOLERANCE[precision] * max(1.0, float(np.abs(self.expected).max()))
+        allowed = _allowed(self.expected, precision)
         for count in (1, len(self.probes)):
             try:
                 (logits,) = session.run(None, {INPUT: self.probes[:count]})
@@ -113,21 +115,31 @@ def convert(net: nn.Module, example: Tensor, folded: bool) -> Conversion:
     """Trace `net`, folded if asked and if a model plugin can. `net` and the generator are untouched."""
     probes = _probes(example)
     with torch.random.fork_rng(devices=[]), torch.no_grad():
-        source = copy_of(net).cpu().float().eval()
+        source = frozen_copy(net).cpu().float()
         try:
-            expected = source(probes)
+            # A layer that limits its weights after using them gives other logits on its first pass only.
+            _, expected, again = (source(probes.clone()) for _ in range(3))
         except Exception as error:
             raise InputError(
                 f"the network does not take trials of {tuple(probes.shape[1:])}: {error}"
             ) from error
         if not isinstance(expected, Tensor) or not expected.isfinite().all():
             raise InputError("the network must return one tensor of finite logits for the example")
+        if not torch.allclose(again, expected, rtol=0, atol=_allowed(expected.numpy(), "fp32")):
+            raise InputError(
+                "the network gives other logits each time that it sees the example, which no file can match; "
+                "turn off what is random, or keeps changing, in evaluation mode"
+            )
         offered = deployable(source, folded)
         module = source if offered is None else offered
         model = _traced(module, probes[:2])
     # A quantised network was folded, or not, before it was trained.
     folded = folded if offered is not None else getattr(source, "folded", False) is True
     return Conversion(module, model, folded, probes.numpy(), expected.numpy())
+
+
+def _allowed(logits: np.ndarray, precision: Precision) -> float:
+    return TOLERANCE[precision] * max(1.0, float(np.abs(logits).max()))
 
 
 def _probes(example: Tensor) -> Tensor:
@@ -141,7 +153,7 @@ def _traced(module: nn.Module, pair: Tensor) -> onnx.ModelProto:
     try:
         with _quiet():
             program = torch.onnx.export(
-                module,
+                Traceable(module),
                 (pair,),
                 dynamo=True,
                 opset_version=OPSET,
@@ -200,13 +212,14 @@ def _spell_out_elu(graph: onnx.GraphProto) -> None:
             nodes.append(node)
             continue
         z, out = node.input[0], node.output[0]
+        dtype = np.float16 if out.endswith(NARROW) else np.float32
         for name, value in (("zero", 0), ("one", 1)):
-            graph.initializer.append(numpy_helper.from_array(np.array(value, np.float32), f"{out}_{name}"))
+            graph.initializer.append(numpy_helper.from_array(np.array(value, dtype), f"{out}_{name}"))
         nodes += [
-            helper.make_node("Clip", [z, "", f"{out}_zero"], [f"{out}_below"], f"{out}_clip"),
-            helper.make_node("Exp", [f"{out}_below"], [f"{out}_grown"], f"{out}_exp"),
-            helper.make_node("Sub", [f"{out}_grown", f"{out}_one"], [f"{out}_curve"], f"{out}_sub"),
-            helper.make_node("Max", [z, f"{out}_curve"], [out], f"{out}_max"),
+            helper.make_node("Clip", [z, "", f"{out}_zero"], [f"{out}_below"], f"{node.name}_clip"),
+            helper.make_node("Exp", [f"{out}_below"], [f"{out}_grown"], f"{node.name}_exp"),
+            helper.make_node("Sub", [f"{out}_grown", f"{out}_one"], [f"{out}_curve"], f"{node.name}_sub"),
+            helper.make_node("Max", [z, f"{out}_curve"], [out], f"{node.name}_max"),
         ]
     del graph.node[:]
     graph.node.extend(nodes)

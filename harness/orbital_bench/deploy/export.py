@@ -11,6 +11,7 @@ import torch
 from google.protobuf.message import DecodeError
 from torch import Tensor, nn
 
+from orbital_bench.data.inputs import as_trials
 from orbital_bench.data.layout import Layout
 from orbital_bench.deploy.board.engine import Precision
 from orbital_bench.deploy.conversion import PRODUCER, convert
@@ -52,11 +53,7 @@ def export(
         net = net.net
     if not isinstance(net, nn.Module):
         raise InputError(f"expected a torch module to export, not {type(net).__name__}")
-    trials = example if isinstance(example, Tensor) else torch.from_numpy(np.array(example, np.float32))
-    if trials.ndim != 3 or not trials.numel() or not trials.isfinite().all():
-        raise InputError(
-            f"the example must hold finite values as (trials, channels, samples); got {tuple(trials.shape)}"
-        )
+    trials = torch.tensor(as_trials(example, "the example"))
     if layout and trials.shape[1:] != (len(layout.channels), layout.samples):
         raise InputError(
             f"the example's trials are {tuple(trials.shape[1:])}, "

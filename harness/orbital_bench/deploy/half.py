@@ -17,6 +17,8 @@ NEUTRAL = {
 }
 # A runtime fuses these into integer layers, which pinning them to FP32 would prevent.
 QUANTISERS = {"DequantizeLinear", "QuantizeLinear"}
+NARROW = "_fp16"
+"""What ends the name of every FP16 value."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ def halved(wide: onnx.ModelProto) -> Halved:
 
     def narrow(name: str) -> str:
         if name in floats and name not in narrowed:
-            narrowed[name] = f"{name}_fp16"
+            narrowed[name] = f"{name}{NARROW}"
             if name in weights:
                 with np.errstate(over="ignore"):  # The caller checks the range of all that is narrowed.
                     array = numpy_helper.to_array(weights[name]).astype(np.float16)
@@ -62,7 +64,7 @@ def halved(wide: onnx.ModelProto) -> Halved:
         follows = neutral and computed_narrow & set(node.input) and not computed_wide & set(node.input)
         if output in floats and (node.op_type in PRODUCTS or follows):
             node.input[:] = [narrow(name) for name in node.input]
-            node.output[0] = narrowed[output] = f"{output}_fp16"
+            node.output[0] = narrowed[output] = f"{output}{NARROW}"
             computed_narrow.add(output)
             nodes.append(node)
             cast(node.output[0], output, TensorProto.FLOAT)  # Removed below if nothing reads it.
