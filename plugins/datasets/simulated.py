@@ -46,6 +46,7 @@ class Simulated(Dataset):
 
     name = "simulated"
     simulated = True
+    simulator_version = 1
 
     subjects: tuple[Subject, ...] = Field(tuple(range(1, 10)), min_length=1)
     """Any names: each gives a different head."""

@@ -14,7 +14,7 @@ class Plugin(Options):
     kind: ClassVar[str]
     name: ClassVar[str]
     libraries: ClassVar[tuple[str, ...]] = ()
-    """Distributions whose versions can change this plugin's results. They join its cache key."""
+    """Distributions that change its results though it does not import them. They join its cache key."""
 
     def spec(self) -> dict[str, Any]:
         """The plugin as a suite writes it, which is what `registry.create` takes."""

@@ -1,9 +1,6 @@
 """The installed plugins, by kind and name. Loading them imports neither torch nor MNE."""
 
-import hashlib
-import importlib.util
 import inspect
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -17,6 +14,7 @@ import pluggy
 from orbital_bench.errors import InputError
 from orbital_bench.extension import hooks
 from orbital_bench.extension.plugin import Plugin
+from orbital_bench.extension.user_files import import_file
 from orbital_bench.options import suggestion
 
 KINDS = ("dataset", "model", "compressor", "objective", "attack", "backend")
@@ -27,6 +25,8 @@ class Entry:
     plugin: type[Plugin]
     origin: str
     """The distribution and its version, or the file."""
+    module: str | None = None
+    """The one whose hook registered it."""
 
 
 @dataclass
@@ -43,9 +43,9 @@ class Registry:
         manager.register(module)
         manager.check_pending()
         for kind in KINDS:
-            getattr(manager.hook, f"register_{kind}s")(register=partial(self._add, kind, origin))
+            getattr(manager.hook, f"register_{kind}s")(register=partial(self._add, kind, origin, module))
 
-    def _add(self, kind: str, origin: str, plugin: type) -> None:
+    def _add(self, kind: str, origin: str, module: ModuleType, plugin: type) -> None:
         if not (inspect.isclass(plugin) and issubclass(plugin, Plugin) and plugin.kind == kind):
             self.problems.append(f"{origin}: {plugin!r} is not a subclass of {kind.capitalize()}")
         elif not hasattr(plugin, "name"):
@@ -56,7 +56,7 @@ class Registry:
         elif first := self.entries.get((kind, plugin.name)):
             self.problems.append(f"{origin}: {kind} '{plugin.name}' is taken by {first.origin}; rename it")
         else:
-            self.entries[kind, plugin.name] = Entry(plugin, origin)
+            self.entries[kind, plugin.name] = Entry(plugin, origin, module.__name__)
 
 
 @cache
@@ -73,24 +73,6 @@ def installed() -> Registry:
         except Exception as error:
             registry.problems.append(f"{origin}: {point.value} failed to load: {error!r}")
     return registry
-
-
-def import_file(path: Path) -> ModuleType:
-    """Run a Python file that the user named on the command line, once."""
-    path = path.resolve()
-    name = f"orbital_bench_file_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
-    if name in sys.modules:
-        return sys.modules[name]
-    spec = importlib.util.spec_from_file_location(name, path)
-    if spec is None or spec.loader is None or not path.is_file():
-        raise InputError(f"{path}: not a Python file")
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    try:
-        spec.loader.exec_module(module)
-    except Exception as error:
-        del sys.modules[name]
-        raise InputError(f"{path} failed to load: {error!r}") from error
-    return module
 
 
 def load_file(path: Path) -> None:
@@ -114,6 +96,14 @@ def load_file(path: Path) -> None:
 def of_kind(kind: type[Any]) -> dict[str, Any]:
     """The plugin classes of one kind, by name."""
     return {name: entry.plugin for (of, name), entry in installed().entries.items() if of == kind.kind}
+
+
+def modules_of(plugin: type[Plugin]) -> set[str]:
+    """Where a plugin's code starts. An outsider's hook may make or configure the class that it registers."""
+    entry = installed().entries.get((plugin.kind, plugin.name))
+    if entry is None or entry.module is None or entry.module.startswith("orbital_bench."):
+        return {plugin.__module__}
+    return {plugin.__module__, entry.module}
 
 
 def create(kind: Any, spec: str | Mapping[str, Any] | Plugin) -> Any:

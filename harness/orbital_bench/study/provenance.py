@@ -5,6 +5,7 @@ import json
 import platform
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -12,9 +13,10 @@ from orbital_bench.analysis.summary import Setting
 from orbital_bench.extension import registry
 from orbital_bench.extension.kinds.dataset import Dataset
 from orbital_bench.study.folder import Manifest
-from orbital_bench.study.planning.fingerprint import file_digest, library_versions
+from orbital_bench.study.planning.fingerprint import code_of, file_digest
+from orbital_bench.study.planning.libraries import library_versions
 from orbital_bench.study.planning.plan import Plan
-from orbital_bench.study.planning.task import LIBRARIES, plugins_in
+from orbital_bench.study.planning.task import plugins_in
 
 
 def data_sha256(dataset: Dataset, root: Path | None) -> str:
@@ -24,16 +26,22 @@ def data_sha256(dataset: Dataset, root: Path | None) -> str:
 
 
 def _combined(dataset: Dataset, digests: Mapping[str, list[str]]) -> str:
-    # Simulated data has no files: its options and the simulator's version identify it.
-    data = digests if any(digests.values()) else dataset.spec()
+    data = digests if any(digests.values()) else _simulation(dataset)
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
+
+
+def _simulation(dataset: Dataset) -> dict[str, Any]:
+    """What identifies data that has no files. The digests of a first version were made without its number."""
+    version = dataset.simulator_version
+    return dataset.spec() | ({"simulator_version": version} if version != 1 else {})
 
 
 def manifest_of(plan: Plan, device: str) -> Manifest:
     suite = plan.suite
     plugins = sorted({(plugin.kind, plugin.name): plugin for plugin in plugins_in(suite)}.items())
     entries = registry.installed().entries
-    libraries = {"orbital-bench", *LIBRARIES, *(name for _, plugin in plugins for name in plugin.libraries)}
+    codes = {task.code for task in plan.tasks.values()}
+    libraries = {"orbital-bench", *(library for code in codes for library in code_of(*code).libraries)}
     return Manifest(
         setting=Setting(
             title=suite.title,
@@ -48,6 +56,7 @@ def manifest_of(plan: Plan, device: str) -> Manifest:
         tasks={name: task.key for name, task in plan.tasks.items()},
         provenance={
             "data_sha256": _combined(suite.dataset, plan.data_digests),
+            **({"simulator_version": suite.dataset.simulator_version} if suite.dataset.simulated else {}),
             "plugins": {" ".join(key): entries[key].origin for key, _ in plugins},
             "libraries": {name: version for name, version in library_versions(libraries).items() if version},
             "machine": {

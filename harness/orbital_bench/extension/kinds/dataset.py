@@ -19,6 +19,8 @@ class Dataset(Plugin):
 
     kind = "dataset"
     simulated: ClassVar[bool] = False
+    simulator_version: ClassVar[int] = 1
+    """With the options, it identifies data that has no files. Raise it whenever that data changes."""
 
     subjects: tuple[Subject, ...] = ()
     """The subjects to study."""

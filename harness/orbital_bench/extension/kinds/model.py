@@ -29,7 +29,7 @@ class Verifier(Protocol):
 
 
 class Model(Plugin):
-    """Only `build` is required. The class methods are offered any network, and return None for a stranger."""
+    """Only `build` is required. The class methods are asked about any network, and may return None."""
 
     kind = "model"
 

@@ -14,7 +14,7 @@ from orbital_bench.artefact import Artefact
 from orbital_bench.errors import InputError
 from orbital_bench.extension import registry
 from orbital_bench.study.execution.devices import worker_devices
-from orbital_bench.study.planning.fingerprint import code_identity
+from orbital_bench.study.planning.fingerprint import Code, code_of
 from orbital_bench.study.planning.task import Task, call
 from orbital_bench.study.store import Store
 
@@ -88,7 +88,7 @@ def device_of(worker: str, workers: Iterable[str], device: str) -> str:
 
 
 def _expectation(modules: frozenset[str], libraries: frozenset[str]) -> tuple[Any, ...]:
-    return registry.installed().files, modules, libraries, code_identity(modules, libraries)
+    return registry.installed().files, modules, libraries, code_of(modules, libraries)
 
 
 def _same(artefact: Artefact) -> Artefact:
@@ -96,15 +96,15 @@ def _same(artefact: Artefact) -> Artefact:
 
 
 def _require_same_code(
-    plugin_files: list[Path], modules: frozenset[str], libraries: frozenset[str], expected: dict[str, Any]
+    plugin_files: list[Path], modules: frozenset[str], libraries: frozenset[str], expected: Code
 ) -> None:
     for path in plugin_files:
         registry.load_file(path)
-    registry.installed()
-    own = code_identity(modules, libraries)
-    if different := [name for name in expected if own[name] != expected[name]]:
+    own = code_of(modules, libraries)
+    mine, theirs = ({*code.sources.items(), *code.libraries.items()} for code in (own, expected))
+    if different := sorted({name for name, _ in mine ^ theirs}):
         raise InputError(
-            f"the worker on {platform.node()} has other code than this machine: {', '.join(different)}; "
+            f"the worker on {platform.node()} has other code than this machine: {', '.join(different[:5])}; "
             "install the same versions there, and restart it"
         )
 

@@ -1,12 +1,51 @@
 """Digests of the code and the files behind a result."""
 
-import ast
 import hashlib
-import sys
-from collections.abc import Iterable, Iterator
-from functools import cache
-from importlib import metadata
+import importlib
+import inspect
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
 from pathlib import Path
+
+from orbital_bench.extension import registry
+from orbital_bench.extension.kinds.model import Model
+from orbital_bench.extension.user_files import PREFIX
+from orbital_bench.study.planning.libraries import (
+    distributions_of,
+    forget_libraries,
+    library_versions,
+    with_requirements,
+)
+from orbital_bench.study.planning.sources import (
+    ALWAYS,
+    HARNESS,
+    OFFERS,
+    Part,
+    locate,
+    packages_above,
+    parts_of,
+)
+
+
+@dataclass(frozen=True)
+class Code:
+    """What must be equal for two processes to compute the same thing."""
+
+    sources: Mapping[str, str]
+    """A digest for each module that counts by its source."""
+    libraries: Mapping[str, str | None]
+    """The version of each distribution that those import or list."""
+
+    @cached_property
+    def digest(self) -> str:
+        """It also covers the distributions that the libraries require."""
+        versions = library_versions(with_requirements(self.libraries))
+        return _digest(
+            [*sorted(self.sources.values()), *(f"{name} {v}" for name, v in versions.items() if v)]
+        )
 
 
 def file_digest(path: Path) -> str:
@@ -14,77 +53,83 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def library_versions(libraries: Iterable[str]) -> dict[str, str | None]:
-    return {library: _version(library) for library in sorted(libraries)}
-
-
-def code_identity(modules: Iterable[str], libraries: Iterable[str]) -> dict[str, str]:
-    """What must be equal for two processes to compute the same thing, by module and by library."""
-    versions = {library: f"{library} {version}" for library, version in library_versions(libraries).items()}
-    return {module: source_digest(module) for module in modules} | versions
-
-
-@cache
 def source_digest(module: str) -> str:
-    """A digest of a module and all that it imports, at any depth and however lazily, without running any.
+    return _digest(sorted(code_of(frozenset([module]), frozenset()).sources.values()))
 
-    It follows imports within the harness and the module's own package. Others count by version.
+
+def code_of(modules: frozenset[str], libraries: frozenset[str]) -> Code:
+    """These modules and all that they import, at any depth and however lazily, without running any.
+
+    Code that asks for a verifier, an accelerator or a deployable graph asks every model that offers one,
+    so those count too.
     """
-    packages = {"orbital_bench", module.partition(".")[0]}
-    seen: dict[str, str] = {}
-    waiting = [module]
-    while waiting:
-        name = waiting.pop()
-        if name not in seen and name.partition(".")[0] in packages and (path := _path_of(name)):
-            seen[name], imports = _read(name, path)
-            waiting += imports
-    return hashlib.sha256("".join(sorted(seen.values())).encode()).hexdigest()
+    return _code_of(modules, libraries, tuple(registry.of_kind(Model).values()))
 
 
 def forget_sources() -> None:
     """A long-lived process may plan again after an edit, and its new workers will run the new code."""
-    source_digest.cache_clear()
-    _read.cache_clear()
+    importlib.invalidate_caches()
+    _code_of.cache_clear()
+    _parts.cache_clear()
+    forget_libraries()
 
 
 @cache
-def _version(library: str) -> str | None:
-    try:
-        return metadata.version(library)
-    except metadata.PackageNotFoundError:
-        return None
+def _code_of(roots: frozenset[str], listed: frozenset[str], models: tuple[type[Model], ...]) -> Code:
+    offering = {offer: [model for model in models if _offers(model, offer)] for offer in OFFERS}
+    own_packages = {_top(module) for module in roots}
+    modules = {*roots, *(above for root in roots if _top(root) != HARNESS for above in packages_above(root))}
+    libraries, names, used = set(listed), {ALWAYS}, set()
+    digests: dict[str, list[str]] = defaultdict(list)
+    variables: dict[str, set[str]] = defaultdict(set)
+    while new := {
+        (module, name): part
+        for module in modules
+        if _top(module) in own_packages or distributions_of(_top(module)) is None
+        for name, part in _parts(module).items()
+        if (name in names or name in variables[module]) and (module, name) not in used
+    }:
+        used |= set(new)
+        for (module, name), part in new.items():
+            digests[module].append(f"{name} {part.digest}")
+            modules |= part.imports
+            names |= part.names
+            variables[module] |= part.variables
+        for model in (model for offer in names & set(OFFERS) for model in offering[offer]):
+            modules |= registry.modules_of(model)
+            libraries |= set(model.libraries)
+    for top in set(map(_top, modules)) - own_packages:
+        libraries |= set(distributions_of(top) or ())
+    # The first offer is taken, so their order matters.
+    for offer in names & set(OFFERS):
+        digests[f"the models that offer `{offer}`"] = [" ".join(model.name for model in offering[offer])]
+    sources = {module: _digest([_portable_name(module), *sorted(parts)]) for module, parts in digests.items()}
+    return Code(sources, library_versions(libraries))
 
 
-def _path_of(module: str) -> Path | None:
-    if file := getattr(sys.modules.get(module), "__file__", None):
-        return Path(file)
-    package, _, name = module.rpartition(".")
-    parent = _path_of(package) if package else None
-    if parent is None or parent.name != "__init__.py":
-        return None
-    choices = (parent.with_name(name) / "__init__.py", parent.with_name(f"{name}.py"))
-    return next((path for path in choices if path.is_file()), None)
+def _portable_name(module: str) -> str:
+    """A plugin file may be moved and renamed, with the files beside it."""
+    if not module.startswith(PREFIX):
+        return module
+    return "" if locate(module)[0] in registry.installed().files else module.partition(".")[2]
+
+
+def _offers(model: type[Model], offer: str) -> bool:
+    return inspect.getattr_static(model, offer) is not vars(Model)[offer]
 
 
 @cache
-def _read(module: str, path: Path) -> tuple[str, list[str]]:
-    source = path.read_bytes()
-    digest = hashlib.sha256(source).hexdigest()
-    # The harness's front page only points at other modules.
-    if path.suffix != ".py" or module == "orbital_bench":
-        return digest, []
-    package = module if path.name == "__init__.py" else module.rpartition(".")[0]
-    return digest, list(_imports(ast.parse(source), package))
+def _parts(module: str) -> dict[str, Part]:
+    path = locate(module)[0]
+    if path is not None and path.is_file():
+        return parts_of(module, path)
+    # As in a notebook. Nothing tells whether its code has changed, so it counts as changed.
+    return {ALWAYS: Part(uuid.uuid4().hex)} if module == "__main__" else {}
 
 
-def _imports(node: ast.AST, package: str) -> Iterator[str]:
-    if isinstance(node, ast.Import):
-        yield from (alias.name for alias in node.names)
-    elif isinstance(node, ast.ImportFrom):
-        anchor = package.rsplit(".", node.level - 1)[0] if node.level else None
-        origin = ".".join(filter(None, [anchor, node.module]))
-        yield from (origin, *(f"{origin}.{alias.name}" for alias in node.names))
-    elif not (isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING")):
-        for child in ast.iter_child_nodes(node):
-            if not isinstance(child, ast.expr):
-                yield from _imports(child, package)
+def _top(module: str) -> str:
+    return module.partition(".")[0]
+
+
+def _digest(lines: Iterable[str]) -> str:
+    return hashlib.sha256("\n".join(lines).encode()).hexdigest()

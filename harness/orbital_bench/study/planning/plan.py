@@ -3,19 +3,19 @@
 import os
 from collections import ChainMap
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from orbital_bench.analysis.scores import FULL, Variant
-from orbital_bench.data import loading
 from orbital_bench.data.recording import Subject
 from orbital_bench.errors import InputError
 from orbital_bench.extension import registry
 from orbital_bench.extension.kinds.objective import Objective
 from orbital_bench.study.cell import TRIALS, Cell
 from orbital_bench.study.planning.diagnostics import add_diagnostics
-from orbital_bench.study.planning.fingerprint import file_digest, forget_sources, library_versions
+from orbital_bench.study.planning.fingerprint import file_digest, forget_sources
 from orbital_bench.study.planning.profiling import add_profiling
 from orbital_bench.study.planning.task import Task, task_name
 from orbital_bench.study.store import Store
@@ -29,9 +29,10 @@ STAGES = "orbital_bench.study.stages"
 class Plan:
     """`tasks` holds each task after its inputs, in the order in which they should start."""
 
-    def __init__(self, suite: Suite, root: Path | None, download: bool = True) -> None:
+    def __init__(self, suite: Suite, root: Path | None, download: bool = True, device: str = "cpu") -> None:
         forget_sources()
         self.suite, self.root = suite, root
+        self._device: str | None = None
         self.tasks: dict[str, Task] = {}
         self.data_digests: dict[str, list[str]] = {}
         subjects = suite.dataset.subject_names(root)
@@ -68,6 +69,8 @@ class Plan:
         self.checks = tuple(self.tasks.values())
         """The tasks that read the user's files. They all pass before any training starts."""
 
+        # Any of a machine's GPUs may get any task, so a key does not say which.
+        self._device = "cuda" if device.startswith("cuda") else "cpu"
         for seed, subject in product(suite.seeds, self.subjects):
             present = [derivation for derivation in derivations if seed in derivation.variant.seeds]
             for derivation in present:
@@ -102,7 +105,7 @@ class Plan:
         return self.add(Task(name, function, {"cell": cell, **(options or {})}, all_inputs, **fields))
 
     def add(self, task: Task) -> Task:
-        self.tasks[task.name] = task
+        task = self.tasks[task.name] = replace(task, device=self._device)
         return task
 
     def _add_trials(self, subject: Subject, download: bool) -> None:
@@ -120,7 +123,7 @@ class Plan:
                 f"{STAGES}.load:load",
                 {"dataset": alone, "subject": subject, "preprocessing": self.suite.preprocessing},
                 local={"root": self.root},
-                identity=[digests, names, library_versions(loading.LIBRARIES)],
+                identity=[digests, names],
             )
         )
 

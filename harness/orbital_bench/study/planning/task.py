@@ -12,11 +12,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from orbital_bench.artefact import Artefact
+from orbital_bench.extension import registry
 from orbital_bench.extension.plugin import Plugin
-from orbital_bench.study.planning.fingerprint import code_identity
-
-# Whatever the plugins, these compute every stage.
-LIBRARIES = ("numba", "numpy", "scipy", "torch")
+from orbital_bench.study.planning.fingerprint import code_of
 
 
 def task_name(*parts: str | int) -> str:
@@ -37,6 +35,8 @@ class Task:
     """Arguments that stay out of the key: where things are on this machine."""
     identity: Any = None
     """What else the result depends on, such as the bytes of a file or the device measured."""
+    device: str | None = None
+    """The kind of device that computes it. None if it only reads files."""
     exclusive: bool = False
     """It runs with nothing beside it."""
     cost_class: str = ""
@@ -51,10 +51,13 @@ class Task:
 
     @property
     def code(self) -> tuple[frozenset[str], frozenset[str]]:
-        """The modules and the libraries that compute it."""
+        """The modules where its code starts, and the libraries that its plugins list."""
         plugins = {type(plugin) for plugin in plugins_in(self.options)}
-        modules = {self.function.partition(":")[0], *(plugin.__module__ for plugin in plugins)}
-        libraries = {*LIBRARIES, *(library for plugin in plugins for library in plugin.libraries)}
+        modules = {
+            self.function.partition(":")[0],
+            *(name for plugin in plugins for name in registry.modules_of(plugin)),
+        }
+        libraries = {library for plugin in plugins for library in plugin.libraries}
         return frozenset(modules), frozenset(libraries)
 
     @cached_property
@@ -64,8 +67,8 @@ class Task:
             "options": self.options,
             "inputs": {name: task.key for name, task in self.inputs.items()},
             "identity": self.identity,
-            # Without the modules' names, because a single file's is made from where it lies.
-            "code": sorted(map(str, code_identity(*self.code).values())),
+            "device": self.device,
+            "code": code_of(*self.code).digest,
         }
         return hashlib.sha256(json.dumps(description, sort_keys=True, default=_plain).encode()).hexdigest()[
             :32
