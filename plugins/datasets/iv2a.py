@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from orbital_bench.data.channels import positions
+from orbital_bench.data.eeg import Channel, select
 from orbital_bench.data.recording import Recording, reading
 from orbital_bench.errors import InputError
 
@@ -28,7 +28,7 @@ def read_day(path: Path, day: str, channels: Sequence[str] | None) -> Iterator[R
     """The runs of one .mat file. Reading it here spares every worker the import of MOABB."""
     from scipy.io import loadmat
 
-    picks = positions(channels or EEG, CHANNELS, str(path))
+    picks, left_out = select(list(map(Channel, CHANNELS)), channels, str(path))
     with reading(path):
         contents = loadmat(path, simplify_cells=True)
         if "data" not in contents:
@@ -43,6 +43,7 @@ def read_day(path: Path, day: str, channels: Sequence[str] | None) -> Iterator[R
                 rate=float(run["fs"]),
                 labels=[dict(enumerate(CLASSES, 1))[label] for label in np.atleast_1d(run["y"])],
                 cues=np.atleast_1d(run["trial"]).astype(np.int64) - 1 + CUE_SECONDS * int(run["fs"]),
+                left_out=left_out,
                 day=day,
                 run=str(number),
             )

@@ -2,11 +2,14 @@
 
 import difflib
 import os
+import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
-from typing import Any, NoReturn
+from threading import Event
+from typing import Any
 
 from pydantic import Field, JsonValue, field_validator
 
@@ -15,6 +18,7 @@ from orbital_bench.data.recording import Recording, Subject, reading
 from orbital_bench.errors import InputError
 from orbital_bench.extension.kinds.dataset import Dataset
 from orbital_bench.plugins.datasets import iv2a
+from orbital_bench.plugins.datasets.files.finding import natural
 from orbital_bench.plugins.datasets.mne_folder import mne_folder
 
 IV2A = "BNCI2014_001"
@@ -79,12 +83,12 @@ class Moabb(Dataset):
         source = self._source()
         with reading(f"{self.code}, subject {subject},"), _settings(root, download=True):
             days = source.get_data([subject])[subject]
-        for day, runs in days.items():
-            for run, raw in runs.items():
+        # MOABB begins the name of each day and run with its number.
+        for day in sorted(days, key=natural):
+            for run in sorted(days[day], key=natural):
                 # MOABB has moved each annotation to the start of the task, which stands for the cue.
-                recording = from_raw(
-                    raw, f"{self.code}, subject {subject}, day {day}, run {run}", self.channels
-                )
+                place = f"{self.code}, subject {subject}, day {day}, run {run}"
+                recording = from_raw(days[day][run], place, self.channels, "stated")
                 yield replace(recording.classified(classes), microvolts=source.unit_factor, day=day, run=run)
 
     def _source(self) -> Any:
@@ -130,15 +134,23 @@ class _WouldDownload(BaseException):
     """Not an `Exception`, which download code would catch and retry."""
 
 
-def _refuse_network(*arguments: Any, **keywords: Any) -> NoReturn:
-    raise _WouldDownload
+_OFFLINE = Event()
+
+
+@cache
+def _watch_network() -> None:
+    """Python announces each look-up of a host to its audit hooks, which cannot be removed again."""
+
+    def refuse(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "socket.getaddrinfo" and _OFFLINE.is_set():
+            raise _WouldDownload
+
+    sys.addaudithook(refuse)
 
 
 @contextmanager
 def _settings(root: Path | None, download: bool) -> Iterator[None]:
     """Tell MOABB its folder through the environment, or it would write one into the user's MNE settings."""
-    from unittest.mock import patch
-
     from mne import get_config
 
     folder = mne_folder(root, "MOABB")
@@ -148,13 +160,20 @@ def _settings(root: Path | None, download: bool) -> Iterator[None]:
         folder.mkdir(parents=True)
     overridden = [key for key in {**get_config(), **os.environ} if root and key.startswith("MNE_DATASETS_")]
     folders = {key: str(folder) for key in ("MNE_DATA", *overridden) if key.endswith(("_DATA", "_PATH"))}
-    with ExitStack() as stack:
+    environment = dict(os.environ)
+    try:
         # The default provider contacts a mirror even when every file is on disk.
-        stack.enter_context(patch.dict(os.environ, folders, MOABB_DOWNLOAD_PROVIDER="upstream"))
+        os.environ.update(folders, MOABB_DOWNLOAD_PROVIDER="upstream")
         if not download:
             # MOABB cannot say where a file belongs without fetching it if it is absent.
-            stack.enter_context(patch("socket.getaddrinfo", _refuse_network))
+            _watch_network()
+            _OFFLINE.set()
         yield
+    finally:
+        _OFFLINE.clear()
+        for key in os.environ.keys() - environment.keys():
+            del os.environ[key]
+        os.environ.update(environment)
 
 
 def _files_under(paths: Any) -> list[Path]:

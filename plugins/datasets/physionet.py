@@ -11,6 +11,7 @@ from orbital_bench.data.mne_objects import from_raw
 from orbital_bench.data.recording import Recording, Subject, reading
 from orbital_bench.errors import InputError
 from orbital_bench.extension.kinds.dataset import Dataset
+from orbital_bench.plugins.datasets.files.opening import opened
 from orbital_bench.plugins.datasets.mne_folder import mne_folder
 
 ADDRESS = "https://physionet.org/files/eegmmidb/1.0.0"
@@ -71,9 +72,7 @@ class Physionet(Dataset):
         return [folder / FOLDER / name for name in names]
 
     def read(self, subject: Subject, root: Path | None) -> Iterator[Recording]:
-        from mne.io import read_raw_edf
-
         for run, path in zip(self.runs, self.files(subject, root, download=False), strict=True):
-            with reading(path):
-                recording = from_raw(read_raw_edf(path, verbose="warning"), str(path), self.channels)
+            with reading(path), opened(path) as raw:
+                recording = from_raw(raw, str(path), self.channels)
             yield replace(recording.classified(classes_of(run)), run=str(run))

@@ -50,7 +50,7 @@ def test_a_copy_in_any_format_is_found_on_the_test_side(write, tmp_path):
     first, other = writers.npz(sample(), tmp_path / "a"), writers.npz(sample(1), tmp_path / "b")
     trials = load([first, other, write(sample(), tmp_path / "c")])
     with pytest.raises(InputError, match=r"training and test share trials.*run a\.npz"):
-        Split(by="run").fold({1: trials}, 1, 0)
+        Split(by="run", test=[trials.run[-1]]).fold({1: trials}, 1, 0)
     assert len(Split(by="run", test=["b.npz"]).fold({1: trials}, 1, 0).test) == 6
 
 
@@ -121,7 +121,7 @@ def test_mixed_rates_are_named_or_resampled(tmp_path):
         one.cues -= 3
         one.signal[:] = 20 * np.sin(2 * np.pi * 10 * np.arange(one.signal.shape[1]) / rate)
         paths.append(writers.edf(one, tmp_path / str(rate)))
-    with pytest.raises(InputError, match=r"128\.edf and .*160\.edf are sampled at 128 and 160 Hz"):
+    with pytest.raises(InputError, match=r"160\.edf and .*128\.edf are sampled at 160 and 128 Hz"):
         load(paths)
     x = load(paths, Preprocessing(rate=160, scale="microvolts")).x
     sine = 20 * np.sin(2 * np.pi * 10 * np.arange(720) / 160)
@@ -246,7 +246,7 @@ def test_a_bad_npz_is_explained(change, message, tmp_path):
         "x": sample().windows(),
         "y": sample().codes,
         "rate": 100,
-        "channels": ["a", "b", "c"],
+        "channels": ["C3", "Cz", "C4"],
         **change,
     }
     np.savez(tmp_path / "a", **{key: value for key, value in arrays.items() if value is not None})

@@ -7,7 +7,15 @@ import mne
 import numpy as np
 from scipy.io import savemat
 
+from orbital_bench.plugins.datasets.files.plugin import Files
+
 CLASSES = {"left": 769, "right": 770}
+
+
+def read(path, **options):
+    """The recordings of subject 1, as the `files` dataset hands them on."""
+    paths = [str(one) for one in path] if isinstance(path, list) else str(path)
+    return list(Files(**{"path": paths, "classes": CLASSES, **options}).read(1, None))
 
 
 @dataclass
@@ -110,18 +118,23 @@ def eeglab(one, path):
     return path.with_suffix(".set")
 
 
-def eeglab_epochs(one, path):
-    x, marks = one.windows(), one.codes.astype(str).astype(object)
-    numbers = np.arange(len(x)) + 1.0
-    latencies = (numbers - 1) * x.shape[2] + one.rate // 2 + 1
+def eeglab_epochs(one, path, events=None):
+    """`events` are each epoch's marks with their samples from its time zero."""
+    x, events = one.windows(), events or [[(str(code), 0)] for code in one.codes]
+    flat = [
+        (mark, number * x.shape[2] + one.rate // 2 + 1.0 + delay, number + 1.0)
+        for number, own in enumerate(events)
+        for mark, delay in own
+    ]
+    types = [(np.array([mark for mark, _ in own], dtype=object),) for own in events]
     fields = {
         "data": x.transpose(1, 2, 0),
         "trials": len(x),
         "pnts": x.shape[2],
         "xmin": -0.5,
         "xmax": 4 - 1 / one.rate,
-        "event": np.rec.fromarrays([marks, latencies, numbers], names="type,latency,epoch"),
-        "epoch": np.rec.fromarrays([numbers, marks, 0 * numbers], names="event,eventtype,eventlatency"),
+        "event": np.array(flat, dtype=[("type", object), ("latency", float), ("epoch", float)]),
+        "epoch": np.array(types, dtype=[("eventtype", object)]),
     }
     savemat(path.with_suffix(".set"), {"EEG": _eeglab_fields(one) | fields})
     return path.with_suffix(".set")

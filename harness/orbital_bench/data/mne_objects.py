@@ -2,67 +2,79 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from orbital_bench.data.channels import plain, positions
+from orbital_bench.data.eeg import Channel, Typing, select
+from orbital_bench.data.gaps import find_gaps, marks_a_gap
 from orbital_bench.data.recording import Recording, refuse_oversize
-from orbital_bench.errors import InputError
 
 if TYPE_CHECKING:
     from mne import BaseEpochs, Info
     from mne.io import BaseRaw
 
-NOT_EEG = re.compile(r"[HV]?(EOG|ECG|EKG|EMG)")
-"""Most formats store no channel types, so MNE calls these EEG too."""
-
 
 def pick(info: Info, channels: Sequence[str] | None, source: str) -> list[int]:
-    """The named channels, or else all the EEG channels that are not marked bad."""
-    if channels:
-        return positions(channels, info.ch_names, source)
-    picks = [
-        index
-        for index, (name, kind) in enumerate(zip(info.ch_names, info.get_channel_types(), strict=True))
-        if kind == "eeg" and name not in info["bads"] and not NOT_EEG.match(plain(name))
-    ]
-    if not picks:
-        raise InputError(
-            f"{source}: no EEG channel; choose `dataset.channels` from {', '.join(info.ch_names)}"
-        )
-    return picks
+    """The named channels, or else the EEG, as far as names and types tell it."""
+    return select(_channels(info), channels, source, typing="inherited")[0]
 
 
-def from_raw(raw: BaseRaw, source: str, channels: Sequence[str] | None) -> Recording:
-    """A run with a trial at every annotation, labelled by its text."""
-    picks = pick(raw.info, channels, source)
-    refuse_oversize(len(picks) * raw.n_times, source)
-    return Recording(
-        source=source,
-        signal=raw.get_data(picks, verbose="error"),
-        channels=tuple(raw.ch_names[index] for index in picks),
-        rate=raw.info["sfreq"],
-        labels=raw.annotations.description.tolist(),
-        cues=np.rint((raw.annotations.onset - raw.first_time) * raw.info["sfreq"]),
-        microvolts=1e6,
+def from_raw(
+    raw: BaseRaw, source: str, channels: Sequence[str] | None, typing: Typing = "inherited"
+) -> Recording:
+    """A run with a trial at every annotation that marks no gap, labelled by its text."""
+    recording = _unlabelled(raw, raw.n_times, source, channels, typing)
+    marks = raw.annotations.description.tolist()
+    onsets = (raw.annotations.onset - raw.first_time) * recording.rate
+    lengths = np.nan_to_num(raw.annotations.duration) * recording.rate
+    events = [index for index, mark in enumerate(marks) if not marks_a_gap(mark)]
+    return replace(
+        recording,
+        labels=[marks[index] for index in events],
+        cues=np.rint(onsets[events]),
+        gaps=find_gaps(recording.signal, zip(marks, onsets, lengths, strict=True)),
     )
 
 
-def from_epochs(epochs: BaseEpochs, source: str, channels: Sequence[str] | None) -> Recording:
+def from_epochs(
+    epochs: BaseEpochs, source: str, channels: Sequence[str] | None, typing: Typing = "inherited"
+) -> Recording:
     """Epochs labelled by their events' names, each with its cue at time zero."""
-    picks = pick(epochs.info, channels, source)
-    refuse_oversize(len(epochs.events) * len(picks) * len(epochs.times), source)
-    signal = epochs.get_data(picks, verbose="error")
+    recording = _unlabelled(epochs, len(epochs.events) * len(epochs.times), source, channels, typing)
     names = {code: name for name, code in epochs.event_id.items()}
+    return replace(
+        recording,
+        labels=[names[code] for code in epochs.events[:, 2]],
+        cues=np.full(len(recording.signal), round(-epochs.tmin * recording.rate)),
+    )
+
+
+def _unlabelled(
+    data: BaseRaw | BaseEpochs, samples: int, source: str, channels: Sequence[str] | None, typing: Typing
+) -> Recording:
+    @lru_cache(maxsize=1)  # mostly, the channels that are judged are those that are kept
+    def read(*picks: int) -> np.ndarray:
+        refuse_oversize(len(picks) * samples, source)
+        return data.get_data(list(picks), verbose="error")
+
+    picks, left_out = select(_channels(data.info), channels, source, lambda picks: read(*picks), typing)
     return Recording(
         source=source,
-        signal=signal,
-        channels=tuple(epochs.ch_names[index] for index in picks),
-        rate=epochs.info["sfreq"],
-        labels=[names[code] for code in epochs.events[:, 2]],
-        cues=np.full(len(signal), round(-epochs.tmin * epochs.info["sfreq"])),
+        signal=read(*picks),
+        channels=tuple(data.ch_names[index] for index in picks),
+        rate=data.info["sfreq"],
+        labels=(),
         microvolts=1e6,
+        left_out=left_out,
     )
+
+
+def _channels(info: Info) -> list[Channel]:
+    return [
+        Channel(name, kind, bad=name in info["bads"], placed=bool(np.nan_to_num(channel["loc"][:3]).any()))
+        for name, kind, channel in zip(info.ch_names, info.get_channel_types(), info["chs"], strict=True)
+    ]

@@ -1,13 +1,14 @@
-"""Which files a path names, and whose day and run each one is. Nothing here opens a recording."""
+"""Which files a path names, and whose day and run each one is."""
 
 import glob
-import os
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from orbital_bench.data.recording import Subject
 from orbital_bench.errors import InputError
+from orbital_bench.plugins.datasets.files.companions import later_parts, suffix_of
 
 SUFFIXES = (".edf", ".bdf", ".gdf", ".vhdr", ".set", ".fif", ".fif.gz", ".npz")
 FIELDS = ("{subject}", "{day}", "{run}")
@@ -38,43 +39,45 @@ def find(pattern: str, root: Path, task: str | None) -> list[Found]:
             f"{place} is a folder, but without BIDS's dataset_description.json; name its files with a "
             f"pattern such as {Path(pattern, '{subject}_{run}.edf')}"
         )
+    elif place.is_file():
+        found = [Found(place, 1, "1", place.name)]
     else:
         found = _matching(pattern, root)
+    known = [one for one in found if suffix_of(one.path) in SUFFIXES]
+    if found and not known:
+        raise InputError(
+            f"{found[0].path} is in no format that can be read; give `dataset.path` a file that ends in "
+            f"{', '.join(SUFFIXES)}"
+        )
     if not found:
         raise InputError(
-            f"{place}: no such recording{f' of task {task}' if task else ''} (formats: "
-            f"{', '.join(SUFFIXES)}); correct `dataset.path`, "
+            f"{place}: no such recording{f' of task {task}' if task else ''}; correct `dataset.path`, "
             "which is relative to --data or the working directory"
         )
-    return sorted(found, key=lambda one: [natural(one.day), natural(one.run), str(one.path)])
+    return sorted(known, key=lambda one: [natural(one.day), natural(one.run), str(one.path)])
 
 
-def companions(found: Found) -> list[Path]:
-    """The other files that reading this one depends on."""
-    path = found.path
-    others = [path.with_suffix(".fdt")] if path.suffix.lower() == ".set" else []
-    if path.suffix.lower() == ".vhdr":
-        names = re.findall(rb"(?im)^(?:Data|Marker)File *= *(.*?)\s*$", path.read_bytes())
-        others += [path.parent / os.fsdecode(name) for name in names]
-        others += [path.with_suffix(suffix) for suffix in (".eeg", ".vmrk")]
-    if found.bids_root:
-        # Sidecars are inherited from every folder above.
-        folders = [folder for folder in path.parents if folder.is_relative_to(found.bids_root)]
-        others += [file for folder in folders for kind in ("*.tsv", "*.json") for file in folder.glob(kind)]
-    return sorted(set(filter(Path.is_file, others)))
+def without_later_parts(found: list[Found]) -> list[Found]:
+    """A split FIF is one recording, which is read from its first part."""
+    fifs = [one.path for one in found if suffix_of(one.path).startswith(".fif")]
+    if not any(re.search(r"(?i)-\d+\.fif|split-\d", path.name) for path in fifs):
+        return found
+    later = {part for path in fifs for part in later_parts(path)}
+    return [one for one in found if one.path not in later]
 
 
 def _matching(pattern: str, root: Path) -> list[Found]:
-    parts = [part for part in re.split(r"(\{\w*\}|\*+)", pattern) if part]
+    suffix = next((suffix for suffix in SUFFIXES if pattern.lower().endswith(suffix)), "")
+    parts = [part for part in re.split(r"(\{\w*\}|\*+)", pattern[: len(pattern) - len(suffix)]) if part]
     wildcards, expression = "", ""
-    for part, following in zip(parts, [*parts[1:], ""], strict=True):
+    for part, following in pairwise([*parts, ""]):
         if part in FIELDS:
             name = part[1:-1]
             # Where two fields touch, as in A01T, the first is a run of digits or of letters.
             text = r"\d+|[^\W\d_]+" if following in FIELDS else r"[^/\\]+?"
             expression += f"(?P={name})" if f"(?P<{name}>" in expression else f"(?P<{name}>{text})"
             wildcards += "?*"
-        elif part.startswith("{"):
+        elif re.fullmatch(r"\{\w*\}", part):
             raise InputError(f"dataset.path: {part} in {pattern} is not one of {', '.join(FIELDS)}")
         elif part.startswith("*"):
             expression += r"[^/\\]*"
@@ -82,9 +85,12 @@ def _matching(pattern: str, root: Path) -> list[Found]:
         else:
             expression += re.escape(part)
             wildcards += glob.escape(part)
+    # The extension matches in any case.
+    expression += f"(?i:{re.escape(suffix)})"
+    wildcards += "".join(f"[{letter}{letter.upper()}]" for letter in suffix)
     found = []
     for name in glob.glob(wildcards, root_dir=root):  # noqa: PTH207 (Path.glob takes no absolute pattern)
-        if name.lower().endswith(SUFFIXES) and (match := re.fullmatch(expression, name)):
+        if (match := re.fullmatch(expression, name)) and (root / name).suffix:
             fields = {"subject": "1", "day": "1", "run": Path(name).name, **match.groupdict()}
             found.append(Found(root / name, unpadded(fields["subject"]), fields["day"], fields["run"]))
     return found

@@ -3,95 +3,85 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from orbital_bench.data.eeg import Typing
 from orbital_bench.data.mne_objects import from_epochs, from_raw
 from orbital_bench.data.recording import Recording, reading
 from orbital_bench.plugins.datasets import iv2a
-from orbital_bench.plugins.datasets.files import gdf
+from orbital_bench.plugins.datasets.files import bids, epochs, gdf
+from orbital_bench.plugins.datasets.files.companions import suffix_of
 from orbital_bench.plugins.datasets.files.finding import Found
-from orbital_bench.plugins.datasets.files.marks import plain_mark
 from orbital_bench.plugins.datasets.files.npz import read_npz
+from orbital_bench.plugins.datasets.files.opening import opened
+from orbital_bench.plugins.datasets.files.order import Span
+from orbital_bench.plugins.datasets.files.pauses import with_pauses
+from orbital_bench.plugins.datasets.files.triggers import Origin, with_triggers
 
 if TYPE_CHECKING:
-    from mne import BaseEpochs
     from mne.io import BaseRaw
 
-HARMLESS = "This filename|Channel names are not unique|.*participants|.*[Pp]ass filter|Unable to map"
+HARMLESS = (
+    "This filename|Channel names are not unique|.*[Pp]ass filter|Limited .* annotation"
+    "|The data contains 'boundary|At least one epoch has multiple events|Data file name in EEG.data"
+)
 """MNE's other warnings, such as that a file is cut short, reach the user."""
 
 
-def read_file(
-    found: Found,
-    channels: Sequence[str] | None,
-    wanted: Collection[str],
-    labels_file: Path,
-    rate: float | None,
-) -> list[Recording]:
-    """`wanted` are the marks that name a class: a file that has two sets of marks uses the one with these."""
-    suffix, source = found.path.suffix.lower(), str(found.path)
-    with reading(source), warnings.catch_warnings():
+@dataclass(frozen=True, kw_only=True)
+class Reader:
+    classes: Mapping[str, str]
+    """Each plain mark's class. Where an event has several names, it gets the one that is among these."""
+    channels: Sequence[str] | None
+    rate: float | None
+    encoding: str
+    marks_from: Origin
+
+    def read(self, found: Found, labels_file: Path) -> list[Recording]:
+        suffix, source = suffix_of(found.path), str(found.path)
+        with _quietly(found):
+            if suffix == ".npz":
+                return list(read_npz(found, self.channels, self.rate, self.classes, self.encoding))
+            from mne import BaseEpochs
+
+            typing: Typing = "inherited" if suffix in (".fif", ".fif.gz") else "absent"
+            with opened(found.path, self.encoding) as data:
+                if found.bids_root and bids.type_channels(data, found.path, self.encoding):
+                    typing = "stated"
+                if isinstance(data, BaseEpochs):
+                    label = epochs.by_latency if suffix == ".set" else epochs.by_name
+                    recording = label(from_epochs(data, source, self.channels, typing), data, self.classes)
+                else:
+                    recording = self._continuous(data, found, typing)
+        recording = replace(recording, day=found.day, run=found.run)
+        return list(gdf.runs(gdf.revealed(recording, labels_file))) if suffix == ".gdf" else [recording]
+
+    def span(self, found: Found) -> Span | None:
+        """When the recording began and how long it lasts, if the file says so."""
+        if suffix_of(found.path) == ".npz":
+            return None
+        with _quietly(found), opened(found.path, self.encoding) as data:
+            start = (found.bids_root and bids.acquired(found.path, self.encoding)) or data.info["meas_date"]
+            samples = len(data.times) * len(getattr(data, "events", [0]))
+            offset = timedelta(seconds=getattr(data, "first_time", 0))
+            return (start + offset, timedelta(seconds=samples / data.info["sfreq"])) if start else None
+
+    def _continuous(self, raw: BaseRaw, found: Found, typing: Typing) -> Recording:
+        raw.rename_channels(iv2a.channel_names(raw.ch_names))
+        untimed = bids.annotate(raw, found.path, self.classes, self.encoding) if found.bids_root else {}
+        if suffix_of(found.path) in (".edf", ".bdf"):
+            raw = with_pauses(raw, found.path)
+        recording = replace(from_raw(raw, str(found.path), self.channels, typing), ignored=untimed)
+        return with_triggers(recording, raw, self.classes, self.marks_from)
+
+
+@contextmanager
+def _quietly(found: Found) -> Iterator[None]:
+    with reading(found.path), warnings.catch_warnings():
         warnings.filterwarnings("ignore", HARMLESS)
-        if suffix == ".npz":
-            return list(read_npz(found.path, channels, found.day, found.run, rate))
-        from mne import BaseEpochs
-
-        opened = _open(found)
-        if isinstance(opened, BaseEpochs):
-            recording = _epochs(opened, source, channels, wanted)
-        else:
-            opened.rename_channels(iv2a.channel_names(opened.ch_names))
-            recording = _raw(opened, source, channels, wanted)
-    recording = replace(recording, day=found.day, run=found.run)
-    return list(gdf.runs(gdf.revealed(recording, labels_file))) if suffix == ".gdf" else [recording]
-
-
-def _open(found: Found) -> Any:
-    import mne
-
-    path = found.path
-    if found.bids_root:
-        from mne_bids import get_bids_path_from_fname, read_raw_bids
-
-        return read_raw_bids(get_bids_path_from_fname(path, check=False), verbose="warning")
-    if path.name.lower().endswith((".fif", ".fif.gz")) and mne.what(path) == "epochs":
-        return mne.read_epochs(path, preload=False, verbose="warning")
-    try:
-        return mne.io.read_raw(path, verbose="warning")
-    except TypeError:
-        if path.suffix.lower() != ".set":
-            raise
-        # EEGLAB keeps epochs under the same suffix, and this is how MNE reports them.
-        return mne.read_epochs_eeglab(path, verbose="warning")
-
-
-def _any_wanted(marks: Sequence[object], wanted: Collection[str]) -> bool:
-    return any(plain_mark(mark) in wanted for mark in marks)
-
-
-def _epochs(
-    epochs: BaseEpochs, source: str, channels: Sequence[str] | None, wanted: Collection[str]
-) -> Recording:
-    recording = from_epochs(epochs, source, channels)
-    codes = epochs.events[:, 2].astype(str).tolist()
-    if not _any_wanted(recording.labels, wanted) and _any_wanted(codes, wanted):
-        return replace(recording, labels=codes)
-    return recording
-
-
-def _raw(raw: BaseRaw, source: str, channels: Sequence[str] | None, wanted: Collection[str]) -> Recording:
-    from mne import find_events
-
-    recording = from_raw(raw, source, channels)
-    if _any_wanted(recording.labels, wanted) or "stim" not in raw.get_channel_types():
-        return recording
-    # BioSemi keeps the amplifier's state above the sixteenth bit.
-    events = find_events(
-        raw, consecutive=True, shortest_event=1, mask=2**16 - 1, initial_event=True, verbose="error"
-    )
-    if not len(events):
-        return recording
-    return replace(recording, labels=events[:, 2].astype(str).tolist(), cues=events[:, 0] - raw.first_samp)
+        yield

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from orbital_bench.data.gaps import within
 from orbital_bench.data.recording import Recording, reading
 from orbital_bench.errors import InputError
 
@@ -51,7 +52,15 @@ def runs(recording: Recording) -> Iterator[Recording]:
         return
     # A gap is stored as NaN, or as the lowest value of every channel.
     recorded = np.flatnonzero((signal > np.fmin.reduce(signal, axis=1, keepdims=True)).any(axis=0))
-    for samples in filter(len, np.split(recorded, np.searchsorted(recorded, edges[1:-1]))):
-        begin, end = samples[0], samples[-1] + 1
-        inside = (cues >= begin) & (cues < end)
-        yield replace(recording, signal=signal[:, begin:end], labels=marks[inside], cues=cues[inside] - begin)
+    parts = [part for part in np.split(recorded, np.searchsorted(recorded, edges[1:-1])) if len(part)]
+    # A cue in a gap stays with a run, outside its samples, so that it counts as incomplete.
+    owners = np.searchsorted([part[0] for part in parts[1:]], cues, side="right")
+    for number, samples in enumerate(parts):
+        begin, end, own = int(samples[0]), int(samples[-1]) + 1, (owners == number) & (marks != NEW_RUN)
+        yield replace(
+            recording,
+            signal=signal[:, begin:end],
+            labels=marks[own].tolist(),
+            cues=cues[own] - begin,
+            gaps=within(recording.gaps, begin, end),
+        )

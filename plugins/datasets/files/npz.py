@@ -1,30 +1,44 @@
 """Trials or a continuous run in NumPy's .npz format."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from zipfile import ZipFile
 
 import numpy as np
+from numpy.lib.format import MAGIC_PREFIX
 
-from orbital_bench.data.channels import positions
+from orbital_bench.data.eeg import Channel, select
+from orbital_bench.data.gaps import find_gaps
 from orbital_bench.data.recording import MOST_VALUES, Recording
 from orbital_bench.errors import InputError
+from orbital_bench.plugins.datasets.files.finding import Found
+from orbital_bench.plugins.datasets.files.opening import undecodable
 
 SPELLINGS = {"sfreq": "rate", "fs": "rate", "ch_names": "channels", "tmin": "start", "session": "day"}
 KEYS = ("x", "y", "rate", "channels", "start", "cues", "day", "run")
+HOW_TO_SAVE = "save it with numpy.savez(file, x=trials, y=labels, rate=250, channels=names)"
 
 
-def npz_marks(path: Path) -> list[str]:
-    """Each trial's mark, without reading the signal."""
+def npz_marks(path: Path, wanted: Collection[str], encoding: str) -> list[str]:
+    """Each trial's mark, without reading the signal. Booleans are 0 and 1, unless wanted as words."""
     y = _load(path, ("y",))["y"]
-    return (y.astype(int) if y.dtype == bool else y).astype(str).ravel().tolist()
+    as_numbers = y.dtype == bool and not {"true", "false"} & set(wanted)
+    return _text(y.astype(int) if as_numbers else y, path, encoding).tolist()
+
+
+def npz_runs(found: Found, encoding: str) -> list[tuple[str, str]]:
+    """Each day and run in the file, without reading the signal."""
+    arrays = _load(found.path, ("y", "day", "run"))
+    return list(dict.fromkeys(_days_and_runs(arrays, found, encoding)))
 
 
 def read_npz(
-    path: Path, channels: Sequence[str] | None, day: str, run: str, rate: float | None
+    found: Found, channels: Sequence[str] | None, rate: float | None, wanted: Collection[str], encoding: str
 ) -> Iterator[Recording]:
-    """`day` and `run` name the file's trials, unless it has arrays that do."""
+    """One recording for each day and run. `rate` is that of a file that stores none."""
+    path = found.path
     arrays = _load(path, KEYS)
     x, y = arrays["x"], np.atleast_1d(arrays["y"].squeeze())
     if "rate" in arrays:
@@ -44,26 +58,32 @@ def read_npz(
         raise InputError(f"{path}: y has the shape {y.shape} for {count} trials; save one label for each")
     if y.dtype.kind == "f" and np.isnan(y).any():
         raise InputError(f"{path}: trial {np.isnan(y).argmax()} has the label NaN; label it or leave it out")
-    names = arrays.get("channels", np.arange(1, x.shape[-2] + 1)).astype(str).ravel().tolist()
+    names = _text(arrays.get("channels", np.arange(1, x.shape[-2] + 1)), path, encoding).tolist()
     if len(names) != x.shape[-2]:
         raise InputError(
             f"{path}: {len(names)} channels are named, but x has the shape {x.shape}; "
             "save channels on its last axis but one"
         )
-    if channels:
-        picks = positions(channels, names, str(path))
-        x, names = x.take(picks, axis=-2), [names[index] for index in picks]
+    picks, left_out = select(list(map(Channel, names)), channels, str(path), partial(_channels, x))
+    x = _channels(x, picks)
     cues = arrays["cues"].ravel() if continuous else None
     if cues is not None and (cues % 1 != 0).any():
         raise InputError(f"{path}: `cues` are not whole numbers; save them as samples, not seconds")
     if cues is None and "start" in arrays:
         cues = np.full(count, round(-float(arrays["start"].item()) * rate))
     whole = Recording(
-        source=str(path), signal=x, channels=tuple(names), rate=rate, labels=npz_marks(path), cues=cues
+        source=str(path),
+        signal=x,
+        channels=tuple(names[index] for index in picks),
+        rate=rate,
+        labels=npz_marks(path, wanted, encoding),
+        cues=cues,
+        gaps=find_gaps(x) if continuous else (),
+        left_out=left_out,
     )
-    days, runs = (_per_trial(arrays, key, name, count, path) for key, name in (("day", day), ("run", run)))
-    for day, run in dict.fromkeys(zip(days.tolist(), runs.tolist(), strict=True)):
-        rows = np.flatnonzero((days == day) & (runs == run))
+    places = _days_and_runs(arrays, found, encoding)
+    for day, run in dict.fromkeys(places):
+        rows = np.flatnonzero([place == (day, run) for place in places])
         yield replace(
             whole,
             signal=x if continuous or len(rows) == count else x[rows],
@@ -75,6 +95,9 @@ def read_npz(
 
 
 def _load(path: Path, keys: Sequence[str]) -> dict[str, np.ndarray]:
+    with path.open("rb") as file:
+        if file.read(len(MAGIC_PREFIX)) == MAGIC_PREFIX:
+            raise InputError(f"{path} is one array, as numpy.save writes it, with no labels; {HOW_TO_SAVE}")
     with ZipFile(path) as archive:
         if (size := sum(member.file_size for member in archive.infolist())) > 8 * MOST_VALUES:
             raise InputError(
@@ -92,16 +115,34 @@ def _load(path: Path, keys: Sequence[str]) -> dict[str, np.ndarray]:
                 raise InputError(f"{path}: `{name}`: {error}; save it as plain numbers or strings") from error
         if missing := [key for key in ("x", "y") if key in keys and key not in arrays]:
             raise InputError(
-                f"{path} has no array {', '.join(missing)}, only {', '.join(stored.files)}; "
-                "save it with numpy.savez(file, x=trials, y=labels, rate=250, channels=names)"
+                f"{path} has no array {', '.join(missing)}, only {', '.join(stored.files)}; {HOW_TO_SAVE}"
             )
     return arrays
 
 
-def _per_trial(arrays: dict[str, np.ndarray], key: str, default: str, count: int, path: Path) -> np.ndarray:
-    names = np.ravel(arrays.get(key, default))
-    if len(names) not in (1, count):
-        raise InputError(f"{path}: `{key}` has {len(names)} entries for {count} trials; save one for each")
-    if names.dtype.kind == "f" and (names % 1 == 0).all():
-        names = names.astype(int)
-    return np.broadcast_to(names.astype(str), count)
+def _channels(x: np.ndarray, picks: list[int]) -> np.ndarray:
+    return x if picks == list(range(x.shape[-2])) else x.take(picks, axis=-2)
+
+
+def _text(values: np.ndarray, path: Path, encoding: str) -> np.ndarray:
+    try:
+        return np.ravel(
+            np.strings.decode(values, encoding) if values.dtype.kind == "S" else values.astype(str)
+        )
+    except UnicodeError as error:
+        raise undecodable(path, encoding) from error
+
+
+def _days_and_runs(arrays: dict[str, np.ndarray], found: Found, encoding: str) -> list[tuple[str, str]]:
+    """Each trial's, from the arrays of those names or else from the file's name."""
+    count, columns = arrays["y"].size, []
+    for key, default in (("day", found.day), ("run", found.run)):
+        names = np.ravel(arrays.get(key, default))
+        if len(names) not in (1, count):
+            raise InputError(
+                f"{found.path}: `{key}` has {len(names)} entries for {count} trials; save one for each"
+            )
+        if names.dtype.kind == "f" and (names % 1 == 0).all():
+            names = names.astype(int)
+        columns.append(np.broadcast_to(_text(names, found.path, encoding), count).tolist())
+    return list(zip(*columns, strict=True))

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,10 +12,14 @@ from pydantic import Field, field_validator
 from orbital_bench.data.recording import Recording, Subject, reading
 from orbital_bench.errors import InputError
 from orbital_bench.extension.kinds.dataset import Dataset
-from orbital_bench.plugins.datasets.files.finding import Found, companions, find, natural, unpadded
-from orbital_bench.plugins.datasets.files.formats import read_file
+from orbital_bench.plugins.datasets.files.companions import companions, suffix_of
+from orbital_bench.plugins.datasets.files.epochs import each_once
+from orbital_bench.plugins.datasets.files.finding import Found, find, natural, unpadded, without_later_parts
+from orbital_bench.plugins.datasets.files.formats import Reader
 from orbital_bench.plugins.datasets.files.marks import in_order, plain_mark
-from orbital_bench.plugins.datasets.files.npz import npz_marks
+from orbital_bench.plugins.datasets.files.npz import npz_marks, npz_runs
+from orbital_bench.plugins.datasets.files.order import Run, in_recorded_order
+from orbital_bench.plugins.datasets.files.triggers import Origin
 
 MICROVOLTS = {"auto": None, "V": 1e6, "mV": 1e3, "uV": 1.0}
 
@@ -23,7 +28,6 @@ class Files(Dataset):
     """Your own recordings: EDF, BDF, GDF, BrainVision, EEGLAB, FIF, a BIDS folder, or .npz arrays."""
 
     name = "files"
-    libraries = ("mne-bids",)
 
     path: str | tuple[str, ...] = Field(min_length=1)
     """A file, a BIDS folder, or a pattern with `{subject}`, `{day}`, `{run}` and `*`; or a list of them."""
@@ -36,11 +40,15 @@ class Files(Dataset):
     task: str | None = None
     """In a BIDS folder, the task to read. By default, all."""
     channels: tuple[str, ...] | None = None
-    """The channels to keep, in this order. By default, the EEG channels that are not marked bad."""
+    """The channels to keep, in this order. By default, those known to be EEG and not marked bad."""
     unit: Literal["auto", "V", "mV", "uV"] = "auto"
     """The unit of the values as MNE or NumPy reads them. `auto` tells volts from microvolts by amplitude."""
     rate: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     """The sampling rate of .npz files that store none. A file that stores another is refused."""
+    encoding: str = "utf-8"
+    """The encoding of the text in EDF and BDF annotations, BIDS tables and .npz bytes."""
+    marks_from: Origin = "auto"
+    """Where the cues are, in a file whose annotations and trigger line disagree about a class."""
     labels: str | None = None
     """The folder of the true labels of GDF evaluation files, such as A01E.mat. By default, their own."""
 
@@ -57,6 +65,15 @@ class Files(Dataset):
             raise ValueError(f"the mark {twice[0]} is listed twice; give each mark to one class")
         return classes
 
+    @field_validator("encoding")
+    @classmethod
+    def _a_text_encoding(cls, encoding: str) -> str:
+        try:
+            "a".encode(encoding)
+        except LookupError:
+            raise ValueError(f"{encoding} is no text encoding; give one such as latin1 or cp1252") from None
+        return encoding
+
     def class_names(self) -> tuple[str, ...]:
         return tuple(sorted(map(str, self.classes)))
 
@@ -66,55 +83,83 @@ class Files(Dataset):
     def files(self, subject: Subject, root: Path | None, *, download: bool = True) -> list[Path]:
         files = []
         for found in self._of(subject, root):
-            files += [found.path, *companions(found)]
+            files += [found.path, *companions(found.path, found.bids_root)]
             if found.path.suffix.lower() == ".gdf" and (labels := self._labels_file(found, root)).is_file():
                 files.append(labels)
         return list(dict.fromkeys(files))
 
     def read(self, subject: Subject, root: Path | None) -> Iterator[Recording]:
-        for found in self._of(subject, root):
-            yield from self._runs(found, root)
+        reader = self._reader(dict(_marks(self.classes)))
+        runs = [Run(found, *place) for found in self._of(subject, root) for place in self._places(found)]
+        for found, group in groupby(in_recorded_order(runs, reader.span), key=lambda one: one[0].file):
+            recordings = self._classified(reader, found, root)
+            for run, unordered in group:
+                own = recordings.pop((run.day, run.run))
+                yield from (replace(recording, unordered=unordered) for recording in own)
+            del recordings, own  # before the next file is read
 
     def marks(self, root: Path | None = None) -> list[str]:
         """The distinct marks in all the files, whatever `classes` is."""
         marks: set[str] = set()
         for found in (one for subject in self.subject_names(root) for one in self._of(subject, root)):
-            if found.path.suffix.lower() == ".npz":
+            if suffix_of(found.path) == ".npz":
                 with reading(found.path):
-                    marks.update(npz_marks(found.path))
+                    marks.update(npz_marks(found.path, (), self.encoding))
             else:
-                parts = read_file(found, self.channels, (), self._labels_file(found, root), self.rate)
+                parts = self._reader({}).read(found, self._labels_file(found, root))
                 marks.update(mark for part in parts for mark in part.labels)
         return sorted(set(map(plain_mark, marks)), key=in_order)
 
-    def _runs(self, found: Found, root: Path | None) -> Iterator[Recording]:
-        classes = dict(_marks(self.classes))
-        parts = read_file(found, self.channels, classes, self._labels_file(found, root), self.rate)
+    def _reader(self, classes: dict[str, str]) -> Reader:
+        return Reader(
+            classes=classes,
+            channels=self.channels,
+            rate=self.rate,
+            encoding=self.encoding,
+            marks_from=self.marks_from,
+        )
+
+    def _places(self, found: Found) -> list[tuple[str, str]]:
+        """The days and runs in a file. Only an .npz can name its own."""
+        with reading(found.path):
+            own = npz_runs(found, self.encoding) if suffix_of(found.path) == ".npz" else []
+        return own or [(found.day, found.run)]
+
+    def _classified(
+        self, reader: Reader, found: Found, root: Path | None
+    ) -> dict[tuple[str, str], list[Recording]]:
+        """The file's recordings by day and run. A GDF file has several of one, which are numbered."""
+        parts = reader.read(found, self._labels_file(found, root))
         if self.rate and (other := {part.rate for part in parts} - {self.rate}):
             raise InputError(
                 f"{found.path} is sampled at {min(other):g} Hz, but `dataset.rate` is {self.rate:g}; "
                 "leave that out, and set `preprocessing.rate` if you mean to resample"
             )
         parts = [replace(part, labels=list(map(plain_mark, part.labels))) for part in parts]
-        runs = [run for part in parts if (run := part.classified(classes)).labels]
-        if not runs:
+        runs = [part.classified(reader.classes) for part in parts]
+        if not any(run.labels for run in runs):
             present = Counter(mark for part in parts for mark in part.labels).most_common(20)
             raise InputError(
-                f"{found.path} has none of the marks {', '.join(classes)}; it has "
+                f"{found.path} has none of the marks {', '.join(reader.classes)}; it has "
                 f"{', '.join(f'{mark} ({count}×)' for mark, count in present) or 'no marks at all'}. "
                 "Correct `dataset.classes`, or leave the file out with `path`, `runs` or `task`"
             )
-        numbered = len({(run.day, run.run) for run in runs}) < len(runs)
-        for number, run in enumerate(runs, 1):
-            name = f"{run.run}#{number}" if numbered else run.run
-            yield replace(run, microvolts=MICROVOLTS[self.unit], run=name)
+        sizes = Counter((run.day, run.run) for run in runs if run.labels)
+        recordings: dict[tuple[str, str], list[Recording]] = {}
+        for run in runs:
+            own = recordings.setdefault((run.day, run.run), [])
+            number = 1 + sum(bool(earlier.labels) for earlier in own)
+            name = f"{run.run}#{number}" if run.labels and sizes[run.day, run.run] > 1 else run.run
+            whole = each_once(run) if run.signal.ndim == 3 else run
+            own.append(replace(whole, microvolts=MICROVOLTS[self.unit], run=name))
+        return recordings
 
     def _find(self, root: Path | None) -> list[Found]:
         patterns = [self.path] if isinstance(self.path, str) else self.path
         found = [one for pattern in patterns for one in find(pattern, root or Path(), self.task)]
         if twice := [path for path, count in Counter(one.path for one in found).items() if count > 1]:
             raise InputError(f"dataset.path names {twice[0]} twice; make its entries distinct")
-        return found
+        return without_later_parts(found)
 
     def _of(self, subject: Subject, root: Path | None) -> list[Found]:
         everyone = self._find(root)
