@@ -133,6 +133,11 @@ def test_bids_classes_by_value(tmp_path):
     assert trials(root, classes={"left": ["left/1", "left/2", "left/na"], "right": "right"}) == (SIDES, CUES)
 
 
+def test_bids_values_are_not_taken_for_types_of_the_same_number(tmp_path):
+    root = with_events(tmp_path, table([(2, 0, 1, 1), (7, 0, 2, 5), (12, 0, 3, 2), (17, 0, "n/a", 2)]))
+    assert trials(root, classes=[1, 2]) == (["1", "2"], [200, 700])
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -142,19 +142,27 @@ def _seconds(rows: dict[int, Row], column: str, table: Path) -> dict[int, float]
 
 def _marks(rows: dict[int, Row], wanted: Collection[str], table: Path) -> dict[int, str]:
     """Each row's `trial_type/value` or `trial_type`; or its `value`, if no row's type is wanted."""
-    marks, kinds = {}, {}
+    values = {line: row.get("value", "n/a") for line, row in rows.items()}
+    types = {}
     for line, row in rows.items():
-        kind, value = row.get("trial_type", row.get("stim_type")), row.get("value")
-        both = f"{kind}/{value or 'na'}"
-        marks[line] = both if kind and plain_mark(both) in wanted else kind or value or "n/a"
-    if any(plain_mark(mark) in wanted and mark != rows[line].get("value") for line, mark in marks.items()):
-        return marks
-    for line, row in rows.items():
-        if plain_mark(value := row.get("value", "n/a")) in wanted:
-            kind, marks[line] = plain_mark(marks[line]), value
-            if kind != plain_mark(value) and (other := kinds.setdefault(plain_mark(value), kind)) != kind:
+        if kind := row.get("trial_type", row.get("stim_type")):
+            both = f"{kind}/{row.get('value', 'na')}"
+            types[line] = both if plain_mark(both) in wanted else kind
+    if any(plain_mark(kind) in wanted for kind in types.values()):
+        # A row without a type goes by its value, unless the table numbers types and values differently.
+        other = {
+            plain_mark(kind) for line, kind in types.items() if plain_mark(kind) != plain_mark(values[line])
+        }
+        return {
+            line: "n/a" if plain_mark(value) in other else value for line, value in values.items()
+        } | types
+    meanings: dict[str, str] = {}
+    for line, kind in list(types.items()):
+        if (value := plain_mark(values[line])) in wanted:
+            if (first := meanings.setdefault(value, plain_mark(kind))) != plain_mark(kind):
                 raise InputError(
-                    f"{table}, line {line}: the value {value} stands for both {other} and {kind}; "
-                    f"list those that are cues in `dataset.classes`, as in {other}/{value}"
+                    f"{table}, line {line}: the value {value} stands for both {first} and {kind}; "
+                    f"list those that are cues in `dataset.classes`, as in {first}/{value}"
                 )
-    return marks
+            del types[line]
+    return values | types

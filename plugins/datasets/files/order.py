@@ -33,9 +33,12 @@ def in_recorded_order(
     """A subject's runs, each with what could not be ordered. That keeps the order in which it was given."""
     runs, days_known = _sorted(runs, "day", span)
     placed = {}
-    for day in dict.fromkeys(one.day for one in runs):
+    days = dict.fromkeys(one.day for one in runs)
+    # Where whole days are held out, the order of a day's runs is not worth opening its files twice.
+    run_span = span if len(days) == 1 else lambda file: None
+    for day in days:
         places = [place for place, one in enumerate(runs) if one.day == day]
-        own, runs_known = _sorted([runs[place] for place in places], "run", span)
+        own, runs_known = _sorted([runs[place] for place in places], "run", run_span)
         unordered: set[Literal["day", "run"]] = set() if days_known else {"day"}
         if not runs_known:
             unordered.add("run")

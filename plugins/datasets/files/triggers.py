@@ -25,7 +25,7 @@ Step = tuple[int, int]
 
 CODE_BITS = 2**16 - 1
 """BioSemi keeps the amplifier's state above these."""
-SAME_CUE_SECONDS = 0.1
+LAG_SECONDS = 0.1
 """An annotation and a pulse of one class that lie this close are one cue."""
 
 
@@ -43,11 +43,11 @@ def with_triggers(
         annotated.setdefault(classes.get(mark, mark), []).append(cue)
     codes = {int(mark) for mark in classes if mark.isdecimal()} - {0}
     pulses = sorted({step for line in _lines(raw) for step in events_on(line, codes)})
-    reach = SAME_CUE_SECONDS * recording.rate
+    reach = LAG_SECONDS * recording.rate
     new = [
-        (cue, str(code))
-        for cue, code in pulses
-        if not np.isclose(annotated.get(classes.get(str(code), str(code)), []), cue, 0, reach).any()
+        (cue, mark)
+        for cue, mark in ((cue, str(code)) for cue, code in pulses)
+        if all(abs(cue - other) > reach for other in annotated.get(classes.get(mark, mark), ()))
     ]
     for name in dict.fromkeys(classes.values()) if origin == "auto" else ():
         pulsed = [cue for cue, code in pulses if classes.get(str(code)) == name]
