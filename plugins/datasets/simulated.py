@@ -1,5 +1,6 @@
 """Simulated motor imagery, by default in the shape of BCI Competition IV-2a."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
@@ -68,6 +69,13 @@ class Simulated(Dataset):
     """The share of trials in which the subject imagines nothing, which caps any decoder's accuracy."""
     seed: int = 0
     """Another seed gives other subjects."""
+
+    @model_validator(mode="after")
+    def _no_range_as_a_name(self) -> Self:
+        for subject in self.subjects:
+            if re.fullmatch(r"\d+([-–:;,. ]+\d+)+", str(subject)):
+                raise ValueError(f"'{subject}' would be one subject; list them in full, as in [1, 2, 3]")
+        return self
 
     @model_validator(mode="after")
     def _every_class_occurs(self) -> Self:

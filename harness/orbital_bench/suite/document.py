@@ -1,15 +1,18 @@
 """YAML as plain values that remember where they were written."""
 
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, MappingNode, Node, SequenceNode
+from ruamel.yaml import YAML, MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from orbital_bench.errors import InputError
+from orbital_bench.suite.slips import WrittenFloat, scalar_slip, syntax_slip
 
 MOST_BYTES = 256 * 1024
 MOST_DEPTH = 32
@@ -17,6 +20,7 @@ MOST_VALUES = 50_000
 """Counted with every alias expanded."""
 # A mapping that changes one of these keys describes another thing, whose options differ.
 IDENTIFYING_KEYS = ("name", "by")
+TAG = "tag:yaml.org,2002:"
 
 Address = tuple[str | int, ...]
 
@@ -34,10 +38,19 @@ class Document:
 
 
 class _Constructor(SafeConstructor):
-    """A suite has no dates: what looks like one is a name, such as a recording day's."""
+    def whole_number(self, node: ScalarNode) -> int | str:
+        """Underscores that do not group thousands belong to a name, such as 2024_01_05."""
+        is_name = "_" in node.value and not re.fullmatch(r"[-+]?[1-9]\d{0,2}(_\d{3})+", node.value)
+        return node.value if is_name else self.construct_yaml_int(node)
+
+    def decimal(self, node: ScalarNode) -> WrittenFloat:
+        return WrittenFloat.of(self.construct_yaml_float(node), node.value)
 
 
-_Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+_Constructor.add_constructor(f"{TAG}int", _Constructor.whole_number)
+_Constructor.add_constructor(f"{TAG}float", _Constructor.decimal)
+# A suite has no dates: what looks like one is a name, such as a recording day's.
+_Constructor.add_constructor(f"{TAG}timestamp", SafeConstructor.construct_yaml_str)
 
 
 def merge(old: Any, new: Any) -> Any:
@@ -64,28 +77,39 @@ def read_file(path: Path) -> Document:
     return parse(content, str(path))
 
 
-def parse(content: bytes | str, source: str, numbered: bool = True) -> Document:
-    """Read YAML 1.2, in which `5e-5` is a number, `010` is ten and `no` is a word."""
+def parse(content: bytes | str, source: str, numbered: bool = True, untyped: bool = False) -> Document:
+    """Read YAML 1.2, in which `5e-5` is a number, `010` is ten and `no` is a word.
+
+    `untyped` says that the value goes to a library or to the user's code as it is, as all under `options` do.
+    """
 
     def place(line: int) -> str:
         return f"{source}:{line + 1}" if numbered else source
 
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor, yaml.max_depth = _Constructor, MOST_DEPTH
+    yaml.composer.warn_double_anchors = False
     try:
         root = yaml.compose(content)
-        if root is None:
+        # An empty document after `---` is a node without text.
+        if root is None or (root.tag == f"{TAG}null" and not root.value):
             return Document(None, {(): source})
-        places = {address: place(line) for address, line in _lines(root, source).items()}
+        places = {}
+        for address, node, line in _nodes(root, source):
+            places[address] = place(line)
+            key = address[-1] if address else None
+            if isinstance(node, MappingNode):
+                _read_keys(node, place)
+            elif isinstance(node, ScalarNode) and (
+                slip := scalar_slip(node, key, untyped or "options" in address)
+            ):
+                raise InputError(f"{place(line)}: {slip}")
         return Document(yaml.constructor.construct_document(root), {**places, (): source})
     except MaxDepthExceededError as error:
         raise InputError(f"{source}: nested more than {MOST_DEPTH} deep") from error
     except MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        cause = "a tab; indent with spaces" if "'\\t'" in str(error.problem) else error.problem
-        if "\N{NO-BREAK SPACE}" in (mark.get_snippet(max_length=MOST_BYTES) or ""):
-            cause = "a no-break space, as copied from a web page; type a plain one"
-        raise InputError(f"{place(mark.line)}: not valid YAML: {cause}") from error
+        line, cause = syntax_slip(error)
+        raise InputError(f"{place(line)}: not valid YAML: {cause}") from error
     except YAMLError as error:
         raise InputError(
             f"{source}: not UTF-8 text ({str(error).splitlines()[0]}); save it as UTF-8"
@@ -97,25 +121,33 @@ def parse(content: bytes | str, source: str, numbered: bool = True) -> Document:
         raise InputError(f"{source}: not valid YAML: {error}") from error
 
 
-def _lines(root: Node, source: str) -> dict[Address, int]:
-    lines: dict[Address, int] = {}
+def _read_keys(mapping: MappingNode, place: Callable[[int], str]) -> None:
+    """Each is written once, and `1.10`, `true` or `null` stays as it is written, being a name."""
+    seen = set()
+    for key, _ in mapping.value:
+        if not isinstance(key.value, str):
+            raise InputError(f"{place(key.start_mark.line)}: a key must be a word; quote a value with braces")
+        if key.value in seen:
+            raise InputError(f"{place(key.start_mark.line)}: duplicate key '{key.value}'; keep one")
+        seen.add(key.value)
+        if key.tag in (f"{TAG}float", f"{TAG}bool", f"{TAG}null"):
+            key.tag = f"{TAG}str"
+
+
+def _nodes(root: Node, source: str) -> Iterator[tuple[Address, Node, int]]:
+    """Each with its address and its line, before those that it holds."""
     waiting: list[tuple[Address, Node, int]] = [((), root, 0)]
     for _ in range(MOST_VALUES):
         if not waiting:
-            return lines
+            return
         address, node, line = waiting.pop()
-        lines[address] = line
         if len(address) > MOST_DEPTH:
             raise InputError(f"{source}: nested more than {MOST_DEPTH} deep")
+        yield address, node, line
         if isinstance(node, SequenceNode):
             waiting += [
                 ((*address, index), item, item.start_mark.line) for index, item in enumerate(node.value)
             ]
         elif isinstance(node, MappingNode):
-            for key, item in node.value:
-                if not isinstance(key.value, str):
-                    raise InputError(
-                        f"{source}:{key.start_mark.line + 1}: a key must be a word; quote a value with braces"
-                    )
-                waiting.append(((*address, key.value), item, key.start_mark.line))
+            waiting += [((*address, key.value), item, key.start_mark.line) for key, item in node.value]
     raise InputError(f"{source}: more than {MOST_VALUES:,} values once its aliases are expanded")

@@ -1,21 +1,32 @@
 """From a path or a packaged name, through `extends` and `--set`, to a checked suite."""
 
 import copy
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from orbital_bench.errors import InputError
 from orbital_bench.options import Options, suggestion
 from orbital_bench.suite.document import IDENTIFYING_KEYS, Address, Document, merge, parse, read_file
 from orbital_bench.suite.schema import Suite
+from orbital_bench.suite.slips import conversion_slip, remedy_for
 from orbital_bench.suite.variants import variants_of
 
 MOST_EXTENDS = 16
+WANTED = {
+    **dict.fromkeys(("int_type", "int_parsing", "int_from_float"), "a whole number"),
+    **dict.fromkeys(("float_type", "float_parsing"), "a number"),
+    **dict.fromkeys(("bool_type", "bool_parsing"), "true or false"),
+    **dict.fromkeys(("dict_type", "model_type"), "a mapping of keys to values"),
+    "string_type": "text",
+    "tuple_type": "a list, such as [1, 2]",
+}
+"""By pydantic's type of error, in a suite's words."""
 
 Overrides = Iterable[str] | Mapping[str, Any]
 Loaded = TypeVar("Loaded", bound=Options)
@@ -49,11 +60,19 @@ def validated(options: type[Loaded], document: Document, overrides: Overrides = 
             key, equals, text = override.partition("=")
             if not equals:
                 raise InputError(f"--set {override}: write KEY=VALUE, such as threat.eps=0.01")
-            _override(document, key, parse(text, f"--set {override}", numbered=False))
+            steps = key.strip().split(".")
+            if not text.strip():
+                raise InputError(f"--set {override}: '{steps[-1]}' has no value; give one, such as null")
+            value = parse(text, f"--set {override}", numbered=False, untyped="options" in steps)
+            _override(document, key, value)
     try:
-        return options.model_validate(document.values)
+        loaded = options.model_validate(document.values)
     except ValidationError as error:
-        raise InputError(_explain(document, error.errors()[0])) from error
+        raise InputError(_explain(document, error.errors())) from error
+    for address, given, read in _side_by_side((), document.values, loaded):
+        if slip := conversion_slip(given, read):
+            raise InputError(f"{document.place_of(address)}: {_dotted(address)}: {slip}")
+    return loaded
 
 
 def _locate(suite: str | Path, folder: Path, place: str = "") -> Path:
@@ -142,13 +161,44 @@ def _index_in(items: list[Any], step: str, place: str) -> int:
     return names.index(step)
 
 
-def _explain(document: Document, error: ErrorDetails) -> str:
-    address: Address = error["loc"]
-    cause = error["msg"].removeprefix("Value error, ").replace("a valid tuple", "a list, such as [1, 2]")
-    if error["type"] == "unknown_key":
-        place = document.place_of((*address, error["ctx"]["key"]))
+def _side_by_side(address: Address, given: Any, read: Any) -> Iterator[tuple[Address, Any, Any]]:
+    """Each single value as it was given, and as it was validated."""
+    if isinstance(given, dict) and isinstance(read, BaseModel | dict):
+        fields = dict(read)
+        for key, value in given.items():
+            yield from _side_by_side((*address, str(key)), value, fields.get(str(key)))
+    elif isinstance(read, list | tuple):
+        items = given if isinstance(given, list | tuple) else [given]
+        for index, pair in enumerate(zip(items, read, strict=False)):
+            yield from _side_by_side((*address, index), *pair)
     else:
-        place = document.place_of(address)
-        if error["type"] != "value_error" and isinstance(error["input"], str | int | float | None):
-            cause += f", not {error['input']!r}"
-    return ": ".join(filter(None, [place, ".".join(map(str, address)), cause]))
+        yield address, given, read
+
+
+def _explain(document: Document, errors: list[ErrorDetails]) -> str:
+    # A key that takes several types has an error for each. The one that got furthest in is the relevant one.
+    start = _address(errors[0])
+    inside = [error for error in errors if _address(error)[: len(start)] == start]
+    error = max(inside, key=lambda error: len(_address(error))) if start != errors[0]["loc"] else errors[0]
+    address, cause = _address(error), error["msg"].removeprefix("Value error, ")
+    if error["type"] == "unknown_key":
+        return ": ".join(
+            filter(None, [document.place_of((*address, error["ctx"]["key"])), _dotted(address), cause])
+        )
+    alike = [one for one in errors if _address(one) == address]
+    if all(one["type"] in WANTED for one in alike):
+        cause = f"Input should be {' or '.join(dict.fromkeys(WANTED[one['type']] for one in alike))}"
+    if error["type"] != "value_error" and isinstance(given := error["input"], str | int | float | None):
+        cause += f", not {getattr(given, 'text', repr(given))}"
+        cause = "; ".join(filter(None, [cause, remedy_for(alike)]))
+    return ": ".join(filter(None, [document.place_of(address), _dotted(address), cause]))
+
+
+def _address(error: ErrorDetails) -> Address:
+    """Without the names that pydantic gives to the members of a union."""
+    member = re.compile(r"(constrained-)?(int|float|str|bool)|.*\[.*\]")
+    return tuple(step for step in error["loc"] if not member.fullmatch(str(step)))
+
+
+def _dotted(address: Address) -> str:
+    return ".".join(map(str, address))
