@@ -168,6 +168,8 @@ def test_a_network_that_cannot_be_traced_fails_in_a_line():
         (X * torch.nan, {}, "finite"),
         (X[:, :5], {}, "does not take trials of"),
         (X[:, :5], {"layout": LAYOUT}, "22 channels"),
+        (X, {"notes": {"score": np.float32(1)}}, "plain Python values"),
+        (X, {"preprocessing": {"band": None}}, "under `notes`"),
         (X, {"precision": "bf16"}, "choose from fp32, fp16, int8"),
     ],
 )

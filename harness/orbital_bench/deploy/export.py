@@ -1,5 +1,6 @@
 """`ob.export`: a decoder as one self-contained ONNX file."""
 
+import json
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -53,6 +54,12 @@ def export(
         net = net.net
     if not isinstance(net, nn.Module):
         raise InputError(f"expected a torch module to export, not {type(net).__name__}")
+    if not isinstance(layout, Layout | None) or not isinstance(preprocessing, Options | None):
+        raise InputError("layout and preprocessing take a decoder's own; give plain values under `notes`")
+    try:
+        json.dumps(dict(notes or {}))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"notes: give a mapping of plain Python values: {error}") from error
     trials = torch.tensor(as_trials(example, "the example"))
     if layout and trials.shape[1:] != (len(layout.channels), layout.samples):
         raise InputError(

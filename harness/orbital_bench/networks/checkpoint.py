@@ -50,17 +50,21 @@ class _Candidate:
 
 def load_checkpoint(net: nn.Module, path: Path, layout: Layout) -> nn.Module:
     """Fill `net` with the one set of weights in the file that fits it, and put it in evaluation mode."""
-    saved = state_dicts(path)
+    saved, own = state_dicts(path), tuple(net.state_dict())
+    # To try a state dict costs a copy of the network, and an optimiser saves one for each parameter.
+    places = [place for place, tensors in saved.items() if any(name.endswith(own) for name in tensors)]
     recorded = recorded_layout(path)
     if recorded and (recorded.classes, recorded.channels) != (layout.classes, layout.channels):
         raise InputError(
             f"{path} was trained on the classes {', '.join(recorded.classes)} and the channels "
             f"{', '.join(recorded.channels)}; list the same ones, in that order, under `dataset`"
         )
-    candidates = [each for place, tensors in saved.items() for each in _candidates(place, tensors, net)]
+    candidates = [
+        each for place in places or list(saved)[:1] for each in _candidates(place, saved[place], net)
+    ]
     fitting = [candidate for candidate in candidates if candidate.fault is None]
     if not fitting:
-        nearest = max(candidates, key=lambda candidate: len(net.state_dict().keys() & candidate.weights))
+        nearest = max(candidates, key=lambda candidate: len(candidate.weights.keys() & own))
         raise MisfitError(
             f"{path} does not fit {type(net).__name__} for {len(layout.channels)} channels and "
             f"{layout.samples} samples; check the model's options and classes. {nearest.fault}"
