@@ -49,7 +49,7 @@ def test_the_callers_model_data_and_random_state_are_left_alone():
         return [t.tolist() for t in tensors], facts, np.random.get_state()[1].tolist(), random.getstate()
 
     before = state()
-    assert not ob.evaluate(net, x, y, **QUICK).flags
+    assert not ob.evaluate(net, x, y, **QUICK).attack_flags
     assert state() == before
 
 
@@ -158,7 +158,7 @@ def test_a_model_that_limits_its_weights_in_forward_comes_back_unchanged():
 
 def test_a_model_that_gets_nothing_right_needs_no_attack():
     result = ob.evaluate(NET, X, (NET(X).argmax(1) + 1) % 3, **QUICK)
-    assert set(result.status) == {"wrong"} and not result.union.any() and not result.flags
+    assert set(result.status) == {"wrong"} and not result.union.any() and not result.attack_flags
 
 
 @pytest.mark.parametrize(
@@ -220,7 +220,7 @@ def test_outcomes_survive_the_store(certified):
         "undecided" if certified is None else "certified",
         "undecided",
     ]
-    assert (again.flags, again.notes, again.reliable) == (("f: g",), ("n",), False)
+    assert (again.attack_flags, again.notes, again.reliable) == (("f: g",), ("n",), False)
 
 
 def test_options_and_outcomes_import_no_torch():

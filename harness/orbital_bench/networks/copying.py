@@ -2,6 +2,7 @@
 
 import copy
 
+import torch
 from torch import Tensor, nn
 
 from orbital_bench.errors import InputError
@@ -23,7 +24,8 @@ def copy_of(net: nn.Module) -> nn.Module:
 
 def frozen_copy(net: nn.Module) -> nn.Module:
     """A copy in evaluation mode whose weights take no gradient."""
-    net = copy_of(net)
+    with torch.no_grad():
+        net = copy_of(net)
     # Not chained: an overridden `train` may return nothing, and TorchScript has no `requires_grad_`.
     net.eval()
     for parameter in net.parameters():

@@ -78,7 +78,9 @@ def evaluate(
     outcomes = confirm(
         attacked, x, y, chosen, instances, certify=certify, seed=int(seed), training=training, sources=sources
     )
-    return replace(outcomes, flags=(fault, *outcomes.flags), reliable=False) if fault else outcomes
+    if fault:
+        return replace(outcomes, attack_flags=(fault, *outcomes.attack_flags), reliable=False)
+    return outcomes
 
 
 def _threat(threat: Any, eps: float | None, norm: Norm | None) -> tuple[Threat, bool]:
