@@ -245,3 +245,11 @@ def test_the_encoding_of_annotations_is_asked_for(tmp_path):
     assert trials(path, classes=["zurück", "vor"], encoding="latin1")[0] == ["zurück", "vor"]
     with pytest.raises(ValidationError, match="no text encoding"):
         read(path, encoding="hex")
+
+
+def test_brainvision_markers_in_the_code_page_that_they_declare(tmp_path):
+    path = writers.brainvision(sample(), tmp_path / "a")
+    markers = path.with_suffix(".vmrk")
+    content = markers.read_bytes().replace(b"Stimulus,S769", "Comment,zurück".encode("cp1252"))
+    markers.write_bytes(content.replace(b"UTF-8", b"ANSI"))
+    assert trials(path, classes={"left": "zurück", "right": 770}) == (SIDES, CUES)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -18,9 +18,14 @@ if TYPE_CHECKING:
     from mne.io import BaseRaw
 
 
-def pick(info: Info, channels: Sequence[str] | None, source: str) -> list[int]:
-    """The named channels, or else the EEG, as far as names and types tell it."""
-    return select(_channels(info), channels, source, typing="inherited")[0]
+def pick(
+    info: Info,
+    channels: Sequence[str] | None,
+    source: str,
+    read: Callable[[list[int]], np.ndarray] | None = None,
+) -> list[int]:
+    """The named channels, or else the EEG. Without `read`, it is told by names and types alone."""
+    return select(_channels(info), channels, source, read, "inherited")[0]
 
 
 def from_raw(

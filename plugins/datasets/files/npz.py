@@ -42,7 +42,9 @@ def read_npz(
     arrays = _load(path, KEYS)
     x, y = arrays["x"], np.atleast_1d(arrays["y"].squeeze())
     if "rate" in arrays:
-        rate = float(arrays["rate"].item())
+        if len(rates := np.unique(arrays["rate"])) != 1:
+            raise InputError(f"{path}: `rate` has {len(rates)} different values; save one")
+        rate = float(rates[0])
     if rate is None:
         raise InputError(f"{path} has no array rate; set `dataset.rate` to its samples per second")
     continuous = "cues" in arrays
@@ -135,7 +137,7 @@ def _text(values: np.ndarray, path: Path, encoding: str) -> np.ndarray:
 
 def _days_and_runs(arrays: dict[str, np.ndarray], found: Found, encoding: str) -> list[tuple[str, str]]:
     """Each trial's, from the arrays of those names or else from the file's name."""
-    count, columns = arrays["y"].size, []
+    count, columns = len(np.atleast_1d(arrays["y"].squeeze())), []
     for key, default in (("day", found.day), ("run", found.run)):
         names = np.ravel(arrays.get(key, default))
         if len(names) not in (1, count):

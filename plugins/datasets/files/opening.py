@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -63,7 +64,8 @@ def opened(path: Path, encoding: str = "utf-8") -> Iterator[Any]:
             case ".vhdr":
                 data, markers = brainvision_files(path)
                 overrides = {"data_fname": str(data.absolute())} if data else {}
-                overrides |= {"marker_fname": str(lower_case(markers).absolute())} if markers else {}
+                if markers:
+                    overrides["marker_fname"] = str(_in_utf8(markers, Path(scratch, "copy.vmrk"), encoding))
                 yield _read(RawBrainVision, lower_case(path), overrides=overrides)
             case ".set":
                 files = [path, *filter(None, [eeglab_data(path)])]
@@ -85,6 +87,17 @@ def _read_edf(reader: type, path: Path, encoding: str) -> Any:
         if not isinstance(error.__cause__, UnicodeDecodeError):
             raise
         raise undecodable(path, encoding) from error
+
+
+def _in_utf8(markers: Path, copy: Path, encoding: str) -> Path:
+    """MNE fails on BrainVision markers in another code page, even where the file declares it."""
+    content, declaration = markers.read_bytes(), rb"(?im)^Codepage=ANSI"
+    encoding = "cp1252" if re.search(declaration, content) else encoding
+    try:
+        copy.write_bytes(re.sub(declaration, b"Codepage=UTF-8", content).decode(encoding).encode())
+    except UnicodeError as error:
+        raise undecodable(markers, encoding) from error
+    return copy
 
 
 def undecodable(path: Path, encoding: str) -> InputError:

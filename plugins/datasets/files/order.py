@@ -32,7 +32,7 @@ def in_recorded_order(
 ) -> list[tuple[Run, frozenset[Literal["day", "run"]]]]:
     """A subject's runs, each with what could not be ordered. That keeps the order in which it was given."""
     runs, days_known = _sorted(runs, "day", span)
-    placed = {}
+    placed: dict[int, tuple[Run, frozenset[Literal["day", "run"]]]] = {}
     days = dict.fromkeys(one.day for one in runs)
     # Where whole days are held out, the order of a day's runs is not worth opening its files twice.
     run_span = span if len(days) == 1 else lambda file: None

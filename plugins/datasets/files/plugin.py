@@ -46,7 +46,7 @@ class Files(Dataset):
     rate: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     """The sampling rate of .npz files that store none. A file that stores another is refused."""
     encoding: str = "utf-8"
-    """The encoding of the text in EDF and BDF annotations, BIDS tables and .npz bytes."""
+    """The encoding of the text in EDF, BDF and BrainVision marks, BIDS tables and .npz bytes."""
     marks_from: Origin = "auto"
     """Where the cues are, in a file whose annotations and trigger line disagree about a class."""
     labels: str | None = None
