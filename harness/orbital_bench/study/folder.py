@@ -188,7 +188,7 @@ class RunFolder:
             return
         if {"variants", "incomplete", "provenance"} <= self._json(SUMMARY).keys():
             yield SUMMARY
-        if shows(self.path / OUTCOMES, b"model,variant,subject,seed,trial,label,prediction,clean,"):
+        if shows(self.path / OUTCOMES, b"model,variant,subject,seed,trial,"):
             yield OUTCOMES
         if shows(self.path / REPORT_PAGE, b"default-src 'none'; img-src data:; style-src 'unsafe-inline'"):
             yield REPORT_PAGE
