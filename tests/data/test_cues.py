@@ -110,7 +110,7 @@ ROWS = [
     "text",
     [
         table(ROWS),
-        table(ROWS, "Onset \tDURATION\tTrial_Type\tValue"),
+        table(ROWS, "Onset \tDURATION\tTrial Type\tValue"),
         table(ROWS).replace("\t", ","),
         table(ROWS).replace(".", ","),
         table(ROWS).replace(".", ",").replace("\t", ";"),
@@ -158,6 +158,7 @@ def test_a_bad_events_table_is_explained(text, message, tmp_path):
     [
         ([-1.0, 1.0], [-1, 1]),
         ([b"L", b"R"], ["l", "r"]),
+        (["zuru\u0308ck", "vor\0 "], ["zurück", "vor"]),
         ([False, True], [0, 1]),
         ([False, True], ["false", "true"]),
     ],

@@ -62,6 +62,7 @@ def test_a_cue_within_a_pause_lies_in_the_gap(pause, tmp_path):
 
 def test_jitter_is_no_gap_and_drift_moves_no_cue(tmp_path):
     jitter = np.random.default_rng(0).uniform(0, 0.02, 34) * (np.arange(34) > 0)
+    jitter[9] = 0.2
     (recording,) = read(restamped(tmp_path / "a.edf", jitter, cues=sample().cues / 100))
     assert (recording.gaps, recording.cues.tolist()) == ([], sample().cues.tolist())
     (recording,) = read(restamped(tmp_path / "b.edf", 0.03 * np.arange(34)))

@@ -106,7 +106,7 @@ def _rows(table: Path, required: str, encoding: str) -> dict[int, Row]:
     def cells(line: str) -> list[str]:
         return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter), [])]
 
-    columns = [name.lower() for name in cells(header)]
+    columns = [name.lower().replace(" ", "_") for name in cells(header)]
     if required not in columns or any(name and columns.count(name) > 1 for name in columns):
         raise InputError(
             f"{table}: its first line must name each column once, with `{required}` among them and tabs "

@@ -1,11 +1,14 @@
 """Event marks, which every format spells in its own way."""
 
 import re
+from unicodedata import normalize
 
 
 def plain_mark(mark: object) -> str:
     """`7`, `7.0` and BrainVision's `Stimulus/S  7` are all `7`; `Comment/Left` is `left`."""
-    text = re.sub(r"^(stimulus|comment)/", "", str(mark).strip().casefold())
+    text = re.sub(
+        r"^(stimulus|comment)/", "", normalize("NFKC", str(mark)).replace("\0", "").strip().casefold()
+    )
     number = re.fullmatch(r"(?:s *)?([-+]?\d+)(?:\.0*)?", text)
     return str(int(number[1])) if number else text
 

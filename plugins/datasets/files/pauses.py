@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from orbital_bench.data.recording import refuse_oversize
 from orbital_bench.errors import InputError
@@ -29,13 +30,15 @@ def with_pauses(raw: BaseRaw, path: Path) -> BaseRaw:
     late = starts - length * np.arange(len(starts))
     if not (np.abs(late) > jitter).any():
         return raw
-    steps = np.diff(late, prepend=0)
-    if (steps < -jitter).any():
+    # A pause delays the following records too, whereas a record that jitters is late alone.
+    near = sliding_window_view(np.pad(late, 3, "edge"), 6)[:-1]
+    before, after, steps = near[:, :3], near[:, 3:], np.diff(late, prepend=0)
+    if (early := (before.min(axis=1) - after.max(axis=1) > jitter) | (steps < -length / 2)).any():
         raise InputError(
-            f"{path}: the data record at {starts[np.argmax(steps < -jitter)]:g} s begins before "
+            f"{path}: the data record at {starts[early.argmax()]:g} s begins before "
             "the previous one has ended, so its cues cannot be placed; export the recording again"
         )
-    pauses = np.where(steps > jitter, steps, 0)
+    pauses = np.where(after.min(axis=1) - before.max(axis=1) > jitter, steps, 0)
     fill = np.rint(np.minimum(pauses, LONGEST_SECONDS) * rate).astype(int)
     refuse_oversize(len(raw.ch_names) * (raw.n_times + fill.sum()), str(path))
     places = np.repeat(np.rint(np.arange(len(starts)) * length * rate).astype(int), fill)
