@@ -74,6 +74,8 @@ def patched(patch):
     worker = InProcess()
     patch.setattr(workers, "_new_executor", lambda: worker)
     patch.setattr("orbital_bench.report.page.render", render)
+    # No source changes here, and reading them all again is most of the time that a small run takes.
+    patch.setattr("orbital_bench.study.planning.plan.forget_sources", lambda: None)
     return worker
 
 
