@@ -1,7 +1,7 @@
 """`outcomes.csv`: one row for each variant, subject, seed and test trial."""
 
 import csv
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from orbital_bench.analysis.scores import Scores, Variant
@@ -10,17 +10,27 @@ from orbital_bench.files import replacing
 from orbital_bench.robustness.outcomes import Outcomes
 
 
-def write_outcomes(path: Path, variants: Mapping[Variant, Scores]) -> None:
+def write_outcomes(
+    path: Path, variants: Mapping[Variant, Scores], places: Mapping[str, Sequence[tuple[str, str, float]]]
+) -> None:
+    """`places` has each subject's test trials: their day, their run, and their cue in seconds."""
+    traced = {
+        subject: [(spreadsheet_text(day), spreadsheet_text(run), onset) for day, run, onset in trials]
+        for subject, trials in places.items()
+    }
     attacks = list(dict.fromkeys(attack for scores in variants.values() for attack in scores.attacks()))
     header = ["model", "variant", "subject", "seed", "trial", "label", "prediction", "clean"]
     with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow([*header, *map(spreadsheet_text, attacks), "union", "certified", "status"])
+        writer.writerow(
+            [*header, *map(spreadsheet_text, attacks), "union", "certified", "status", "day", "run", "onset"]
+        )
         for variant, scores in variants.items():
             for subject, by_seed in scores.outcomes.items():
                 names = [spreadsheet_text(text) for text in (variant.model, variant.name, subject)]
                 for seed, outcomes in by_seed.items():
-                    writer.writerows((*names, seed, *row) for row in _rows(outcomes, attacks))
+                    rows = zip(_rows(outcomes, attacks), traced[subject], strict=True)
+                    writer.writerows((*names, seed, *row, *place) for row, place in rows)
 
 
 def _rows(one: Outcomes, attacks: list[str]) -> Iterator[tuple[object, ...]]:

@@ -7,7 +7,10 @@ from datetime import timedelta
 import click
 from rich.filesize import decimal
 
+from orbital_bench.analysis.recordings import by_subject
 from orbital_bench.analysis.tables import counted
+from orbital_bench.cli.terminal import show
+from orbital_bench.study import recordings
 from orbital_bench.study.execution.devices import worker_devices
 from orbital_bench.study.planning.plan import Plan
 from orbital_bench.study.store import Store
@@ -23,6 +26,11 @@ def show_plan(plan: Plan, store: Store, device: str, jobs: int | None, as_json: 
         done = sum(cached.values())
         click.echo(f"{len(cached)} tasks: {done} cached, {len(cached) - done} to run")
 
+    read = recordings.read_ahead(plan, store)
+    if not as_json:
+        click.echo()
+        show([by_subject(read, plan.suite.dataset.simulated)])
+
     cost = None
     if missing:
         try:
@@ -36,7 +44,10 @@ def show_plan(plan: Plan, store: Store, device: str, jobs: int | None, as_json: 
 
     if as_json:
         tasks = [{"name": name, "cached": held} for name, held in cached.items()]
-        click.echo(json.dumps({"tasks": tasks, "estimate": cost and asdict(cost)}, indent=1))
+        subjects = [subject.model_dump(mode="json") for subject in read]
+        click.echo(
+            json.dumps({"tasks": tasks, "recordings": subjects, "estimate": cost and asdict(cost)}, indent=1)
+        )
     elif cost:
         duration = timedelta(minutes=max(1, round(cost.seconds / 60)))
         click.echo(

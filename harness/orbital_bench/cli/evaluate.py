@@ -10,9 +10,15 @@ from orbital_bench.errors import InputError
 
 
 @click.command("evaluate")
-@click.argument("checkpoint", type=click.Path(path_type=Path))
-@click.argument("files", nargs=-1, required=True)
-@click.option("--model", metavar="NAME", help="A braindecode class, a model plugin, or FILE.py:FACTORY.")
+@click.argument("checkpoint", metavar="CHECKPOINT|RUN", type=click.Path(path_type=Path))
+@click.argument("files", metavar="[VARIANT] FILES...", nargs=-1, required=True)
+@click.option(
+    "--model",
+    metavar="NAME",
+    help="A braindecode class, a model plugin, or FILE.py:FACTORY. With a run, one of its models.",
+)
+@click.option("--subject", help="With a run: whose decoder.")
+@click.option("--seed", type=int, help="With a run. [default: the first]")
 @click.option("--option", "options", metavar="KEY=VALUE", multiple=True, help="An argument of the network.")
 @click.option("--classes", metavar="YAML", help="Each class's event mark, such as '{left: 769, right: 770}'.")
 @click.option("--eps", type=float, help="The radius, in the unit of the decoder's input. [default: 0.005]")
@@ -24,6 +30,8 @@ def command(
     checkpoint: Path,
     files: tuple[str, ...],
     model: str | None,
+    subject: str | None,
+    seed: int | None,
     options: tuple[str, ...],
     classes: str | None,
     eps: float | None,
@@ -31,15 +39,19 @@ def command(
     device: str,
     as_json: bool,
 ) -> None:
-    """Bracket the robust accuracy of your own decoder.
+    """Bracket the robust accuracy of a decoder on your files.
 
-    CHECKPOINT is a .safetensors file or a torch state dict. FILES are recordings, with --classes; or one .npz
-    whose arrays x and y are the decoder's inputs and labels. --set takes the keys of a suite's dataset,
-    preprocessing, threat, attacks and certify.
+    The decoder is a CHECKPOINT (.safetensors, or a torch state dict), or a RUN's folder and a VARIANT.
+    A run's decoder brings its own preprocessing, channels and classes.
+
+    FILES are recordings, with --classes; or .npz files whose arrays x and y are the decoder's inputs and
+    labels. --set takes the keys of a suite's dataset, preprocessing, threat, attacks and certify.
     """
     from orbital_bench.analysis.scores import Scores
     from orbital_bench.analysis.tables import bracket
     from orbital_bench.cli.terminal import show
+    from orbital_bench.study import decoders
+    from orbital_bench.study.folder import RunFolder
     from orbital_bench.study.single import evaluate_checkpoint
     from orbital_bench.suite.document import parse
 
@@ -52,12 +64,21 @@ def command(
     if eps is not None:
         overrides += (f"threat.eps={eps!r}",)
 
-    result = evaluate_checkpoint(checkpoint, files, model, arguments, classes, overrides, device)
+    checkpoint, name = checkpoint.expanduser(), checkpoint.name
+    decoder: Path | decoders.StoredDecoder = checkpoint
+    if checkpoint.is_dir():
+        run, name, files = RunFolder(checkpoint), files[0], files[1:]
+        decoder, model = decoders.of_run(run, *decoders.choose(run, name, model, subject, seed)), None
+        if not files:
+            raise InputError(f"name the recordings to test {name} on, after the variant")
+    elif subject or seed is not None:
+        raise InputError(f"--subject and --seed choose among a run's decoders, but {checkpoint} is no folder")
+
+    result = evaluate_checkpoint(decoder, files, model, arguments, classes, overrides, device)
+    notes = result.given.notes()
     outcomes, scores = result.outcomes, Scores({"": {0: result.outcomes}})
     if not as_json:
-        show(
-            [bracket(checkpoint.name, scores, (f"Threat: {result.threat}.", *result.notes, *outcomes.notes))]
-        )
+        show([bracket(name, scores, (f"Threat: {result.threat}.", *notes, *outcomes.notes))])
         return
     answer = {
         "threat": result.threat,
@@ -68,7 +89,8 @@ def command(
         "majority": float(scores.majority_rate()),
         "flags": scores.flags(),
         "sound": scores.sound(),
-        "notes": result.notes + outcomes.notes,
+        "notes": notes + outcomes.notes,
+        "read": result.given.facts(),
         "status": outcomes.status.tolist(),
     }
     click.echo(json.dumps(answer, indent=1))

@@ -20,9 +20,7 @@ from orbital_bench.cli.shared import data_option, device_option, json_option, pl
 @device_option
 @click.option("--scheduler", metavar="ADDRESS", help="Train and attack on this Dask scheduler's workers.")
 @plugin_option
-@click.option(
-    "--dry-run", is_flag=True, help="List the tasks and what is cached, and estimate time and disk."
-)
+@click.option("--dry-run", is_flag=True, help="List the tasks and what is read, and estimate time and disk.")
 @json_option
 def command(
     suite: str,

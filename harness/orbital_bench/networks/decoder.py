@@ -8,6 +8,7 @@ from torch import nn
 
 from orbital_bench.artefact import Artefact
 from orbital_bench.data.layout import Layout
+from orbital_bench.data.trained_on import TrainedOn
 from orbital_bench.extension import registry
 from orbital_bench.extension.kinds.compressor import Compressor
 from orbital_bench.extension.kinds.model import Model
@@ -20,6 +21,7 @@ class Decoder:
     net: nn.Module
     rebuilt_by: tuple[Compressor, ...] = ()
     """The compressors that changed the layers that `model` builds, in order."""
+    trained_on: TrainedOn | None = None
 
     def to_artefact(self) -> Artefact:
         weights = {name: value.cpu().numpy().copy() for name, value in self.net.state_dict().items()}
@@ -29,6 +31,7 @@ class Decoder:
                 "model": self.model.spec(),
                 "layout": self.layout.model_dump(mode="json"),
                 "rebuilt_by": [compressor.spec() for compressor in self.rebuilt_by],
+                "trained_on": self.trained_on and self.trained_on.model_dump(mode="json"),
             },
         )
 
@@ -42,4 +45,5 @@ class Decoder:
             for compressor in rebuilt_by:
                 net = compressor.rebuild(net)
         net.load_state_dict({name: torch.tensor(value) for name, value in artefact.arrays.items()})
-        return cls(model, layout, net.eval(), rebuilt_by)
+        trained_on = artefact.facts.get("trained_on")
+        return cls(model, layout, net.eval(), rebuilt_by, trained_on and TrainedOn(**trained_on))

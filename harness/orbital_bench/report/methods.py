@@ -24,7 +24,12 @@ def _data(evidence: Evidence) -> Iterator[str]:
     yield from summary.caveats
     if evidence.unfinished:
         yield "The run is partial: some of what follows has not been done."
-    yield _preprocessing(suite["preprocessing"])
+    whole = [one.subject for one in summary.recordings if one.start is None]
+    # Release 0.1.0 did not record it, but its windows' length shows when they were not cut as the suite says.
+    uncut = evidence.splits and evidence.layout.samples != round(
+        suite["preprocessing"]["duration"] * evidence.layout.rate
+    )
+    yield _preprocessing(suite["preprocessing"] | ({"start": None} if whole or uncut else {}))
     split = suite["split"]
     held_out = {
         "subject": "each subject in turn, on decoders trained and validated on the others",
@@ -56,11 +61,13 @@ def _preprocessing(options: Spec) -> str:
         options["scale"] == "standardised"
         and f"standardised by an exponential moving average (factor {options['factor']:g})",
         options["scale"] == "microvolts" and "scaled to microvolts",
-        f"cut into windows of {options['duration']:g} s from {abs(options['start']):g} s "
+        options["start"] is not None
+        and f"cut into windows of {options['duration']:g} s from {abs(options['start']):g} s "
         f"{'before' if options['start'] < 0 else 'after'} the cue",
         options["alignment"] and "whitened by Euclidean alignment",
     ]
-    return f"Each run was {_listed(filter(None, steps))}."
+    whole = " Ready epochs were taken whole." * (options["start"] is None)
+    return f"Each run was {_listed([step for step in steps if step] or ['left as it was'])}.{whole}"
 
 
 def _training(evidence: Evidence) -> Iterator[str]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from orbital_bench.analysis.hardware import hardware_tables
+from orbital_bench.analysis.recordings import by_day
 from orbital_bench.analysis.table import Table
 from orbital_bench.analysis.tables import counted, result_tables
 from orbital_bench.report import tables
@@ -82,6 +83,9 @@ def sections(evidence: Evidence) -> list[Section]:
     ]
     parts = [
         section("Trade-off", [compression.trade_off], named("points", "confirmation", "screening")),
+        section(
+            "Recordings", [], [by_day(summary.recordings, summary.simulated)] if summary.recordings else []
+        ),
         section(
             "Comparisons",
             [compression.recovery_gain, pairs.paired_subjects],

@@ -1,39 +1,33 @@
-"""One checkpoint on one set of trials: a confirmation with no study around it."""
+"""One decoder on one set of files: a confirmation with no study around it."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
-import numpy as np
+import torch
+from torch import nn
 
-from orbital_bench.data.inputs import as_arrays
-from orbital_bench.data.layout import Layout
-from orbital_bench.data.loading import load_trials
-from orbital_bench.data.trials import Trials
 from orbital_bench.errors import InputError
-from orbital_bench.networks.checkpoint import read_weights, recorded_layout
+from orbital_bench.networks.checkpoint import read_weights
 from orbital_bench.networks.decoder import Decoder
 from orbital_bench.networks.given import given_network
 from orbital_bench.robustness.evaluation import evaluate
 from orbital_bench.robustness.outcomes import Outcomes
-from orbital_bench.study.store import read_artefact
-from orbital_bench.suite.document import Document, parse
-from orbital_bench.suite.loader import validated
-from orbital_bench.suite.schema import Setup
+from orbital_bench.study import decoders
+from orbital_bench.study.given_trials import GivenTrials, read_given
 
 
 @dataclass(frozen=True)
 class Evaluation:
     outcomes: Outcomes
     threat: str
-    notes: tuple[str, ...]
-    """How the trials were made, for the user to hold against how the decoder was trained."""
+    given: GivenTrials
 
 
 def evaluate_checkpoint(
-    checkpoint: Path,
+    checkpoint: Path | decoders.StoredDecoder,
     files: tuple[str, ...],
     model: str | None,
     options: Mapping[str, Any],
@@ -41,64 +35,39 @@ def evaluate_checkpoint(
     overrides: Iterable[str],
     device: str,
 ) -> Evaluation:
-    """With `classes`, the files are recordings to preprocess. Without, they are the decoder's very inputs."""
-    written = {}
-    if classes is not None:
-        marks = parse(classes, "--classes", numbered=False).values
-        written = {"dataset": {"name": "files", "path": list(files), "classes": marks}}
-    setup = validated(Setup, Document(written, {(): "the command line"}), overrides)
-    read_weights(checkpoint)  # A bad file is refused before the recordings are read.
-    trained_on = recorded_layout(checkpoint)
-
-    if classes is None:
-        x, y, layout = _ready_inputs(files, trained_on)
-        unit, notes = "the units of the file", ("The trials went to the decoder as they were stored.",)
-        threat = setup.threat.bound_to(layout) if trained_on else setup.threat
-    else:
-        trials = _preprocessed(setup, trained_on)
-        x, y, layout = trials.x, trials.y, trials.layout
-        unit, notes = setup.preprocessing.unit, (_chain(setup, layout),)
-        threat = setup.threat.bound_to(layout)
-
-    if model is not None:
-        net = given_network(model, options, checkpoint, layout)
-    elif trained_on:
-        net = Decoder.from_artefact(read_artefact(checkpoint)).net
-    else:
+    stored = decoders.in_file(checkpoint) if isinstance(checkpoint, Path) else checkpoint
+    path = checkpoint if isinstance(checkpoint, Path) else checkpoint.path
+    if stored is None:
+        read_weights(path)  # A bad file is refused before the recordings are read.
+    if stored is None and model is None:
         raise InputError(
-            f"{checkpoint} holds only weights; name their network: --model EEGNet, or --model net.py:build"
+            f"{path} holds only weights; name their network: --model EEGNet, or --model net.py:build"
         )
-    outcomes = evaluate(net, x, y, threat=threat, attacks=setup.attacks, certify=setup.certify, device=device)
-    return Evaluation(outcomes, f"{setup.threat.describe()}, on inputs in {unit}", notes)
+    if options and model is None:
+        raise InputError(f"--option goes with --model; {path} brings its own network")
+    given = read_given(files, classes, tuple(overrides), stored)
+    trials, setup = given.trials, given.setup
 
-
-def _preprocessed(setup: Setup, trained_on: Layout | None) -> Trials:
-    parts = [
-        load_trials(setup.dataset, subject, setup.preprocessing) for subject in setup.dataset.subject_names()
-    ]
-    return Trials.join([part.matched_to(trained_on or parts[0].layout) for part in parts])
-
-
-def _ready_inputs(files: tuple[str, ...], trained_on: Layout | None) -> tuple[np.ndarray, np.ndarray, Layout]:
-    if len(files) > 1 or not files[0].lower().endswith(".npz"):
-        raise InputError("recordings need each class's event mark, as in --classes '{left: 769, right: 770}'")
-    try:
-        with np.load(files[0]) as stored:
-            arrays = {name.lower(): name for name in stored.files}
-            x, y = stored[arrays["x"]], stored[arrays["y"]]
-    except (OSError, KeyError, ValueError, BadZipFile, EOFError) as error:
-        raise InputError(
-            f"{files[0]}: {error!r}; save it with numpy.savez(file, x=trials, y=labels)"
-        ) from error
-    x, y = as_arrays(x, y, trained_on)
-    # Bare arrays have no names and no rate; only the counts reach the network.
-    channels, classes = (tuple(map(str, range(count))) for count in (x.shape[1], max(2, int(y.max()) + 1)))
-    return x, y, trained_on or Layout(channels=channels, samples=x.shape[2], rate=250, classes=classes)
-
-
-def _chain(setup: Setup, layout: Layout) -> str:
-    preprocessing = ", ".join(f"{key} {value}" for key, value in setup.preprocessing if value is not None)
-    return (
-        f"Preprocessing: {preprocessing}. Channels: {' '.join(layout.channels)}, at {layout.rate:g} Hz. "
-        f"Outputs, in order: {', '.join(layout.classes)}. The decoder must have been trained on the same."
+    if stored and model is None:
+        net = Decoder.from_artefact(stored.artefact).net
+    else:
+        net = given_network(str(model), options, path, trials.layout)
+    if given.classes_named:
+        _require_a_class_for_each_output(net, given)
+    threat = setup.threat.bound_to(trials.layout) if given.rate_known else setup.threat
+    outcomes = evaluate(
+        net, trials.x, trials.y, threat=threat, attacks=setup.attacks, certify=setup.certify, device=device
     )
+    return Evaluation(outcomes, f"{setup.threat.describe()}, on inputs in {given.unit}", given)
+
+
+def _require_a_class_for_each_output(net: nn.Module, given: GivenTrials) -> None:
+    classes = given.trials.layout.classes
+    outputs = len(classes)
+    with suppress(Exception), torch.no_grad():  # `evaluate` explains a network that fails.
+        _, outputs = net(torch.from_numpy(given.trials.x[[0, -1]])).shape
+    if outputs != len(classes) and outputs > 1:
+        raise InputError(
+            f"the network has {outputs} outputs, so {', '.join(classes)} cannot be matched to them; give "
+            "--classes one class for each, and write one that these files lack as `tongue: []`"
+        )

@@ -25,7 +25,15 @@ def load(
 
 def split(inputs: Mapping[str, Artefact], device: str, cell: Cell, threat: Threat) -> Artefact:
     fold = cell.fold(inputs)
+    cell.split.check(fold, cell.subject)
     threat.bound_to(fold.layout)
     sizes = {part: sum(map(len, picks.values())) for part, picks in fold.picks.items()}
-    layout = fold.layout.model_dump(mode="json")
-    return Artefact(facts={"trials": sizes, "layout": layout, "microvolts": fold.test.microvolts})
+    return Artefact(
+        facts={
+            "trials": sizes,
+            "layout": fold.layout.model_dump(mode="json"),
+            "microvolts": fold.trials[cell.subject].microvolts,
+            "read": fold.read_of(cell.subject).model_dump(mode="json"),
+            "test": fold.test_places(cell.subject),
+        }
+    )

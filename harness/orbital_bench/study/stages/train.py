@@ -1,7 +1,7 @@
 """Make a variant's decoder: train or import the base model, compress it, recover it."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import torch
 from orbital_bench.artefact import Artefact
 from orbital_bench.data.layout import Layout
 from orbital_bench.data.splits import Fold
+from orbital_bench.data.trained_on import TrainedOn
 from orbital_bench.errors import InputError
 from orbital_bench.extension.kinds.compressor import Compressor
 from orbital_bench.extension.kinds.model import Model
@@ -33,7 +34,7 @@ def train(
 ) -> Artefact:
     fold = cell.fold(inputs)
     torch.manual_seed(cell.seed_for("initial weights"))
-    decoder = Decoder(model, fold.layout, model.build(fold.layout))
+    decoder = Decoder(model, fold.layout, model.build(fold.layout), trained_on=_trained_on(fold))
     size = _size(decoder)
     return _stored(decoder, size, **_fit(decoder, fold, objective, recipe, cell.seed_for("training"), device))
 
@@ -53,10 +54,30 @@ def try_building(inputs: Mapping[str, Artefact], device: str, models: Mapping[st
 
 
 def adopt(
-    inputs: Mapping[str, Artefact], device: str, cell: Cell, model: Model, checkpoint: Path
+    inputs: Mapping[str, Artefact],
+    device: str,
+    cell: Cell,
+    model: Model,
+    checkpoint: Path,
+    layout: Layout | None = None,
+    trained_on: TrainedOn | None = None,
 ) -> Artefact:
-    layout = cell.fold(inputs).layout
-    decoder = Decoder(model, layout, load_checkpoint(model.build(layout), checkpoint, layout))
+    """A decoder that a run stored brings its `layout`, and what it was `trained_on`."""
+    fold = cell.fold(inputs)
+    assert fold.test.preprocessing
+    if layout and layout != fold.layout:
+        raise InputError(
+            f"{checkpoint} was trained on the classes {', '.join(layout.classes)} and the channels "
+            f"{', '.join(layout.channels)}, in {layout.samples} samples at {layout.rate:g} Hz; ask for the "
+            "same, in that order, under `dataset` and `preprocessing`"
+        )
+    if trained_on:
+        trained_on.refuse_other_preprocessing(fold.test.preprocessing, checkpoint)
+        trained_on.refuse_other_amplitude(fold.test, checkpoint)
+        trained_on.refuse_seen(fold.test, f"subject {cell.subject}: {checkpoint}")
+    net = load_checkpoint(model.build(fold.layout), checkpoint, fold.layout)
+    trained_on = trained_on or TrainedOn(preprocessing=fold.test.preprocessing)
+    decoder = Decoder(model, fold.layout, net, trained_on=trained_on)
     return _stored(decoder, _size(decoder))
 
 
@@ -71,11 +92,13 @@ def derive(
 ) -> Artefact:
     fold = cell.fold(inputs)
     decoder, size = Decoder.from_artefact(inputs["source"]), inputs["source"].facts["size"]
+    trained_on = _trained_on(fold, decoder.trained_on)
     if compressor is not None:
         torch.manual_seed(cell.seed_for("compression"))
         decoder = compressor.compress(decoder, reduction, torch.from_numpy(fold.train.x))
         # A quantised variant keeps its source's nominal size, whatever graph it was rewritten into.
         size = _size(decoder) if reduction else size
+    decoder = replace(decoder, trained_on=trained_on)
     if objective is None:
         return _stored(decoder, size)
     return _stored(decoder, size, **_fit(decoder, fold, objective, recipe, cell.seed_for("recovery"), device))
@@ -86,6 +109,13 @@ def _fit(
 ) -> dict[str, int]:
     parts = labelled(fold.train, device), labelled(fold.validation, device)
     return asdict(fit(decoder.net.to(device), objective, recipe, *parts, seed))
+
+
+def _trained_on(fold: Fold, before: TrainedOn | None = None) -> TrainedOn:
+    assert fold.train.preprocessing
+    return (before or TrainedOn(preprocessing=fold.train.preprocessing)).including(
+        [fold.train, fold.validation]
+    )
 
 
 def _size(decoder: Decoder) -> dict[str, int]:

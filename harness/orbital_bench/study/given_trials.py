@@ -1,0 +1,220 @@
+"""The trials of the files that `evaluate` is given. They are read by the `files` dataset, as in a suite."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from orbital_bench.analysis.recordings import left_out, omitted
+from orbital_bench.data import signals
+from orbital_bench.data.channels import plain
+from orbital_bench.data.loading import load_trials
+from orbital_bench.data.preprocessing import Preprocessing
+from orbital_bench.data.splits import refuse_copied_runs
+from orbital_bench.data.trained_on import TrainedOn
+from orbital_bench.data.trials import OTHER_UNIT, Trials, mismatch, scale_mismatch
+from orbital_bench.errors import InputError
+from orbital_bench.study.decoders import StoredDecoder
+from orbital_bench.suite.document import Document, parse
+from orbital_bench.suite.loader import validated
+from orbital_bench.suite.schema import Setup
+
+AS_THEY_ARE = Preprocessing(band=None, scale="stored", start=None)
+INDICES = ("0", "1")
+"""Stands for `dataset.classes` until the labels have been looked at."""
+NOMINAL_RATE = 250
+"""For bare arrays, of which only the shape reaches the network."""
+
+
+@dataclass(frozen=True)
+class GivenTrials:
+    trials: Trials
+    setup: Setup
+    preprocessed: bool
+    """False where the files held the decoder's very inputs."""
+    classes_named: bool
+    rate_known: bool
+    unit: str
+
+    def facts(self) -> dict[str, Any]:
+        trials, layout = self.trials, self.trials.layout
+        applied = trials.preprocessing if self.preprocessed else None
+        return {
+            "channels": layout.channels,
+            "rate": layout.rate if self.rate_known else None,
+            "trials": Counter(layout.classes[y] if self.classes_named else str(y) for y in np.sort(trials.y)),
+            "preprocessing": applied and applied.model_dump(mode="json"),
+            **trials.inventory.model_dump(mode="json", exclude={"unordered"}),
+        }
+
+    def notes(self) -> tuple[str, ...]:
+        """How the trials were made, for the user to hold against how the decoder was trained."""
+        facts, inventory = self.facts(), self.trials.inventory
+        made = "The trials went to the decoder as they were stored."
+        if applied := facts["preprocessing"]:
+            steps = ", ".join(f"{key} {value}" for key, value in applied.items() if value is not None)
+            made = f"Unit of the recordings: {' and '.join(inventory.units)}. Preprocessing: {steps}."
+        if self.classes_named:
+            made += f" Outputs, in order: {', '.join(self.trials.layout.classes)}."
+        rate = f", at {facts['rate']:g} Hz" if facts["rate"] else ""
+        counts = ", ".join(f"{name} ×{count}" for name, count in facts["trials"].items())
+        return (
+            made,
+            f"Channels kept: {', '.join(facts['channels'])}{rate}. Left out: {left_out(inventory)}.",
+            f"Trials: {counts}. Ignored: {omitted(inventory.days.values())}.",
+        )
+
+
+def read_given(
+    files: tuple[str, ...], classes: str | None, overrides: tuple[str, ...], stored: StoredDecoder | None
+) -> GivenTrials:
+    """`.npz` epochs with no classes and no preprocessing are a decoder's inputs. All else is preprocessed."""
+    marks = INDICES if classes is None else parse(classes, "--classes", numbered=False).values
+    written = {"dataset": {"name": "files", "path": list(files), "classes": marks}}
+    setup = validated(Setup, Document(written, {(): "the command line"}), overrides)
+    dataset: Any = setup.dataset
+    if dataset.name != "files":
+        raise InputError("--set dataset: `evaluate` reads the files that it is given; leave out `name`")
+    if stored and dataset.channels and set(map(plain, dataset.channels)) != set(stored.layout.channels):
+        raise InputError(
+            f"{stored.path} takes the channels {', '.join(stored.layout.channels)}; "
+            "leave out `dataset.channels`"
+        )
+    named, arrays = dataset.classes != INDICES or classes is not None, dataset.arrays()
+    stated = "preprocessing" in setup.model_fields_set
+
+    given = None
+    if "x" in arrays and "cues" not in arrays and not (named or stated):
+        given = _inputs(setup, arrays, stored)
+    if given is None and stored:
+        given = _as_trained(setup, stored, named)
+    if given is None:
+        if not named and "x" not in arrays:
+            raise InputError("recordings need each class's mark, as in --classes '{left: 769, right: 770}'")
+        trials = _pooled(dataset, setup.preprocessing) if named else _by_index(dataset, setup.preprocessing)
+        given = GivenTrials(trials, setup, True, named, True, setup.preprocessing.unit)
+
+    if named:
+        _require_every_class(given.trials, dataset.classes)
+    if stored and (trained_on := stored.trained_on):
+        trained_on.refuse_other_amplitude(given.trials, stored.path)
+        trained_on.refuse_seen(given.trials, stored.path)
+    return given
+
+
+def _inputs(setup: Setup, arrays: frozenset[str], stored: StoredDecoder | None) -> GivenTrials | None:
+    """None if the files prove to hold recordings that a stored decoder must preprocess."""
+    dataset: Any = setup.dataset
+    rate_known = bool("rate" in arrays or dataset.rate or stored)
+    if "rate" not in arrays and not dataset.rate:
+        dataset = dataset.model_copy(update={"rate": stored.layout.rate if stored else NOMINAL_RATE})
+    if stored is None:
+        trials = _by_index(dataset, AS_THEY_ARE)
+        return GivenTrials(trials, setup, False, False, rate_known, "the units of the file")
+
+    layout, trained_on = stored.layout, stored.trained_on
+    numbers = tuple(map(str, range(1, len(layout.channels) + 1)))
+    dataset = dataset.model_copy(update={"channels": layout.channels if "channels" in arrays else numbers})
+    marks = dataset.marks()
+    trials = _pooled(dataset.model_copy(update={"classes": tuple(marks)}), AS_THEY_ARE)
+    if trained_on and not _look_preprocessed(trials, trained_on):
+        if "rate" in arrays or setup.dataset.rate:  # type: ignore[attr-defined]
+            return None
+        raise InputError(
+            f"x does not look like the inputs of {stored.path}, which have a deviation near "
+            f"{trained_on.deviation:.2g} after its preprocessing (x has {trials.deviation:.2g}); if it holds "
+            "recordings, save their `rate` and `channels` beside it"
+        )
+    shapes = [
+        (len(one.channels) + len(extra), one.samples, one.rate)
+        for one, extra in [
+            (trials.layout, () if "channels" in arrays else trials.inventory.left_out),
+            (layout, ()),
+        ]
+    ]
+    if shapes[0] != shapes[1]:
+        found, wanted = ("{} channels of {} samples at {:g} Hz".format(*shape) for shape in shapes)
+        raise InputError(f"x has {found}, but {stored.path} takes {wanted}; cut it as for training")
+
+    by_index = {str(index): name for index, name in enumerate(layout.classes)}
+    names = by_index if by_index.keys() >= set(marks) else {name.casefold(): name for name in layout.classes}
+    if unknown := [mark for mark in marks if mark not in names]:
+        raise InputError(
+            f"y: {unknown[0]} is no class of {stored.path}; save y as indices from 0 into "
+            f"{', '.join(layout.classes)}, or as those names"
+        )
+    y = np.array([layout.classes.index(names[mark]) for mark in trials.layout.classes])[trials.y]
+    unit = trained_on.preprocessing.unit if trained_on else "the units of the file"
+    return GivenTrials(replace(trials, y=y, layout=layout), setup, False, True, True, unit)
+
+
+def _look_preprocessed(trials: Trials, trained_on: TrainedOn) -> bool:
+    """Standardising and whitening fix the amplitude. Where neither was done, the filter tells."""
+    chain = trained_on.preprocessing
+    ratio = trials.deviation / (trained_on.deviation or trials.deviation or 1)
+    if chain.scale == "standardised" or chain.alignment:
+        return 1 / 2.5 < ratio < 2.5
+    in_band = signals.share_in_band(trials.x[:100], trials.layout.rate, *chain.band or (None, None))
+    return 1 / OTHER_UNIT < ratio < OTHER_UNIT and in_band > 0.97
+
+
+def _as_trained(setup: Setup, stored: StoredDecoder, named: bool) -> GivenTrials:
+    """Recordings, through the decoder's own preprocessing, in its channels and at its rate."""
+    layout, asked = stored.layout, setup.preprocessing
+    stored.require_preprocessing(
+        "preprocessing" in setup.model_fields_set, "give it with --set preprocessing=…"
+    )
+    trained_on = stored.trained_on or TrainedOn(preprocessing=asked)
+    changes = {key: getattr(asked, key) for key in asked.model_fields_set}
+    chain = trained_on.preprocessing.model_copy(update=changes)
+    chain = chain.model_copy(update={"rate": chain.rate or layout.rate})
+    trained_on.refuse_other_preprocessing(chain, stored.path)
+
+    options: dict[str, Any] = {"channels": layout.channels}
+    if not named:
+        options["classes"] = (
+            stored.dataset["classes"] if stored.dataset.get("name") == "files" else layout.classes
+        )
+    dataset: Any = setup.dataset.model_validate(setup.dataset.model_dump() | options)
+    trials = _pooled(dataset, chain).matched_to(layout, "the recordings")
+    _require_every_class(trials, dataset.classes)
+    return GivenTrials(trials, setup, True, True, True, chain.unit)
+
+
+def _pooled(dataset: Any, preprocessing: Preprocessing) -> Trials:
+    subjects = {name: load_trials(dataset, name, preprocessing) for name in dataset.subject_names()}
+    first, reference = next(iter(subjects.items()))
+    for name, trials in subjects.items():
+        if difference := mismatch(trials.layout, reference.layout) or scale_mismatch(trials, reference):
+            raise InputError(f"subjects {name} and {first} {difference}")
+        refuse_copied_runs(trials, name)
+    return Trials.join([trials.matched_to(reference.layout) for trials in subjects.values()])
+
+
+def _by_index(dataset: Any, preprocessing: Preprocessing) -> Trials:
+    """Where no class has a name, each label is the index of an output."""
+    marks = dataset.marks()
+    if other := [mark for mark in marks if not mark.isdecimal()]:
+        raise InputError(
+            f"y: {other[0]} is not the index of an output; number the classes from 0, or name them with "
+            "--classes and state the preprocessing"
+        )
+    trials = _pooled(dataset.model_copy(update={"classes": tuple(marks)}), preprocessing)
+    indices = np.array(trials.layout.classes, dtype=np.int64)
+    # The network's own count replaces this one, and a stray code such as 769 must not build a huge network.
+    classes = tuple(map(str, range(max(2, min(indices.max() + 1, 100)))))
+    return replace(trials, y=indices[trials.y], layout=trials.layout.model_copy(update={"classes": classes}))
+
+
+def _require_every_class(trials: Trials, classes: Any) -> None:
+    """A class may be absent, unless its trials could be among the marks that were ignored."""
+    present = {trials.layout.classes[label] for label in trials.y}
+    listed = [str(name) for name in classes if not isinstance(classes, dict) or classes[name] != ()]
+    ignored = dict.fromkeys(mark for day in trials.inventory.days.values() for mark in day.ignored)
+    if (missing := [name for name in listed if name not in present]) and (ignored or len(present) < 2):
+        raise InputError(
+            f"the files have no trial of {missing[0]}"
+            + f" (ignored marks: {', '.join(list(ignored)[:20])})" * bool(ignored)
+            + f"; correct its mark in --classes, or write `{missing[0]}: []` if they have none"
+        )

@@ -1,0 +1,49 @@
+"""What a run reads: before it starts, and from its store."""
+
+import sys
+from contextlib import redirect_stdout
+from dataclasses import replace
+
+from orbital_bench.artefact import Artefact
+from orbital_bench.data.inventory import SubjectRead
+from orbital_bench.study.folder import RunFolder
+from orbital_bench.study.planning.plan import Plan
+from orbital_bench.study.planning.task import Task, call, task_name
+from orbital_bench.study.store import Store
+
+SAMPLES_KEPT = 64
+
+
+def read_ahead(plan: Plan, store: Store) -> list[SubjectRead]:
+    """Read and split the recordings as the run would, with its refusals. It writes nothing."""
+    results: dict[Task, Artefact] = {}
+
+    def result(task: Task) -> Artefact:
+        if task not in results:
+            if store.holds(task.key):
+                whole = store.read(task.key)
+            else:
+                inputs = {name: result(source) for name, source in task.inputs.items()}
+                with redirect_stdout(sys.stderr):
+                    whole = call(task.function, inputs, "cpu", {**task.options, **task.local})
+            # A split needs no more of the signal than its amplitude, and all subjects are held at once.
+            thinned = {"x": x[..., :SAMPLES_KEPT].copy()} if (x := whole.arrays.get("x")) is not None else {}
+            results[task] = replace(whole, arrays=whole.arrays | thinned)
+        return results[task]
+
+    splits = (result(plan.tasks[task_name("split", subject)]) for subject in plan.subjects)
+    return [SubjectRead(**split.facts["read"]) for split in splits]
+
+
+def of_run(run: RunFolder) -> tuple[SubjectRead, ...]:
+    """Empty for a run of release 0.1.0, which did not record it."""
+    splits = (run.read("split", name) for name in run.manifest.setting.subjects if run.has("split", name))
+    return tuple(SubjectRead(**split.facts["read"]) for split in splits if "read" in split.facts)
+
+
+def test_places(run: RunFolder, subject: str) -> list[tuple[str, str, float]]:
+    """The day, the run and the cue's time of each of a subject's test trials."""
+    suite = run.manifest.suite
+    return run.read("split", subject).facts.get("test") or run.fold(subject, suite["seeds"][0]).test_places(
+        subject, suite["preprocessing"]["start"]
+    )
