@@ -133,7 +133,8 @@ def test_no_text_in_a_figure_overlaps(run):
 def test_a_bare_run_says_what_it_lacks(tmp_path):
     bare = {"dataset.subjects": [1], "recovery.objectives": ["trades"], "report.diagnostics": False}
     parts = checked_sections(invent_run(tmp_path, one_model(widths=[50]) | bare, certified=False))
-    gain, _ = parts["Comparisons"].plots
+    gain, beyond, _ = parts["Comparisons"].plots
+    assert "over re-estimated batch norm" in beyond.caption
     assert "over no recovery" in gain.caption
     assert gain.caption.endswith("One subject gives no interval.")
     assert parts["Robustness"].plots == []
@@ -151,7 +152,7 @@ def test_a_constant_decoder_is_marked_wherever_it_looks_robust(tmp_path):
     for name in ("trade-off-1", "recovery-gain-1", "gradients-1", "bracket-1", "radius-1"):
         assert any("flagged" in text.get_text() for text in figures[name].findobj(Text)), name
     assert parts["Robustness"].tables[0].rows[-1][:3] == ("S50-TRADES (flagged)", "50.00", "50.00")
-    assert parts["Comparisons"].plots[0].caption.endswith("from only 2 they are far too narrow.")
+    assert parts["Comparisons"].plots[0].caption.endswith("Student's t over subjects.")
 
 
 def test_a_break_that_the_union_missed_is_reported(tmp_path):

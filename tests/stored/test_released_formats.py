@@ -28,6 +28,9 @@ def test_a_run_gives_the_results_that_it_gave(stored):
         (run.path / "outcomes.csv").read_text(),
     )
     now = write_results(run).model_dump(mode="json")
+    # The run has one subject, to which release 0.1.0 gave an interval of no width.
+    for comparison in then["comparisons"]:
+        comparison |= {"interval": None, "bootstrap_interval": None}
     assert {key: now[key] for key in then} == then
     assert (run.path / "outcomes.csv").read_text() == outcomes
 

@@ -125,7 +125,7 @@ def _statistics(evidence: Evidence) -> Iterator[str]:
     if len(evidence.summary.subjects) > 1:
         yield (
             "Variants were compared by exact two-sided Wilcoxon signed-rank tests over subjects, with Holm's "
-            "adjustment within each model, and 95% percentile bootstrap intervals."
+            "adjustment within each model, and 95% Student's t intervals."
         )
     if evidence.summary.shares_training:
         yield "The folds share training data, so p-values and intervals are approximate."

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from orbital_bench.analysis.scores import FULL, Role, Variant
+from orbital_bench.analysis.scores import BATCH_NORM, FULL, Role, Variant
 from orbital_bench.errors import InputError
 from orbital_bench.extension import registry
 from orbital_bench.extension.kinds.compressor import Compressor
@@ -13,7 +13,7 @@ from orbital_bench.options import suggestion
 from orbital_bench.suite.schema import Suite
 from orbital_bench.training.recipe import RecoveryRecipe
 
-RAW, BATCH_NORM = "raw", "BN"
+RAW = "raw"
 """The labels of a pruned network as it is, and with only its batch-norm statistics re-estimated."""
 
 
