@@ -151,3 +151,8 @@ def test_epochs_taken_whole_say_so():
     epochs = np.random.default_rng(0).normal(0, 10, (8, 2, 150))
     applied = loaded(run(signal=epochs, cues=None)).preprocessing
     assert (applied.start, applied.duration) == (None, 1.5)
+
+
+def test_a_gap_between_a_cue_and_its_window_makes_it_incomplete():
+    late = Preprocessing(start=0.5, duration=1, incomplete="drop")
+    assert loaded(run(gaps=[(620, 620)]), options=late).onset.tolist() == [350, *range(950, 2700, 300)]

@@ -32,7 +32,10 @@ def test_a_run_gives_the_results_that_it_gave(stored):
     for comparison in then["comparisons"]:
         comparison |= {"interval": None, "bootstrap_interval": None}
     assert {key: now[key] for key in then} == then
-    assert (run.path / "outcomes.csv").read_text() == outcomes
+    rows = (run.path / "outcomes.csv").read_text().splitlines()
+    assert [row.rsplit(",", 3)[0] for row in rows] == outcomes.splitlines()
+    # The simulator's first cue comes after four seconds.
+    assert rows[0].endswith(",day,run,onset") and rows[1].endswith(",2,1,4.0")
 
 
 def test_its_decoders_give_the_answers_that_they_gave(stored):

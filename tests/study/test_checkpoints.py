@@ -10,11 +10,8 @@ from safetensors.torch import save_file
 import orbital_bench as ob
 from orbital_bench.cli.main import main
 from orbital_bench.data.layout import Layout
-from orbital_bench.networks.checkpoint import load_checkpoint
-from orbital_bench.networks.decoder import Decoder
 from orbital_bench.plugins.models.eegnet.plugin import EEGNet
 from orbital_bench.study.folder import RunFolder
-from orbital_bench.study.store import write_artefact
 from tests.study.conftest import run_toys
 
 LAYOUT = Layout(channels=("a", "b", "c"), samples=64, rate=64, classes=("left", "right"))
@@ -110,14 +107,6 @@ def test_a_checkpoint_runs_no_code(cli, tmp_path, content):
     (tmp_path / "net.pt").write_bytes(content)
     assert "plain weights" in cli("net.pt", "trials.npz", "--model", "nets.py:build", code=2)
     assert not (tmp_path / "unpickled").exists()
-
-
-def test_a_checkpoint_with_another_class_order_is_refused(tmp_path):
-    decoder = Decoder(EEGNet(), LAYOUT, EEGNet().build(LAYOUT))
-    write_artefact(tmp_path / "net.safetensors", decoder.to_artefact())
-    swapped = LAYOUT.model_copy(update={"classes": ("right", "left")})
-    with pytest.raises(ob.InputError, match="trained on the classes left, right"):
-        load_checkpoint(decoder.net, tmp_path / "net.safetensors", swapped)
 
 
 def test_a_suite_starts_from_checkpoints(reference, tmp_path):

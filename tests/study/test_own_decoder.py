@@ -158,7 +158,11 @@ def test_training_trials_are_no_test(cli, folder, tmp_path):
 
 @pytest.mark.parametrize(
     ("change", "cause"),
-    [("split.test=[1]", "on 40 of the 40"), ("preprocessing.scale=microvolts", "standardised")],
+    [
+        ("split.test=[1]", "on 40 of the 40"),
+        ("dataset.channels=[C4, C3, Cz]", "the channels C3, C4, CZ"),
+        ("preprocessing.scale=microvolts", "standardised"),
+    ],
 )
 def test_a_suite_checks_the_decoder_that_it_starts_from(cli, folder, tmp_path, change, cause):
     checkpoint = f"models.eegnet.checkpoint={stored(folder / 'run')}"

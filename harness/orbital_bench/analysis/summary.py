@@ -5,6 +5,7 @@ from typing import Any, Literal
 from orbital_bench.analysis.measurements import Measurement
 from orbital_bench.analysis.scores import Variant
 from orbital_bench.analysis.statistics import Interval
+from orbital_bench.data.inventory import SubjectRead
 from orbital_bench.options import Options
 
 
@@ -72,6 +73,7 @@ class Point(Options):
 
 class Summary(Setting):
     format: Literal[1] = 1
+    recordings: tuple[SubjectRead, ...] = ()
     variants: tuple[VariantSummary, ...]
     comparisons: tuple[ComparisonSummary, ...]
     points: tuple[Point, ...]

@@ -60,7 +60,7 @@ def command(
         key, equals, value = option.partition("=")
         if not equals:
             raise InputError(f"--option {option}: write KEY=VALUE, such as F1=4")
-        arguments[key] = parse(value, f"--option {option}", numbered=False).values
+        arguments[key] = parse(value, f"--option {option}", numbered=False, untyped=True).values
     if eps is not None:
         overrides += (f"threat.eps={eps!r}",)
 

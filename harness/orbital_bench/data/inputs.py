@@ -6,21 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from orbital_bench.data.channels import positions
-from orbital_bench.data.layout import Layout
 from orbital_bench.data.mne_objects import pick
 from orbital_bench.errors import InputError
 
 
-def as_arrays(x: Any, y: Any = None, layout: Layout | None = None) -> tuple[np.ndarray, np.ndarray]:
+def as_arrays(x: Any, y: Any = None) -> tuple[np.ndarray, np.ndarray]:
     """Trials and int64 labels from arrays, tensors, MNE Epochs, or a torch or braindecode dataset.
 
     Values are neither rescaled nor rounded: the trials are float32 if that holds them, and else float64.
-    Given a decoder's `layout`, named channels and classes are put in its order.
     """
     own_labels = None
     if _is_a(x, "mne", "BaseEpochs"):
-        x, own_labels = _from_epochs(x, layout, labelled=y is None)
+        x, own_labels = _from_epochs(x, labelled=y is None)
     elif _is_a(x, "torch.utils.data", "Dataset"):
         x, own_labels = _from_dataset(x)
     elif _is_a(x, "torch.utils.data", "DataLoader"):
@@ -28,12 +25,7 @@ def as_arrays(x: Any, y: Any = None, layout: Layout | None = None) -> tuple[np.n
     elif _is_a(x, "mne.io", "BaseRaw"):
         raise InputError("x is a continuous recording; cut it into trials first, with mne.Epochs")
     trials = as_trials(x)
-    if layout and trials.shape[1:] != (len(layout.channels), layout.samples):
-        raise InputError(
-            f"x has {trials.shape[1]} channels of {trials.shape[2]} samples, but the decoder takes "
-            f"{len(layout.channels)} of {layout.samples}; cut the trials as they were cut for training"
-        )
-    return trials, _labels(own_labels if y is None else y, len(trials), layout)
+    return trials, _labels(own_labels if y is None else y, len(trials))
 
 
 def check_classes(x: Any, y: Any, labels: np.ndarray, outputs: int) -> None:
@@ -71,18 +63,12 @@ def _array(values: Any) -> np.ndarray:
     return np.asarray(values)
 
 
-def _from_epochs(epochs: Any, layout: Layout | None, labelled: bool) -> tuple[np.ndarray, Any]:
-    if layout and epochs.info["sfreq"] != layout.rate:
-        raise InputError(
-            f"x is sampled at {epochs.info['sfreq']:g} Hz, but the decoder at {layout.rate:g} Hz; resample it"
-        )
-    picks = positions(layout.channels, epochs.ch_names, "x") if layout else pick(epochs.info, None, "x")
+def _from_epochs(epochs: Any, labelled: bool) -> tuple[np.ndarray, Any]:
+    picks = pick(epochs.info, None, "x", lambda picks: epochs.get_data(picks, verbose="error"))
     x = epochs.get_data(picks, verbose="error")  # first, since it drops bad epochs and their events
     names = {code: name for name, code in epochs.event_id.items()}
     if not labelled:
         return x, None
-    if layout:
-        return x, [names[code] for code in epochs.events[:, 2]]
     if len(names) < 2:
         raise InputError("x knows only one kind of event, so its class index is unknown; pass y")
     return x, np.searchsorted(sorted(names), epochs.events[:, 2])
@@ -120,7 +106,7 @@ def as_trials(x: Any, name: str = "x") -> np.ndarray:
     return trials
 
 
-def _labels(y: Any, count: int, layout: Layout | None) -> np.ndarray:
+def _labels(y: Any, count: int) -> np.ndarray:
     if y is None:
         raise InputError("y is missing; pass each trial's class index")
     try:
@@ -132,12 +118,6 @@ def _labels(y: Any, count: int, layout: Layout | None) -> np.ndarray:
             f"y has the shape {labels.shape}, but x has {count} trials; give each one class index"
         )
     labels = np.array(labels.reshape(count).tolist())  # pandas keeps numbers and names as objects.
-    if labels.dtype.kind in "OU" and layout:
-        if unknown := sorted(set(map(str, labels)) - set(layout.classes)):
-            raise InputError(
-                f"the decoder has no class {', '.join(unknown)}; name the trials {', '.join(layout.classes)}"
-            )
-        labels = np.array([layout.classes.index(str(label)) for label in labels])
     if labels.dtype.kind not in "biuf" or not (np.isfinite(labels) & (labels >= 0) & (labels % 1 == 0)).all():
         raise InputError(
             f"y holds {_listed(sorted(set(map(str, labels))))}, but must hold whole numbers from 0: "

@@ -22,8 +22,6 @@ from orbital_bench.errors import InputError
 if TYPE_CHECKING:
     from orbital_bench.extension.kinds.dataset import Dataset
 
-LIBRARIES = ("mne", "numpy", "scipy")
-"""Distributions whose versions can change the trials."""
 USUAL_MICROVOLTS = (0.5, 500.0)
 """The deviations by which volts are told from microvolts. The same in millivolts would lie just below."""
 POSSIBLE_MICROVOLTS = (0.1, 2000.0)

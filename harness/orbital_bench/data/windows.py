@@ -78,7 +78,11 @@ def stretches(recording: Recording, rate: float, options: Preprocessing) -> tupl
     for start, stop in continuous_spans(recording):
         cues = (np.asarray(recording.cues, dtype=float) - start) / recording.rate
         onsets = np.rint(cues * rate).astype(np.int64) + round(options.start * rate)
-        inside = np.flatnonzero((onsets >= 0) & (onsets + samples <= round((stop - start) * ratio)))
+        fits = (onsets >= 0) & (onsets + samples <= round((stop - start) * ratio))
+        # Across a gap the time from a cue to its window is unknown.
+        after_gap, before_gap = start > 0, stop < recording.signal.shape[-1]
+        parted = (after_gap & (cues < 0)) | (before_gap & (cues * recording.rate >= stop - start))
+        inside = np.flatnonzero(fits & ~parted)
         complete[inside], onsets = True, onsets[inside]
         if len(inside) and recording.signal.ndim == 3:
             found.append(_of_epochs(recording, inside, onsets, ratio))

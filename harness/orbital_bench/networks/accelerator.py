@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from orbital_bench.networks.copying import copy_of
+from orbital_bench.networks.copying import frozen_copy
 
 
 class Accelerator:
@@ -16,7 +16,7 @@ class Accelerator:
 
         Adversarial training asks once a batch. The result may be differentiated several times per call.
         """
-        return copy_of(self.net).eval().requires_grad_(False)
+        return frozen_copy(self.net)
 
     def summarise(self, x: Tensor) -> Tensor | None:
         """Whatever `training_logits` can reuse of each trial from epoch to epoch, one row a trial."""

@@ -1,13 +1,11 @@
 """Finds the weights that fit a network, among whatever else a checkpoint holds."""
 
-import json
 import re
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from safetensors import safe_open
 from torch import Tensor, nn
 
 from orbital_bench.data.layout import Layout
@@ -53,12 +51,6 @@ def load_checkpoint(net: nn.Module, path: Path, layout: Layout) -> nn.Module:
     saved, own = state_dicts(path), tuple(net.state_dict())
     # To try a state dict costs a copy of the network, and an optimiser saves one for each parameter.
     places = [place for place, tensors in saved.items() if any(name.endswith(own) for name in tensors)]
-    recorded = recorded_layout(path)
-    if recorded and (recorded.classes, recorded.channels) != (layout.classes, layout.channels):
-        raise InputError(
-            f"{path} was trained on the classes {', '.join(recorded.classes)} and the channels "
-            f"{', '.join(recorded.channels)}; list the same ones, in that order, under `dataset`"
-        )
     candidates = [
         each for place in places or list(saved)[:1] for each in _candidates(place, saved[place], net)
     ]
@@ -74,15 +66,6 @@ def load_checkpoint(net: nn.Module, path: Path, layout: Layout) -> nn.Module:
         raise InputError(f"{path} holds weights that are not finite; its training diverged")
     net.eval()
     return net
-
-
-def recorded_layout(path: Path) -> Layout | None:
-    """The channels and classes that a checkpoint of ours carries."""
-    if path.suffix != ".safetensors":
-        return None
-    with safe_open(path, "pt") as file:
-        metadata = file.metadata() or {}
-    return Layout(**json.loads(metadata["facts"])["layout"]) if "orbital_bench_format" in metadata else None
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:

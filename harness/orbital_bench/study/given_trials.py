@@ -103,7 +103,7 @@ def read_given(
     return given
 
 
-def _inputs(setup: Setup, arrays: frozenset[str], stored: StoredDecoder | None) -> GivenTrials | None:
+def _inputs(setup: Setup, arrays: set[str], stored: StoredDecoder | None) -> GivenTrials | None:
     """None if the files prove to hold recordings that a stored decoder must preprocess."""
     dataset: Any = setup.dataset
     rate_known = bool("rate" in arrays or dataset.rate or stored)

@@ -11,6 +11,7 @@ from orbital_bench.analysis.selection import Candidate, Selection, Tolerances, s
 from orbital_bench.analysis.summary import ComparisonSummary, Point, Screening, Summary, VariantSummary
 from orbital_bench.analysis.trial_table import write_outcomes
 from orbital_bench.files import write_text
+from orbital_bench.study import recordings
 from orbital_bench.study.folder import RunFolder
 from orbital_bench.study.measuring.hardware import measurements
 
@@ -46,7 +47,8 @@ def finished_variants(run: RunFolder) -> list[Finished]:
 def write_results(run: RunFolder) -> Summary:
     finished = finished_variants(run)
     summary = summarise(run, finished)
-    write_outcomes(run.path / "outcomes.csv", {one.variant: one.test for one in finished})
+    places = {name: recordings.test_places(run, name) for name in summary.subjects if finished}
+    write_outcomes(run.path / "outcomes.csv", {one.variant: one.test for one in finished}, places)
     write_text(run.path / "summary.json", summary.model_dump_json(indent=1) + "\n")
     return summary
 
@@ -76,6 +78,7 @@ def summarise(run: RunFolder, finished: list[Finished]) -> Summary:
         comparisons += _comparisons(model, family, own)
     return Summary(
         **dict(manifest.setting),
+        recordings=recordings.of_run(run),
         variants=tuple(variants),
         comparisons=tuple(comparisons),
         points=tuple(points),

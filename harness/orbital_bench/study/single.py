@@ -55,6 +55,8 @@ def evaluate_checkpoint(
     if given.classes_named:
         _require_a_class_for_each_output(net, given)
     threat = setup.threat.bound_to(trials.layout) if given.rate_known else setup.threat
+    if not given.preprocessed and stored is None:
+        threat.check_unit(trials.x, chosen="eps" in setup.threat.model_fields_set)
     outcomes = evaluate(
         net, trials.x, trials.y, threat=threat, attacks=setup.attacks, certify=setup.certify, device=device
     )

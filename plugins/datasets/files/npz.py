@@ -28,6 +28,13 @@ def npz_marks(path: Path, wanted: Collection[str], encoding: str) -> list[str]:
     return _text(y.astype(int) if as_numbers else y, path, encoding).tolist()
 
 
+def npz_arrays(path: Path) -> set[str]:
+    """What the file holds, by our names for it."""
+    _load(path, ("y",))  # It explains a file that is no archive.
+    with np.load(path) as stored:
+        return {SPELLINGS.get(name.lower(), name.lower()) for name in stored.files}
+
+
 def npz_runs(found: Found, encoding: str) -> list[tuple[str, str]]:
     """Each day and run in the file, without reading the signal."""
     arrays = _load(found.path, ("y", "day", "run"))

@@ -17,7 +17,7 @@ from orbital_bench.plugins.datasets.files.epochs import each_once
 from orbital_bench.plugins.datasets.files.finding import Found, find, natural, unpadded, without_later_parts
 from orbital_bench.plugins.datasets.files.formats import Reader
 from orbital_bench.plugins.datasets.files.marks import in_order, plain_mark
-from orbital_bench.plugins.datasets.files.npz import npz_marks, npz_runs
+from orbital_bench.plugins.datasets.files.npz import npz_arrays, npz_marks, npz_runs
 from orbital_bench.plugins.datasets.files.order import Run, in_recorded_order
 from orbital_bench.plugins.datasets.files.triggers import Origin
 
@@ -98,17 +98,21 @@ class Files(Dataset):
                 yield from (replace(recording, unordered=unordered) for recording in own)
             del recordings, own  # before the next file is read
 
-    def marks(self, root: Path | None = None) -> list[str]:
-        """The distinct marks in all the files, whatever `classes` is."""
-        marks: set[str] = set()
-        for found in (one for subject in self.subject_names(root) for one in self._of(subject, root)):
-            if suffix_of(found.path) == ".npz":
-                with reading(found.path):
-                    marks.update(npz_marks(found.path, (), self.encoding))
-            else:
-                parts = self._reader({}).read(found, self._labels_file(found, root))
-                marks.update(mark for part in parts for mark in part.labels)
+    def arrays(self) -> set[str]:
+        """The arrays that every file holds. There are none unless all are .npz files."""
+        held = []
+        for found in self._chosen():
+            with reading(found.path):
+                held.append(npz_arrays(found.path) if suffix_of(found.path) == ".npz" else set())
+        return set.intersection(*held)
+
+    def marks(self) -> list[str]:
+        """The distinct marks in .npz files, whatever `classes` is."""
+        marks = {mark for found in self._chosen() for mark in npz_marks(found.path, (), self.encoding)}
         return sorted(set(map(plain_mark, marks)), key=in_order)
+
+    def _chosen(self) -> list[Found]:
+        return [found for subject in self.subject_names() for found in self._of(subject, None)]
 
     def _reader(self, classes: dict[str, str]) -> Reader:
         return Reader(

@@ -13,6 +13,7 @@ from orbital_bench.data.recording import Subject
 from orbital_bench.errors import InputError
 from orbital_bench.extension import registry
 from orbital_bench.extension.kinds.objective import Objective
+from orbital_bench.study import decoders
 from orbital_bench.study.cell import TRIALS, Cell
 from orbital_bench.study.planning.diagnostics import add_diagnostics
 from orbital_bench.study.planning.fingerprint import file_digest, forget_sources
@@ -43,9 +44,9 @@ class Plan:
             )
         derivations = [one for model in suite.models for one in variants_of(suite, model).values()]
         self.variants = tuple(derivation.variant for derivation in derivations)
-        if (decoders := len(subjects) * sum(len(variant.seeds) for variant in self.variants)) > MOST_DECODERS:
+        if (count := len(subjects) * sum(len(variant.seeds) for variant in self.variants)) > MOST_DECODERS:
             raise InputError(
-                f"the suite makes {decoders:,} decoders, and the limit is {MOST_DECODERS:,}; divide it"
+                f"the suite makes {count:,} decoders, and the limit is {MOST_DECODERS:,}; divide it"
             )
 
         for subject in subjects:
@@ -133,12 +134,18 @@ class Plan:
         )
         if not path.is_file():
             raise InputError(f"models.{model}.checkpoint: subject {subject} has no file {path}")
+        options: dict[str, Any] = {"model": self.suite.models[model].architecture}
+        if stored := decoders.in_file(path):
+            stored.require_preprocessing(
+                "preprocessing" in self.suite.model_fields_set, "state it in the suite"
+            )
+            options |= {"layout": stored.layout, "trained_on": stored.trained_on}
         self.add_on_fold(
             task_name("decoder", model, FULL, subject, seed),
             f"{STAGES}.train:adopt",
             subject,
             seed,
-            {"model": self.suite.models[model].architecture},
+            options,
             local={"checkpoint": path},
             identity=file_digest(path),
         )

@@ -26,7 +26,7 @@ def load(
 def split(inputs: Mapping[str, Artefact], device: str, cell: Cell, threat: Threat) -> Artefact:
     fold = cell.fold(inputs)
     cell.split.check(fold, cell.subject)
-    threat.bound_to(fold.layout)
+    threat.bound_to(fold.layout).check_unit(fold.test.x)
     sizes = {part: sum(map(len, picks.values())) for part, picks in fold.picks.items()}
     return Artefact(
         facts={
