@@ -295,7 +295,7 @@ def test_the_real_gdf_file_is_in_microvolts_and_decodable(recordings):
 
 def test_a_bare_npz_takes_its_rate_from_the_suite_and_lists_its_marks(tmp_path):
     np.savez(tmp_path / "a", x=sample().windows(), y=[-1.0, 1.0] * 3)
-    assert Files(path="a.npz", classes=CLASSES).marks(tmp_path) == ["-1", "1"]
+    assert Files(path=str(tmp_path / "a.npz"), classes=CLASSES).marks() == ["-1", "1"]
     trials = load(tmp_path / "a.npz", classes={"left": -1, "right": 1}, rate=100)
     assert (trials.layout.rate, trials.y.tolist()) == (100, [0, 1] * 3)
     with pytest.raises(InputError, match=r"sampled at 100 Hz, but `dataset\.rate` is 250"):

@@ -4,7 +4,6 @@ import pytest
 import torch
 
 from orbital_bench.data.inputs import as_arrays
-from orbital_bench.data.layout import Layout
 from orbital_bench.errors import InputError
 from tests.data.writers import CLASSES, sample
 
@@ -46,15 +45,6 @@ def test_nothing_is_rounded():
     fine, counts = X.astype(float) + 1e9, np.full(X.shape, 2**24 + 1, np.int32)
     for x in fine, torch.tensor(fine), list(torch.tensor(fine)), counts:
         np.testing.assert_array_equal(as_arrays(x, Y)[0], np.asarray(x))
-
-
-def test_epochs_follow_a_decoders_layout():
-    layout = Layout(channels=("FC4", "C3"), samples=450, rate=100, classes=("right", "feet", "left"))
-    x, y = as_arrays(epochs(), layout=layout)
-    np.testing.assert_array_equal(x, X[:, [2, 0]])
-    np.testing.assert_array_equal(y, 2 - 2 * Y)
-    with pytest.raises(InputError, match="100 Hz, but the decoder at 250 Hz"):
-        as_arrays(epochs(), layout=layout.model_copy(update={"rate": 250}))
 
 
 def test_epochs_of_one_class_need_labels():

@@ -74,14 +74,14 @@ def test_every_faulty_file_is_reported_at_once(cli, folder):
         assert any(cause in problem for problem in problems)
 
 
-@pytest.mark.parametrize(
-    "path", ["LEADERBOARD.md", "site/index.html", "site/made-up/one.html", "site/extra.js"]
-)
-def test_a_typed_score_or_a_stray_file_makes_the_site_stale(cli, folder, path):
+@pytest.mark.parametrize("path", ["LEADERBOARD.md", "site/index.html", "site/made-up/one.html"])
+def test_a_typed_score_makes_the_site_stale(cli, folder, path):
     made_up.write(folder, {"one": made_up.entry()})
     cli("build")
     (folder / path).write_text("99.00")
     assert path in cli("check", exits=1)
+    assert "has been edited" in cli("build", exits=2)
+    (folder / path).unlink()
     cli("build")
     cli("check")
 
@@ -116,7 +116,7 @@ def test_nothing_is_reached_through_a_link(cli, folder, tmp_path, link):
 def test_somebody_elses_site_is_left_alone(cli, folder):
     (folder / "site").mkdir(parents=True)
     (folder / "site/index.html").write_text("mine")
-    assert "is not a leaderboard's site" in cli("build", exits=2)
+    assert "index.html was not written by orbital-bench" in cli("build", exits=2)
     assert (folder / "site/index.html").read_text() == "mine"
 
 

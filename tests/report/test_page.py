@@ -2,6 +2,7 @@ import shutil
 import subprocess
 import sys
 from itertools import combinations
+from unittest import mock
 
 import pandas as pd
 import pytest
@@ -14,7 +15,7 @@ from orbital_bench.errors import InputError
 from orbital_bench.report.build import write_report
 from orbital_bench.report.evidence import Evidence
 from orbital_bench.report.figures.canvas import house_style
-from orbital_bench.report.page import sections
+from orbital_bench.report.page import render, sections
 from tests.browser import DESKTOP, PHONE
 from tests.report.runs import add_measurements, invent_run, one_model, steady
 
@@ -178,11 +179,12 @@ def test_an_unfinished_run_is_marked_partial(tmp_path, visit, done):
 
 def test_a_report_is_redrawn_only_when_something_changed(tmp_path):
     run = invent_run(tmp_path, one_model(), unfinished=lambda task: "S25-raw" not in task)
-    page = write_report(run)
+    write_report(run)
 
     def redrawn():
-        page.write_text("old")
-        return write_report(run).read_text("utf-8") != "old"
+        with mock.patch("orbital_bench.report.page.render", wraps=render) as drawing:
+            write_report(run)
+        return drawing.called
 
     assert not redrawn()
     (tmp_path / "report" / "tables" / "confirmation-1.md").unlink()

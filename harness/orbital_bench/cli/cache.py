@@ -12,7 +12,7 @@ import click
 def command(run: Path, prune: bool) -> None:
     """Show what a run's store holds, by stage."""
     from orbital_bench.analysis.table import Table
-    from orbital_bench.cli.terminal import show
+    from orbital_bench.report.terminal import show
     from orbital_bench.study import cache
     from orbital_bench.study.folder import RunFolder
 

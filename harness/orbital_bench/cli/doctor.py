@@ -20,7 +20,7 @@ Finding = tuple[str, str, bool, str]
 def command(as_json: bool) -> None:
     """List this machine's devices, runtimes and power sensors."""
     from orbital_bench.analysis.table import Table
-    from orbital_bench.cli.terminal import show
+    from orbital_bench.report.terminal import show
 
     findings = [*_devices(), *_runtimes(), *_problems()]
     if as_json:

@@ -9,7 +9,7 @@ from rich.filesize import decimal
 
 from orbital_bench.analysis.recordings import by_subject
 from orbital_bench.analysis.tables import counted
-from orbital_bench.cli.terminal import show
+from orbital_bench.report.terminal import show
 from orbital_bench.study import recordings
 from orbital_bench.study.execution.devices import worker_devices
 from orbital_bench.study.planning.plan import Plan

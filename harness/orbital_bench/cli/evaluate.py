@@ -49,7 +49,7 @@ def command(
     """
     from orbital_bench.analysis.scores import Scores
     from orbital_bench.analysis.tables import bracket
-    from orbital_bench.cli.terminal import show
+    from orbital_bench.report.terminal import show
     from orbital_bench.study import decoders
     from orbital_bench.study.folder import RunFolder
     from orbital_bench.study.single import evaluate_checkpoint

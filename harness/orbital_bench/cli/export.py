@@ -57,25 +57,19 @@ def command(
 
     VARIANT is a name from the run's tables, such as Full, S25-TRADES or S25-TRADES-QAT.
     """
+    from orbital_bench.study import decoders
     from orbital_bench.study.folder import RunFolder
 
     run = RunFolder(folder.expanduser())
-    chosen, subjects = run.variant(variant, model), run.manifest.setting.subjects
-    # A decoder fits one person, so the first subject's would be a wrong default.
-    if (subject := subjects[0] if subject is None and len(subjects) == 1 else subject) not in subjects:
-        raise InputError(
-            f"each subject has a decoder of their own; give --subject, from {', '.join(subjects)}"
-        )
-    if (seed := chosen.seeds[0] if seed is None else seed) not in chosen.seeds:
-        raise InputError(f"--seed {seed}: {variant} has the seeds {', '.join(map(str, chosen.seeds))}")
+    model, _, subject, seed = decoders.choose(run, variant, model, subject, seed)
+    chosen = run.variant(variant, model)
     precision = precision or ("int8" if chosen.role == "quantised" else "fp32")
     if out and out.suffix.lower() != ".onnx":
         raise InputError(f"--out {out}: name a file that ends in .onnx")
-    stored = run.read("decoder", chosen.model, variant, subject, seed)
+    stored = decoders.of_run(run, model, variant, subject, seed).artefact
     stem = _stem(f"{chosen.model}-{variant}-{subject}-{seed}", stored)
     path = out.expanduser() if out else Path(f"{stem}-{precision}{'-unfolded' * unfolded}.onnx")
 
-    from orbital_bench.data.preprocessing import Preprocessing
     from orbital_bench.deploy.export import export
     from orbital_bench.networks.decoder import Decoder
 
@@ -89,7 +83,6 @@ def command(
             run.fold(subject, seed).test.x,
             precision,
             not unfolded,
-            preprocessing=Preprocessing(**run.manifest.suite["preprocessing"]),
             notes={"simulated": run.manifest.setting.simulated, "variant": variant},
             replace=replace,
         )

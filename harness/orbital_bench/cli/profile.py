@@ -63,8 +63,8 @@ def command(
     """
     from orbital_bench.analysis.hardware import hardware_tables
     from orbital_bench.analysis.tables import operating_points
-    from orbital_bench.cli.terminal import show
     from orbital_bench.report.build import write_report
+    from orbital_bench.report.terminal import show
     from orbital_bench.study.folder import RunFolder
     from orbital_bench.study.measuring import hardware
     from orbital_bench.study.measuring.bundle import read_result

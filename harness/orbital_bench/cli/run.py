@@ -39,7 +39,7 @@ def command(
     """
     from orbital_bench.analysis.hardware import advice, hardware_tables
     from orbital_bench.analysis.tables import result_tables
-    from orbital_bench.cli.terminal import show
+    from orbital_bench.report.terminal import show
     from orbital_bench.study.folder import REPORT_PAGE
     from orbital_bench.study.run import folder_of, plan_of, run
 
@@ -47,7 +47,13 @@ def command(
     if dry_run:
         from orbital_bench.cli.dry_run import show_plan
 
-        show_plan(plan_of(suite, data, overrides, download=False), folder.store, device, jobs, as_json)
+        show_plan(
+            plan_of(suite, data, overrides, download=False, device=device),
+            folder.store,
+            device,
+            jobs,
+            as_json,
+        )
         return
 
     start = time.monotonic()

@@ -51,6 +51,7 @@ def export(
         raise InputError(f"unknown precision {precision!r}; choose from {', '.join(get_args(Precision))}")
     if isinstance(net, Decoder):
         layout = layout or net.layout
+        preprocessing = preprocessing or (net.trained_on and net.trained_on.preprocessing)
         net = net.net
     if not isinstance(net, nn.Module):
         raise InputError(f"expected a torch module to export, not {type(net).__name__}")

@@ -6,10 +6,13 @@ from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
+from orbital_bench.analysis.recordings import by_subject
 from orbital_bench.analysis.summary import Summary
 from orbital_bench.errors import InputError, RunError
 from orbital_bench.generated import remove_empty
 from orbital_bench.report.build import write_report
+from orbital_bench.report.terminal import show
+from orbital_bench.study import recordings
 from orbital_bench.study.execution.cluster import ClusterWorkers
 from orbital_bench.study.execution.devices import worker_devices
 from orbital_bench.study.execution.progress import Progress
@@ -41,7 +44,7 @@ def run(
     Raises `InputError` before any training if the suite or the data is wrong, and `RunError` at the end if a
     task failed. An earlier run in the folder keeps its results until this one has succeeded.
     """
-    plan = plan_of(suite, data, overrides)
+    plan = plan_of(suite, data, overrides, device=device)
     folder = folder_of(suite, out)
     manifest = manifest_of(plan, device)
     with folder.locked():
@@ -71,6 +74,8 @@ def run(
                     (error for error in failures.values() if isinstance(error, InputError)), None
                 ):
                     raise InputError(str(bad_input))
+            if middle and (read := recordings.of_run(RunFolder(working.path))):
+                show([by_subject(read, plan.suite.dataset.simulated)], progress.console)
             failures |= execute(middle, folder.store, workers, progress)
             failures |= execute(last, folder.store, local, progress)
         try:
@@ -86,9 +91,15 @@ def run(
     return summary
 
 
-def plan_of(suite: str | Path, data: str | Path | None, overrides: Overrides, download: bool = True) -> Plan:
+def plan_of(
+    suite: str | Path,
+    data: str | Path | None,
+    overrides: Overrides,
+    download: bool = True,
+    device: str = "cpu",
+) -> Plan:
     root = None if data is None else Path(data).expanduser().resolve()
-    return Plan(load_suite(suite, overrides), root, download)
+    return Plan(load_suite(suite, overrides), root, download, device)
 
 
 def folder_of(suite: str | Path, out: str | Path | None) -> RunFolder:

@@ -19,7 +19,7 @@ class Progress:
     """A bar on a terminal, and an occasional line in a log."""
 
     def __init__(self, tasks: Sequence[Task], quiet: bool = False) -> None:
-        self.console = Console(stderr=True, quiet=quiet, markup=False, highlight=False)
+        self.console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False)
         self.total = len(tasks)
         self.left = Counter(task.kind for task in tasks)
         self.done = Counter[tuple[str, str, bool]]()

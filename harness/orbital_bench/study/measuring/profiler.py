@@ -7,13 +7,13 @@ from pathlib import Path
 from orbital_bench.analysis.measurements import Measurement
 from orbital_bench.analysis.scores import Variant
 from orbital_bench.artefact import Artefact
-from orbital_bench.data.preprocessing import Preprocessing
 from orbital_bench.deploy.board.engine import Precision
 from orbital_bench.deploy.settings import Profiling, Target
 from orbital_bench.errors import InputError
 from orbital_bench.extension import registry
 from orbital_bench.extension.kinds.model import Model
 from orbital_bench.robustness.threat import Threat
+from orbital_bench.study import decoders
 from orbital_bench.study.cell import Cell
 from orbital_bench.study.folder import RunFolder
 from orbital_bench.study.measuring import hardware
@@ -40,10 +40,9 @@ class Profiler:
                 hardware.add(self.run, [Measurement(**facts)])
 
     def bundle(self, folder: Path, target: Target) -> int:
-        preprocessing = Preprocessing(**self.run.manifest.suite["preprocessing"])
         cargo = (
             Cargo(
-                *stage.prepare(inputs, self._cell, variant, folded, precision, preprocessing),
+                *stage.prepare(inputs, self._cell, variant, folded, precision),
                 inputs["replay"].arrays["worst"],
             )
             for inputs, variant, folded, precision in self._exports(target)
@@ -59,7 +58,7 @@ class Profiler:
         run, cell, suite = self.run, self._cell, self.run.manifest.suite
         wanted = {}
         for variant in profiled(run.manifest.variants):
-            decoder = run.read("decoder", variant.model, variant.name, cell.subject, cell.seed)
+            decoder = decoders.of_run(run, variant.model, variant.name, cell.subject, cell.seed).artefact
             architecture = registry.create(Model, decoder.facts["model"])
             if forms := list(exports(variant, architecture, target, self.profiling)):
                 wanted[variant] = decoder, forms

@@ -18,7 +18,6 @@ from orbital_bench.deploy.settings import Profiling
 from orbital_bench.errors import RunError
 from orbital_bench.extension.kinds.backend import Backend
 from orbital_bench.networks.decoder import Decoder
-from orbital_bench.options import Options
 from orbital_bench.robustness.judge import plain_outputs
 from orbital_bench.robustness.margins import worst_case
 from orbital_bench.robustness.threat import Threat
@@ -44,7 +43,6 @@ def prepare(
     variant: Variant,
     folded: bool,
     precision: Precision,
-    preprocessing: Options | None = None,
 ) -> tuple[Graph, Job]:
     decoder, test = Decoder.from_artefact(inputs["decoder"]), cell.fold(inputs).test
     conversion = convert(decoder.net, torch.from_numpy(test.x), folded)
@@ -62,7 +60,9 @@ def prepare(
         source_clean=clean,
         source_replay=replayed,
     )
-    graph = conversion.graph(precision, metadata(decoder.layout, preprocessing))
+    graph = conversion.graph(
+        precision, metadata(decoder.layout, decoder.trained_on and decoder.trained_on.preprocessing)
+    )
     return graph, Job(shipped=shipped, labels=test.y.tolist(), predictions=source["predictions"])
 
 

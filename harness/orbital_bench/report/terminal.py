@@ -11,8 +11,8 @@ from rich.measure import Measurement
 from orbital_bench.analysis.table import Table
 
 
-def show(tables: Iterable[Table]) -> None:
-    console = Console(markup=False, highlight=False, emoji=False)
+def show(tables: Iterable[Table], console: Console | None = None) -> None:
+    console = console or Console(markup=False, highlight=False, emoji=False)
     for table in tables:
         grid = rich_table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
         for column, heading in enumerate(table.header):
