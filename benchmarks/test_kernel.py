@@ -7,8 +7,8 @@ from torch.nn.functional import cross_entropy
 
 from benchmarks import workload
 from benchmarks.conftest import timed
-from orbital_bench.networks.fast_path import fast_path
-from orbital_bench.networks.size import count_macs
+from orbital_bench.decoder.fast_path import fast_path
+from orbital_bench.decoder.size import count_macs
 from orbital_bench.plugins.models.eegnet.fold import fold
 from orbital_bench.plugins.models.folded import FoldedLogits
 

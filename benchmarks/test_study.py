@@ -13,7 +13,7 @@ from benchmarks.conftest import timed
 from benchmarks.peer_training import peer_epoch
 from benchmarks.test_confirmation import COMMAND, peer
 from benchmarks.workload import EPS
-from orbital_bench.networks.decoder import Decoder
+from orbital_bench.decoder.decoder import Decoder
 from orbital_bench.robustness.outcomes import Outcomes
 from orbital_bench.study.folder import RunFolder
 

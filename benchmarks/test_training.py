@@ -8,8 +8,8 @@ from benchmarks import workload
 from benchmarks.conftest import timed
 from benchmarks.peer_training import peer_epoch
 from orbital_bench.extension import registry
-from orbital_bench.extension.kinds.objective import Objective
 from orbital_bench.training.loop import Trainer
+from orbital_bench.training.objective import Objective
 from orbital_bench.training.recipe import Recipe
 
 TARGETS = {

@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 import orbital_bench as ob
-from orbital_bench.networks.decoder import Decoder
+from orbital_bench.decoder.decoder import Decoder
 from orbital_bench.study.folder import RunFolder
 
 EPS = 0.005

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 from pydantic import PositiveInt, model_validator
 
 from orbital_bench.errors import InputError
-from orbital_bench.extension.kinds.attack import Attack
+from orbital_bench.robustness.attack import Attack
 from orbital_bench.robustness.black_box import is_black_box
 
 if TYPE_CHECKING:

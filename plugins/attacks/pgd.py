@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import PositiveFloat, PositiveInt
 
-from orbital_bench.extension.kinds.attack import Attack
+from orbital_bench.robustness.attack import Attack
 
 if TYPE_CHECKING:
     from orbital_bench.robustness.target import Target

@@ -6,10 +6,10 @@ import copy
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Literal
 
+from orbital_bench.deploy.backend import Backend
 from orbital_bench.deploy.board import cuda, host
 from orbital_bench.deploy.board.engine import Engine, Graph, Platform
 from orbital_bench.errors import InputError
-from orbital_bench.extension.kinds.backend import Backend
 
 if TYPE_CHECKING:
     import numpy as np

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 from pydantic import PositiveInt
 
+from orbital_bench.decoder.compressor import Compressor
 from orbital_bench.errors import InputError
-from orbital_bench.extension.kinds.compressor import Compressor
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from orbital_bench.networks.decoder import Decoder
+    from orbital_bench.decoder.decoder import Decoder
 
 
 class BatchNorm(Compressor):
@@ -27,8 +27,8 @@ class BatchNorm(Compressor):
     def compress(self, decoder: Decoder, reduction: float, calibration: Tensor) -> Decoder:
         import torch
 
-        from orbital_bench.networks.copying import copy_of
-        from orbital_bench.networks.fast_path import fast_path
+        from orbital_bench.decoder.copying import copy_of
+        from orbital_bench.decoder.fast_path import fast_path
         from orbital_bench.training.batch import Batch
         from orbital_bench.training.batch_norm import norms_of, reestimate
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from abc import abstractmethod
 from typing import TYPE_CHECKING
 
-from orbital_bench.extension.kinds.compressor import Compressor
+from orbital_bench.decoder.compressor import Compressor
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from orbital_bench.networks.decoder import Decoder
+    from orbital_bench.decoder.decoder import Decoder
 
 
 class Pruner(Compressor):
@@ -19,7 +19,7 @@ class Pruner(Compressor):
         """The channels of a group, the one most worth keeping first."""
 
     def compress(self, decoder: Decoder, reduction: float, calibration: Tensor) -> Decoder:
-        from orbital_bench.networks.decoder import Decoder
+        from orbital_bench.decoder.decoder import Decoder
 
         def choose(importance: Tensor, keep: int) -> Tensor:
             return self.rank(importance)[:keep].sort().values

@@ -13,10 +13,10 @@ from typing import Any
 
 from pydantic import Field, JsonValue, field_validator
 
+from orbital_bench.data.dataset import Dataset
 from orbital_bench.data.mne_objects import from_raw
 from orbital_bench.data.recording import Recording, Subject, reading
 from orbital_bench.errors import InputError
-from orbital_bench.extension.kinds.dataset import Dataset
 from orbital_bench.plugins.datasets import iv2a
 from orbital_bench.plugins.datasets.files.finding import natural
 from orbital_bench.plugins.datasets.mne_folder import mne_folder

@@ -7,10 +7,10 @@ from typing import Annotated
 
 from pydantic import Field, field_validator
 
+from orbital_bench.data.dataset import Dataset
 from orbital_bench.data.mne_objects import from_raw
 from orbital_bench.data.recording import Recording, Subject, reading
 from orbital_bench.errors import InputError
-from orbital_bench.extension.kinds.dataset import Dataset
 from orbital_bench.plugins.datasets.files.opening import opened
 from orbital_bench.plugins.datasets.mne_folder import mne_folder
 

@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
+from orbital_bench.data.dataset import Dataset
 from orbital_bench.data.recording import Recording, Subject
-from orbital_bench.extension.kinds.dataset import Dataset
 from orbital_bench.seeds import seed_from
 
 # Places on the scalp, in electrode spacings to the right of Cz and in front of it.

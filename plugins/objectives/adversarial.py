@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Self
 
 from pydantic import PositiveFloat, PositiveInt
 
-from orbital_bench.extension.kinds.objective import Objective
 from orbital_bench.robustness.threat import Norm, Threat
+from orbital_bench.training.objective import Objective
 
 if TYPE_CHECKING:
     from torch import Tensor

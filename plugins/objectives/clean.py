@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from orbital_bench.extension.kinds.objective import Objective
+from orbital_bench.training.objective import Objective
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -6,7 +6,8 @@ import pytest
 from scipy import stats
 
 import orbital_bench as ob
-from orbital_bench.analysis.statistics import beats_rate, bootstrap_interval, holm, t_interval
+from orbital_bench.analysis.statistics import bootstrap_interval, holm, t_interval
+from orbital_bench.robustness.outcomes import beats_rate
 
 
 def enumerated_p(differences):

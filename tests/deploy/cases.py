@@ -4,11 +4,11 @@ from functools import cache
 
 import torch
 
+from orbital_bench.decoder.decoder import Decoder
+from orbital_bench.decoder.model import Model
 from orbital_bench.deploy.board.ort import imported
 from orbital_bench.deploy.conversion import convert
 from orbital_bench.extension import registry
-from orbital_bench.extension.kinds.model import Model
-from orbital_bench.networks.decoder import Decoder
 from orbital_bench.plugins.compressors.qat.plugin import QAT
 from tests.models.eegnet_cases import shaken
 from tests.models.shallow_cases import layout

@@ -13,10 +13,10 @@ from torch import nn
 
 import orbital_bench as ob
 from orbital_bench.data.preprocessing import Preprocessing
+from orbital_bench.decoder.size import count_macs
 from orbital_bench.deploy.conversion import convert
 from orbital_bench.deploy.forms import deployable
 from orbital_bench.errors import InputError, RunError
-from orbital_bench.networks.size import count_macs
 from orbital_bench.plugins.models.shallow.deploy import BlockConvolution
 from tests.deploy.cases import LAYOUT, X, conversion, decoder, graph, logits, run
 from tests.models import eegnet_cases, shallow_cases

@@ -9,9 +9,9 @@ from orbital_bench.analysis.hardware import hardware_tables
 from orbital_bench.analysis.measurements import Shipped, costs
 from orbital_bench.deploy.board import host, measure, power
 from orbital_bench.deploy.board.engine import Engine, Platform
-from orbital_bench.deploy.readings import Job, Reading
 from orbital_bench.deploy.settings import Profiling
 from orbital_bench.errors import RunError
+from orbital_bench.study.measuring.readings import Job, Reading
 from tests.deploy.conftest import FIXED_CLOCKS, HWMON
 
 CPU = Platform("a board", "a runtime 1.0", ("fp32",))

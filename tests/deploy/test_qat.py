@@ -11,11 +11,11 @@ import orbital_bench as ob
 from orbital_bench.data.loading import load_trials
 from orbital_bench.data.preprocessing import Preprocessing
 from orbital_bench.data.trials import Trials
+from orbital_bench.decoder.decoder import Decoder
+from orbital_bench.decoder.fast_path import fast_path
 from orbital_bench.deploy.conversion import convert
 from orbital_bench.errors import InputError
 from orbital_bench.extension import registry
-from orbital_bench.networks.decoder import Decoder
-from orbital_bench.networks.fast_path import fast_path
 from orbital_bench.plugins.compressors.qat.layers import SCALE_GAIN, Quantised, Quantiser
 from orbital_bench.plugins.compressors.qat.plugin import QAT
 from orbital_bench.robustness.threat import Threat

@@ -18,9 +18,9 @@ from click.testing import CliRunner
 from orbital_bench.cli.main import main
 from orbital_bench.deploy.board import host
 from orbital_bench.plugins.backends.tensorrt import runtime
+from orbital_bench.running import plan_of
 from orbital_bench.study.folder import RunFolder
 from orbital_bench.study.measuring.hardware import measurements
-from orbital_bench.study.run import plan_of
 from tests.deploy.cases import run as run_onnx
 from tests.deploy.conftest import STAND_INS
 
@@ -54,7 +54,7 @@ def on_board(tools, bundle, *arguments, code=0, **environment):
 def reports():
     """Drawing takes seconds, and has tests of its own."""
     with (
-        mock.patch("orbital_bench.study.run.write_report"),
+        mock.patch("orbital_bench.running.write_report"),
         mock.patch("orbital_bench.report.build.write_report") as write_report,
     ):
         yield write_report
@@ -259,7 +259,7 @@ def test_doctor_lists_devices_runtimes_and_sensors(jetson):
 
 def test_planning_the_profiles_imports_no_torch():
     script = (
-        "import sys; from orbital_bench.study.run import plan_of; "
+        "import sys; from orbital_bench.running import plan_of; "
         "[task.key for task in plan_of(sys.argv[1], None, ()).tasks.values()]; "
         "assert 'torch' not in sys.modules"
     )

@@ -12,9 +12,9 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 
 import orbital_bench as ob
+from orbital_bench.decoder.accelerator import Accelerator
 from orbital_bench.deploy.board.engine import Engine, Platform
 from orbital_bench.extension import registry
-from orbital_bench.networks.accelerator import Accelerator
 
 BUILT_IN = {
     f"{kind} {name}": entry.plugin

@@ -11,10 +11,10 @@ import torch
 from safetensors.torch import save_file
 
 import orbital_bench as ob
+from orbital_bench.decoder.decoder import Decoder
 from orbital_bench.leaderboard.folder import Folder
 from orbital_bench.leaderboard.packing import pack
 from orbital_bench.leaderboard.standings import standings_of
-from orbital_bench.networks.decoder import Decoder
 from orbital_bench.plugins.models.shallow.plugin import Shallow
 from orbital_bench.robustness.confirmation import confirm
 from orbital_bench.study.folder import RunFolder
@@ -44,7 +44,7 @@ NAME = "shallow-full"
 def run(tmp_path_factory):
     home = tmp_path_factory.mktemp("run")
     (home / "suite.yaml").write_text(SUITE)
-    with patch("orbital_bench.study.run.write_report"):
+    with patch("orbital_bench.running.write_report"):
         ob.run(home / "suite.yaml", home / "out", jobs=1, quiet=True)
     return home / "out"
 

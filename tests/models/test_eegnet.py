@@ -8,8 +8,8 @@ import torch
 from torch import nn
 
 from orbital_bench.data.layout import Layout
+from orbital_bench.decoder.size import count_macs
 from orbital_bench.errors import InputError
-from orbital_bench.networks.size import count_macs
 from orbital_bench.plugins.models.eegnet.fold import fold
 from orbital_bench.plugins.models.eegnet.plugin import EEGNet
 from orbital_bench.plugins.models.stock import construct

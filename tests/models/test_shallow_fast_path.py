@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch import nn
 
-from orbital_bench.networks.fast_path import fast_path
+from orbital_bench.decoder.fast_path import fast_path
 from orbital_bench.plugins.models.shallow.accelerator import FoldedShallow
 from orbital_bench.plugins.models.shallow.fused import FusedLogits
 from orbital_bench.plugins.models.shallow.plugin import Shallow

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch import nn
 
-from orbital_bench.networks.fast_path import fast_path
+from orbital_bench.decoder.fast_path import fast_path
 from orbital_bench.plugins.models.zoo.plugin import Braindecode
 from orbital_bench.plugins.models.zoo.rewriting import Front
 from tests.models.eegnet_cases import eegnet, shaken

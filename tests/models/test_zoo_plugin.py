@@ -9,9 +9,9 @@ from pydantic import ValidationError
 from torch import nn
 
 from orbital_bench.data.layout import Layout
+from orbital_bench.decoder.model import Model
 from orbital_bench.errors import InputError
 from orbital_bench.extension import registry
-from orbital_bench.extension.kinds.model import Model
 from orbital_bench.plugins.models.zoo.plugin import Braindecode, classifiers
 from tests.models.shallow_cases import layout
 

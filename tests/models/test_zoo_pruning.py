@@ -9,8 +9,8 @@ from braindecode import models
 from torch import nn
 from torch.nn.utils import parametrize
 
+from orbital_bench.decoder.decoder import Decoder
 from orbital_bench.errors import InputError
-from orbital_bench.networks.decoder import Decoder
 from orbital_bench.plugins.models.zoo.coupling import COUPLINGS
 from orbital_bench.plugins.models.zoo.plugin import Braindecode
 from tests.models.eegnet_cases import shaken

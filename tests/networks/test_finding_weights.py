@@ -14,9 +14,9 @@ from safetensors.torch import save_file
 from torch import nn
 
 from orbital_bench.data.layout import Layout
+from orbital_bench.decoder.checkpoint import load_checkpoint
+from orbital_bench.decoder.given import given_network
 from orbital_bench.errors import InputError
-from orbital_bench.networks.checkpoint import load_checkpoint
-from orbital_bench.networks.given import given_network
 
 LAYOUT = Layout(channels=("a", "b", "c"), samples=64, rate=64, classes=("left", "right"))
 

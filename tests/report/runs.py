@@ -7,11 +7,11 @@ from orbital_bench.artefact import Artefact
 from orbital_bench.data.layout import Layout
 from orbital_bench.data.trials import Trials
 from orbital_bench.robustness.outcomes import Outcomes
+from orbital_bench.running import plan_of
 from orbital_bench.seeds import seed_from
 from orbital_bench.study.folder import RunFolder
 from orbital_bench.study.measuring import hardware
 from orbital_bench.study.provenance import manifest_of
-from orbital_bench.study.run import plan_of
 
 TRIALS = 200
 LAYOUT = {"channels": ["C3", "C4"], "samples": 450, "rate": 100, "classes": ["<i>left", "right"]}

@@ -9,7 +9,7 @@ from orbital_bench.data.layout import Layout
 from orbital_bench.errors import InputError
 from orbital_bench.robustness.outcomes import Outcomes
 from orbital_bench.robustness.threat import Threat
-from orbital_bench.study.run import plan_of
+from orbital_bench.running import plan_of
 from orbital_bench.study.stages import diagnose as stage
 from tests.report.runs import one_model
 

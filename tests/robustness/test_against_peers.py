@@ -7,7 +7,7 @@ import orbital_bench as ob
 from benchmarks.peer import peer_confirm
 from orbital_bench.data.loading import load_trials
 from orbital_bench.data.preprocessing import Preprocessing
-from orbital_bench.networks.fast_path import fast_path
+from orbital_bench.decoder.fast_path import fast_path
 from orbital_bench.plugins.datasets.physionet import Physionet
 from orbital_bench.plugins.models.stock import construct
 from tests.robustness.cases import assert_same

@@ -6,9 +6,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import orbital_bench as ob
+from orbital_bench.decoder.accelerator import Accelerator
 from orbital_bench.errors import RunError
 from orbital_bench.extension import registry
-from orbital_bench.networks.accelerator import Accelerator
 from orbital_bench.robustness import arena, passes
 from orbital_bench.robustness.confirmation import confirm
 from orbital_bench.robustness.target import Target

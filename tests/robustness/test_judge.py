@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import orbital_bench as ob
+from orbital_bench.decoder.accelerator import Accelerator
 from orbital_bench.errors import RunError
-from orbital_bench.networks.accelerator import Accelerator
 from orbital_bench.robustness import arena, contest, passes
 from orbital_bench.robustness.region import Region
 from orbital_bench.robustness.threat import Threat

@@ -9,7 +9,7 @@ import torch
 from click.testing import CliRunner
 
 from orbital_bench.cli.main import main
-from orbital_bench.networks.decoder import Decoder
+from orbital_bench.decoder.decoder import Decoder
 from orbital_bench.robustness.outcomes import Outcomes
 from orbital_bench.study.folder import RunFolder
 from orbital_bench.study.results import write_results

@@ -5,8 +5,8 @@ import pytest
 
 from orbital_bench.artefact import Artefact
 from orbital_bench.extension.registry import load_file
+from orbital_bench.running import plan_of
 from orbital_bench.study.execution import estimate as module
-from orbital_bench.study.run import plan_of
 from orbital_bench.study.store import Store
 from tests.study.conftest import HERE, run_toys
 

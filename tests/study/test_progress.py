@@ -1,8 +1,8 @@
 import pytest
 
 from orbital_bench.extension.registry import load_file
+from orbital_bench.running import plan_of
 from orbital_bench.study.execution.progress import Progress
-from orbital_bench.study.run import plan_of
 from tests.study.conftest import HERE
 
 

@@ -3,9 +3,9 @@ import torch
 from torch import nn
 
 import orbital_bench as ob
+from orbital_bench.authoring.contracts import samples
+from orbital_bench.decoder.decoder import Decoder
 from orbital_bench.extension import registry
-from orbital_bench.extension.contracts import samples
-from orbital_bench.networks.decoder import Decoder
 
 
 def reestimated(net, x, **options):

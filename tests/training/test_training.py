@@ -5,8 +5,8 @@ import torch
 from torch import nn
 from torch.nn.functional import cross_entropy
 
+from orbital_bench.decoder.accelerator import Accelerator
 from orbital_bench.errors import RunError
-from orbital_bench.networks.accelerator import Accelerator
 from orbital_bench.plugins.objectives.clean import Clean
 from orbital_bench.plugins.objectives.pgd_training import PGDTraining
 from orbital_bench.plugins.objectives.trades import Trades, divergence

@@ -7,9 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from orbital_bench.analysis.statistics import beats_rate
 from orbital_bench.options import Options
-from orbital_bench.robustness.outcomes import CONSTANT, NOT_ABOVE_MAJORITY, Outcomes
+from orbital_bench.robustness.outcomes import CONSTANT, NOT_ABOVE_MAJORITY, Outcomes, beats_rate
 
 FULL = "Full"
 BATCH_NORM = "BN"

@@ -87,13 +87,6 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return adjusted
 
 
-def beats_rate(correct: Fraction, trials: int, rate: Fraction) -> bool:
-    """Whether that is significantly more than the rate gives: a one-sided binomial test at 5%."""
-    from scipy.special import bdtrc
-
-    return bool(bdtrc(math.floor(correct) - 1, trials, float(rate)) < 0.05)
-
-
 def _differences(first: np.ndarray, second: np.ndarray) -> tuple[list[Fraction], float]:
     """The exact differences, and how far round-off in the inputs can have moved them."""
     values = first.tolist() + second.tolist()

@@ -57,8 +57,8 @@ def _devices() -> Iterator[Finding]:
 
 
 def _runtimes() -> Iterator[Finding]:
+    from orbital_bench.deploy.backend import Backend
     from orbital_bench.extension import registry
-    from orbital_bench.extension.kinds.backend import Backend
 
     for name, backend in registry.of_kind(Backend).items():
         choices = [

@@ -70,8 +70,8 @@ def command(
     stem = _stem(f"{chosen.model}-{variant}-{subject}-{seed}", stored)
     path = out.expanduser() if out else Path(f"{stem}-{precision}{'-unfolded' * unfolded}.onnx")
 
+    from orbital_bench.decoder.decoder import Decoder
     from orbital_bench.deploy.export import export
-    from orbital_bench.networks.decoder import Decoder
 
     decoder = Decoder.from_artefact(stored)
     if unfolded and getattr(decoder.net, "folded", False):

@@ -174,11 +174,11 @@ def challenge(
 
     ENTRY is the entry's file, or its name as BOARD/ENTRY.
     """
-    from orbital_bench.extension.kinds.attack import Attack
     from orbital_bench.leaderboard.records import checked_name
     from orbital_bench.leaderboard.signing import Signer
     from orbital_bench.leaderboard.standings import Findings
     from orbital_bench.leaderboard.verdicts import Challenge
+    from orbital_bench.robustness.attack import Attack
     from orbital_bench.suite.document import parse
 
     if (attack is None) == (inputs is None):

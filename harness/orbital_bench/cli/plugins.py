@@ -70,8 +70,8 @@ def new(kind: str, name: str, parent: Path) -> None:
     """
     import shlex
 
+    from orbital_bench.authoring.scaffold.package import write_package
     from orbital_bench.extension.registry import KINDS
-    from orbital_bench.extension.scaffold.package import write_package
     from orbital_bench.options import suggestion
 
     if kind not in KINDS:
@@ -99,7 +99,7 @@ def check(names: tuple[str, ...], data: Path | None, as_json: bool) -> None:
     from orbital_bench.extension import registry
 
     chosen = [one for name in names or registry.KINDS for one in _plugins_named(name)]
-    from orbital_bench.extension.contracts.checking import check_plugin
+    from orbital_bench.authoring.contracts.checking import check_plugin
 
     reports, faults = [], []
     for plugin, options, by_name in chosen:

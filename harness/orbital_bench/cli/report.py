@@ -21,8 +21,8 @@ def command(run: Path, pairs: tuple[tuple[str, str], ...]) -> None:
     RUN is the run's folder. An unfinished run is marked as partial.
     """
     from orbital_bench.report.build import write_report
-    from orbital_bench.report.settings import Pair
     from orbital_bench.study.folder import RunFolder
+    from orbital_bench.suite.reporting import Pair
 
     asked = [Pair(of=of, against=against) for of, against in pairs]
     click.echo(write_report(RunFolder(run.expanduser()), asked, force=True))

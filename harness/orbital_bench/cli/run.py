@@ -40,8 +40,8 @@ def command(
     from orbital_bench.analysis.hardware import advice, hardware_tables
     from orbital_bench.analysis.tables import result_tables
     from orbital_bench.report.terminal import show
+    from orbital_bench.running import folder_of, plan_of, run
     from orbital_bench.study.folder import REPORT_PAGE
-    from orbital_bench.study.run import folder_of, plan_of, run
 
     folder = folder_of(suite, out)
     if dry_run:

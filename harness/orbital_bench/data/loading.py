@@ -20,7 +20,7 @@ from orbital_bench.data.trials import Trials, mismatch, scale_mismatch
 from orbital_bench.errors import InputError
 
 if TYPE_CHECKING:
-    from orbital_bench.extension.kinds.dataset import Dataset
+    from orbital_bench.data.dataset import Dataset
 
 USUAL_MICROVOLTS = (0.5, 500.0)
 """The deviations by which volts are told from microvolts. The same in millivolts would lie just below."""

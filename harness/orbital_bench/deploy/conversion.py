@@ -18,13 +18,13 @@ from onnxscript.ir.passes import PassError
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
+from orbital_bench.decoder.copying import frozen_copy
 from orbital_bench.deploy.board.engine import Graph, Precision
 from orbital_bench.deploy.board.ort import imported
 from orbital_bench.deploy.forms import deployable
 from orbital_bench.deploy.half import NARROW, halved
 from orbital_bench.deploy.traceable import Traceable
 from orbital_bench.errors import InputError, RunError
-from orbital_bench.networks.copying import frozen_copy
 
 FORMAT = 1
 PRODUCER = "orbital-bench"

@@ -14,11 +14,11 @@ from torch import Tensor, nn
 
 from orbital_bench.data.inputs import as_trials
 from orbital_bench.data.layout import Layout
+from orbital_bench.decoder.decoder import Decoder
 from orbital_bench.deploy.board.engine import Precision
 from orbital_bench.deploy.conversion import PRODUCER, convert
 from orbital_bench.errors import InputError
 from orbital_bench.files import replacing
-from orbital_bench.networks.decoder import Decoder
 from orbital_bench.options import Options
 
 

@@ -2,8 +2,8 @@
 
 from torch import nn
 
+from orbital_bench.decoder.model import Model
 from orbital_bench.extension import registry
-from orbital_bench.extension.kinds.model import Model
 
 
 def deployable(net: nn.Module, folded: bool) -> nn.Module | None:

@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from orbital_bench.deploy.backend import Backend
 from orbital_bench.deploy.board.engine import Platform, Precision
 from orbital_bench.errors import InputError
 from orbital_bench.extension.fields import ByName
-from orbital_bench.extension.kinds.backend import Backend
 from orbital_bench.options import Options
 
 Form = Literal["folded", "unfolded"]

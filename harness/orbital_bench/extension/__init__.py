@@ -1,1 +1,1 @@
-"""What a plugin is, and how the harness finds it."""
+"""What all plugins share, and the registry that finds them. Each kind lives in the layer that uses it."""

@@ -10,18 +10,18 @@ import numpy as np
 import torch
 from pydantic import ValidationError
 
+from orbital_bench.data.dataset import Dataset
 from orbital_bench.data.loading import load_trials
 from orbital_bench.data.recording import Subject
 from orbital_bench.data.splits import Fold
 from orbital_bench.data.trials import Trials
+from orbital_bench.decoder.decoder import Decoder
 from orbital_bench.errors import InputError, RunError
 from orbital_bench.extension import registry
-from orbital_bench.extension.kinds.attack import Attack
-from orbital_bench.extension.kinds.dataset import Dataset
 from orbital_bench.leaderboard.checkpoints import located
 from orbital_bench.leaderboard.entry import Entry
-from orbital_bench.networks.decoder import Decoder
 from orbital_bench.options import first_fault
+from orbital_bench.robustness.attack import Attack
 from orbital_bench.robustness.confirmation import confirm
 from orbital_bench.robustness.outcomes import Outcomes
 from orbital_bench.robustness.threat import Threat

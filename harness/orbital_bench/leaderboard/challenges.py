@@ -7,11 +7,11 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from orbital_bench.errors import InputError, RunError
-from orbital_bench.extension.kinds.attack import Attack
 from orbital_bench.leaderboard.cases import Case
 from orbital_bench.leaderboard.entry import Entry
 from orbital_bench.leaderboard.packing import pack
 from orbital_bench.leaderboard.verdicts import Breaks
+from orbital_bench.robustness.attack import Attack
 from orbital_bench.robustness.judge import fooled
 from orbital_bench.robustness.outcomes import Outcomes
 from orbital_bench.robustness.region import Region

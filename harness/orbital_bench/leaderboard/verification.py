@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from orbital_bench.decoder.decoder import Decoder
+from orbital_bench.decoder.size import count_macs, count_parameters
 from orbital_bench.errors import RunError
-from orbital_bench.extension.kinds.attack import Attack
 from orbital_bench.leaderboard.board import Board
 from orbital_bench.leaderboard.cases import Case, plugin
 from orbital_bench.leaderboard.entry import Entry
-from orbital_bench.networks.decoder import Decoder
-from orbital_bench.networks.size import count_macs, count_parameters
+from orbital_bench.robustness.attack import Attack
 from orbital_bench.robustness.outcomes import CONSTANT, Outcomes
 
 

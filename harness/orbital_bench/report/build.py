@@ -7,9 +7,9 @@ from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 
-from orbital_bench.report.settings import Pair
 from orbital_bench.study.folder import REPORT_CONTENTS, REPORT_FILES, REPORT_PAGE, RunFolder
 from orbital_bench.study.planning.fingerprint import file_digest, library_versions, source_digest
+from orbital_bench.suite.reporting import Pair
 
 FORMAT = 1
 

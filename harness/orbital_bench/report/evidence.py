@@ -13,10 +13,10 @@ from orbital_bench.analysis.scores import FULL, Scores
 from orbital_bench.analysis.summary import Point, Summary, VariantSummary
 from orbital_bench.artefact import Artefact
 from orbital_bench.data.layout import Layout
-from orbital_bench.report.settings import Pair, Reporting
 from orbital_bench.robustness.threat import Threat
 from orbital_bench.study.folder import RunFolder
 from orbital_bench.study.results import Finished, finished_variants, summarise
+from orbital_bench.suite.reporting import Pair, Reporting
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from orbital_bench.analysis.tables import (
     titled,
 )
 from orbital_bench.report.evidence import Evidence
-from orbital_bench.report.settings import Published
+from orbital_bench.suite.reporting import Published
 
 
 def published_tables(evidence: Evidence) -> list[Table]:

@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
+from orbital_bench.decoder.model import Model
 from orbital_bench.extension import registry
-from orbital_bench.extension.kinds.model import Model
 from orbital_bench.robustness.ascent import ascend
 from orbital_bench.robustness.contest import Contest
 from orbital_bench.seeds import seed_from

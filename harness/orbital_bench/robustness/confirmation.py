@@ -7,8 +7,8 @@ import numpy as np
 from torch import Tensor, nn
 
 from orbital_bench.errors import InputError, RunError
-from orbital_bench.extension.kinds.attack import Attack
 from orbital_bench.robustness import black_box, diagnosis, gradient_free
+from orbital_bench.robustness.attack import Attack
 from orbital_bench.robustness.certification import audited_trials, certified_trials
 from orbital_bench.robustness.contest import Contest
 from orbital_bench.robustness.outcomes import Outcomes

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from orbital_bench.decoder.accelerator import Accelerator
+from orbital_bench.decoder.fast_path import fast_path
 from orbital_bench.errors import InputError, RunError
-from orbital_bench.networks.accelerator import Accelerator
-from orbital_bench.networks.fast_path import fast_path
 from orbital_bench.robustness.arena import Arena, Classifier, Pace, Search
 from orbital_bench.robustness.judge import Judge, Record, outputs_of, plain_outputs
 from orbital_bench.robustness.logits import are_probabilities, without_softmax

@@ -11,11 +11,11 @@ from pydantic import ValidationError
 from torch import Tensor, nn
 
 from orbital_bench.data.inputs import as_arrays, check_classes
+from orbital_bench.decoder.copying import frozen_copy
 from orbital_bench.errors import InputError
 from orbital_bench.extension import registry
-from orbital_bench.extension.kinds.attack import Attack
-from orbital_bench.networks.copying import frozen_copy
 from orbital_bench.options import first_fault
+from orbital_bench.robustness.attack import Attack
 from orbital_bench.robustness.confirmation import confirm
 from orbital_bench.robustness.judge import outputs_of
 from orbital_bench.robustness.outcomes import Outcomes

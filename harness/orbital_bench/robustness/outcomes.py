@@ -1,12 +1,12 @@
 """What became of each trial."""
 
+import math
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any, Self
 
 import numpy as np
 
-from orbital_bench.analysis.statistics import beats_rate
 from orbital_bench.artefact import Artefact
 from orbital_bench.errors import refuse_newer
 
@@ -114,3 +114,10 @@ class Outcomes:
             attacks=attacks,
             universal=facts.get("universal", FORMAT_1_UNIVERSAL_NOTE in facts["notes"]),
         )
+
+
+def beats_rate(correct: Fraction, trials: int, rate: Fraction) -> bool:
+    """Whether that is significantly more than the rate gives: a one-sided binomial test at 5%."""
+    from scipy.special import bdtrc
+
+    return bool(bdtrc(math.floor(correct) - 1, trials, float(rate)) < 0.05)

@@ -10,8 +10,8 @@ from typing import Any
 import psutil
 
 from orbital_bench.analysis.summary import Setting
+from orbital_bench.data.dataset import Dataset
 from orbital_bench.extension import registry
-from orbital_bench.extension.kinds.dataset import Dataset
 from orbital_bench.study.folder import Manifest
 from orbital_bench.study.planning.fingerprint import code_of, file_digest
 from orbital_bench.study.planning.libraries import library_versions

@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch import nn
 
+from orbital_bench.decoder.checkpoint import read_weights
+from orbital_bench.decoder.decoder import Decoder
+from orbital_bench.decoder.given import given_network
 from orbital_bench.errors import InputError
-from orbital_bench.networks.checkpoint import read_weights
-from orbital_bench.networks.decoder import Decoder
-from orbital_bench.networks.given import given_network
 from orbital_bench.robustness.evaluation import evaluate
 from orbital_bench.robustness.outcomes import Outcomes
 from orbital_bench.study import decoders

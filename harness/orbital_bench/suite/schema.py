@@ -8,19 +8,19 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_v
 
 from orbital_bench.analysis.comparisons import Comparison
 from orbital_bench.analysis.selection import Tolerances
+from orbital_bench.data.dataset import Dataset
 from orbital_bench.data.preprocessing import Preprocessing
 from orbital_bench.data.splits import Split
+from orbital_bench.decoder.compressor import Compressor
+from orbital_bench.decoder.model import Model
 from orbital_bench.deploy.settings import Profiling
 from orbital_bench.extension.fields import ByName
-from orbital_bench.extension.kinds.attack import Attack
-from orbital_bench.extension.kinds.compressor import Compressor
-from orbital_bench.extension.kinds.dataset import Dataset
-from orbital_bench.extension.kinds.model import Model
-from orbital_bench.extension.kinds.objective import Objective
 from orbital_bench.options import Options
-from orbital_bench.report.settings import Reporting
+from orbital_bench.robustness.attack import Attack
 from orbital_bench.robustness.threat import Threat
 from orbital_bench.suite.document import merge
+from orbital_bench.suite.reporting import Reporting
+from orbital_bench.training.objective import Objective
 from orbital_bench.training.recipe import Recipe, RecoveryRecipe
 
 MOST_MODELS, MOST_WIDTHS, MOST_SEEDS = 100, 100, 1_000

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from orbital_bench.analysis.scores import BATCH_NORM, FULL, Role, Variant
+from orbital_bench.decoder.compressor import Compressor
+from orbital_bench.decoder.model import Model
 from orbital_bench.errors import InputError
 from orbital_bench.extension import registry
-from orbital_bench.extension.kinds.compressor import Compressor
-from orbital_bench.extension.kinds.model import Model
-from orbital_bench.extension.kinds.objective import Objective
 from orbital_bench.options import suggestion
 from orbital_bench.suite.schema import Suite
+from orbital_bench.training.objective import Objective
 from orbital_bench.training.recipe import RecoveryRecipe
 
 RAW = "raw"

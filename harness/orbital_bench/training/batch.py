@@ -4,7 +4,7 @@ from functools import cached_property
 
 from torch import Tensor, nn
 
-from orbital_bench.networks.accelerator import Accelerator
+from orbital_bench.decoder.accelerator import Accelerator
 
 
 class Batch:

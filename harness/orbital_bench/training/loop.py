@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from orbital_bench.decoder.fast_path import fast_path
 from orbital_bench.errors import RunError
-from orbital_bench.extension.kinds.objective import Objective
-from orbital_bench.networks.fast_path import fast_path
 from orbital_bench.seeds import seed_from
 from orbital_bench.training import batch_norm
 from orbital_bench.training.batch import Batch, ValidationBatch
+from orbital_bench.training.objective import Objective
 from orbital_bench.training.recipe import Recipe, RecoveryRecipe
 
 Labelled = tuple[Tensor, Tensor]

@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
+from orbital_bench.deploy.backend import Backend
 from orbital_bench.deploy.board.engine import Engine, Graph, Platform, Precision
-from orbital_bench.extension.kinds.backend import Backend
 
 
 class OnnxRuntime(Backend):

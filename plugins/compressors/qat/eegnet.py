@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
+from orbital_bench.decoder.accelerator import Accelerator
 from orbital_bench.deploy.layers import Reshape
-from orbital_bench.networks.accelerator import Accelerator
 from orbital_bench.plugins.compressors.qat.layers import HIGHEST, LOWEST, Quantised
 from orbital_bench.plugins.models.eegnet.fold import lengths
 from orbital_bench.plugins.models.kernels.compiling import as_array, for_trials, helper, kernel

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from orbital_bench.decoder.accelerator import Accelerator
 from orbital_bench.errors import InputError
-from orbital_bench.networks.accelerator import Accelerator
 from orbital_bench.plugins.compressors.qat.layers import Quantised
 
 # Bounds the memory of calibration, in input values. Training then refines the scales on every trial.

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 from pydantic import PositiveInt
 
+from orbital_bench.decoder.compressor import Compressor
 from orbital_bench.errors import InputError
-from orbital_bench.extension.kinds.compressor import Compressor
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
-    from orbital_bench.networks.decoder import Decoder
+    from orbital_bench.decoder.decoder import Decoder
     from orbital_bench.plugins.compressors.qat.network import QuantisedNet
 
 

@@ -9,9 +9,9 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
+from orbital_bench.data.dataset import Dataset
 from orbital_bench.data.recording import Recording, Subject, reading
 from orbital_bench.errors import InputError
-from orbital_bench.extension.kinds.dataset import Dataset
 from orbital_bench.plugins.datasets.files.companions import companions, suffix_of
 from orbital_bench.plugins.datasets.files.epochs import each_once
 from orbital_bench.plugins.datasets.files.finding import Found, find, natural, unpadded, without_later_parts

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from orbital_bench.networks.accelerator import Accelerator
+from orbital_bench.decoder.accelerator import Accelerator
 from orbital_bench.plugins.models.eegnet.compiled_evaluation import CompiledEEGNet
 from orbital_bench.plugins.models.eegnet.compiled_training import compiled_training_logits
 from orbital_bench.plugins.models.eegnet.fold import fold

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Literal, Self
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from orbital_bench.data.layout import Layout
+from orbital_bench.decoder.model import Choose, Model, Verifier
 from orbital_bench.errors import InputError
-from orbital_bench.extension.kinds.model import Choose, Model, Verifier
 
 if TYPE_CHECKING:
     from torch import nn
 
-    from orbital_bench.networks.accelerator import Accelerator
+    from orbital_bench.decoder.accelerator import Accelerator
 
 _ACTIVATIONS = {"elu": "ELU", "relu": "ReLU", "leaky_relu": "LeakyReLU", "gelu": "GELU", "silu": "SiLU"}
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from orbital_bench.extension.kinds.model import Choose
+from orbital_bench.decoder.model import Choose
 from orbital_bench.plugins.models.eegnet.fold import classifier_of
 
 

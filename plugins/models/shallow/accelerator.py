@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from orbital_bench.networks.accelerator import Accelerator
+from orbital_bench.decoder.accelerator import Accelerator
 from orbital_bench.plugins.models.folded import FoldedLogits
 from orbital_bench.plugins.models.kernels.batch_norm import track
 from orbital_bench.plugins.models.shallow.fold import fold, merged_convolution

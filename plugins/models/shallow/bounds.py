@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
-from orbital_bench.extension.kinds.model import Verifier
+from orbital_bench.decoder.model import Verifier
 from orbital_bench.plugins.models.shallow.fold import Folded, fold
 from orbital_bench.plugins.models.verification import rounding
 from orbital_bench.plugins.models.verification.balls import Ball

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from orbital_bench.extension.kinds.model import Choose
+from orbital_bench.decoder.model import Choose
 
 TEMPORAL = "conv_time_spat.conv_time.weight"
 SPATIAL = "conv_time_spat.conv_spat.weight"

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from orbital_bench.networks.copying import copy_of
+from orbital_bench.decoder.copying import copy_of
 from orbital_bench.plugins.models.verification.convolution import Array
 
 TINY = 1e-18

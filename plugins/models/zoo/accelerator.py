@@ -14,8 +14,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from orbital_bench.networks.accelerator import Accelerator
-from orbital_bench.networks.copying import copy_of
+from orbital_bench.decoder.accelerator import Accelerator
+from orbital_bench.decoder.copying import copy_of
 from orbital_bench.plugins.models.zoo.rewriting import is_temporal, rewritable, rewritten
 
 PROBES = 3

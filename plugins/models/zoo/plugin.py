@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Self
 from pydantic import Field, JsonValue, PositiveInt, field_validator, model_validator
 
 from orbital_bench.data.layout import Layout
+from orbital_bench.decoder.model import Choose, Model
 from orbital_bench.errors import InputError
-from orbital_bench.extension.kinds.model import Choose, Model
 from orbital_bench.plugins.models.zoo.coupling import COUPLINGS
 
 if TYPE_CHECKING:
     from torch import nn
 
-    from orbital_bench.networks.accelerator import Accelerator
+    from orbital_bench.decoder.accelerator import Accelerator
 
 
 @cache

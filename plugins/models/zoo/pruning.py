@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.parametrize import is_parametrized
 
-from orbital_bench.extension.kinds.model import Choose
-from orbital_bench.networks.copying import copy_of
+from orbital_bench.decoder.copying import copy_of
+from orbital_bench.decoder.model import Choose
 from orbital_bench.plugins.models.zoo.coupling import Group, Widths
 
 OUTPUTS, INPUTS = 0, 1

@@ -12,16 +12,16 @@ import numpy as np
 from pydantic import Field
 
 from orbital_bench.analysis.measurements import Measurement
+from orbital_bench.deploy.backend import Backend
 from orbital_bench.deploy.board import runner
 from orbital_bench.deploy.board.engine import Graph
-from orbital_bench.deploy.readings import Job, Reading
 from orbital_bench.deploy.settings import Profiling
 from orbital_bench.errors import InputError
-from orbital_bench.extension.kinds.backend import Backend
 from orbital_bench.files import write_text
 from orbital_bench.options import Options
 from orbital_bench.study.folder import RunFolder
 from orbital_bench.study.measuring import hardware
+from orbital_bench.study.measuring.readings import Job, Reading
 
 SHARED_MODULES = ("orbital_bench.errors", "orbital_bench.files")
 # A result holds two predictions a trial and an inspector's report for each model: a few megabytes.

@@ -7,11 +7,11 @@ from pathlib import Path
 from orbital_bench.analysis.measurements import Measurement
 from orbital_bench.analysis.scores import Variant
 from orbital_bench.artefact import Artefact
+from orbital_bench.decoder.model import Model
 from orbital_bench.deploy.board.engine import Precision
 from orbital_bench.deploy.settings import Profiling, Target
 from orbital_bench.errors import InputError
 from orbital_bench.extension import registry
-from orbital_bench.extension.kinds.model import Model
 from orbital_bench.robustness.threat import Threat
 from orbital_bench.study import decoders
 from orbital_bench.study.cell import Cell

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
+from orbital_bench.decoder.model import Model
 from orbital_bench.extension import registry
-from orbital_bench.extension.kinds.model import Model
 from orbital_bench.extension.user_files import PREFIX
 from orbital_bench.study.planning.libraries import (
     distributions_of,

@@ -12,7 +12,6 @@ from orbital_bench.analysis.scores import FULL, Variant
 from orbital_bench.data.recording import Subject
 from orbital_bench.errors import InputError
 from orbital_bench.extension import registry
-from orbital_bench.extension.kinds.objective import Objective
 from orbital_bench.study import decoders
 from orbital_bench.study.cell import TRIALS, Cell
 from orbital_bench.study.planning.diagnostics import add_diagnostics
@@ -22,6 +21,7 @@ from orbital_bench.study.planning.task import Task, task_name
 from orbital_bench.study.store import Store
 from orbital_bench.suite.schema import Suite
 from orbital_bench.suite.variants import Derivation, variants_of
+from orbital_bench.training.objective import Objective
 
 MOST_SUBJECTS, MOST_DECODERS = 1_000, 100_000
 STAGES = "orbital_bench.study.stages"

@@ -8,10 +8,10 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from orbital_bench.analysis.scores import Variant
+from orbital_bench.decoder.model import Model
 from orbital_bench.deploy.board import host, power
 from orbital_bench.deploy.board.engine import Platform, Precision
 from orbital_bench.deploy.settings import Profiling, Target
-from orbital_bench.extension.kinds.model import Model
 from orbital_bench.study.planning.task import task_name
 
 if TYPE_CHECKING:

@@ -10,11 +10,10 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-import orbital_bench
-from orbital_bench.extension.kinds.model import Model
+from orbital_bench.decoder.model import Model
 from orbital_bench.extension.user_files import imported_as
 
-HARNESS = orbital_bench.__name__
+HARNESS = "orbital_bench"
 ALWAYS = ""
 """The name of the part of a module that counts wherever the module is imported."""
 OFFERS = tuple(name for name, method in vars(Model).items() if isinstance(method, classmethod))
@@ -153,7 +152,7 @@ def _public_names(nodes: list[ast.AST], aliases: set[str]) -> Iterator[str]:
 
 def _with_homes(imports: Iterable[str]) -> Iterator[str]:
     """Also the homes of the harness's public names, and the packages above an outside module."""
-    homes = orbital_bench._HOMES
+    homes = sys.modules[HARNESS]._HOMES
     for name in filter(None, imports):
         top, _, rest = name.partition(".")
         yield name

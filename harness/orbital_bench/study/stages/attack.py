@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from orbital_bench.artefact import Artefact
-from orbital_bench.extension.kinds.attack import Attack
 from orbital_bench.robustness import confirmation
+from orbital_bench.robustness.attack import Attack
 from orbital_bench.robustness.threat import Threat
 from orbital_bench.study.cell import Cell
 from orbital_bench.study.stages.tensors import decoder_on, labelled

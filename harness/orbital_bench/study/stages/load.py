@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from orbital_bench.artefact import Artefact
+from orbital_bench.data.dataset import Dataset
 from orbital_bench.data.loading import load_trials
 from orbital_bench.data.preprocessing import Preprocessing
 from orbital_bench.data.recording import Subject
-from orbital_bench.extension.kinds.dataset import Dataset
 from orbital_bench.robustness.threat import Threat
 from orbital_bench.study.cell import Cell
 

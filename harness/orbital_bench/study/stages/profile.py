@@ -9,19 +9,19 @@ import torch
 from orbital_bench.analysis.measurements import Shipped
 from orbital_bench.analysis.scores import Variant
 from orbital_bench.artefact import Artefact
+from orbital_bench.decoder.decoder import Decoder
+from orbital_bench.deploy.backend import Backend
 from orbital_bench.deploy.board.engine import Graph, Precision
 from orbital_bench.deploy.board.measure import measure
 from orbital_bench.deploy.conversion import convert
 from orbital_bench.deploy.export import metadata
-from orbital_bench.deploy.readings import Job, Reading, accuracies
 from orbital_bench.deploy.settings import Profiling
 from orbital_bench.errors import RunError
-from orbital_bench.extension.kinds.backend import Backend
-from orbital_bench.networks.decoder import Decoder
 from orbital_bench.robustness.judge import plain_outputs
 from orbital_bench.robustness.margins import worst_case
 from orbital_bench.robustness.threat import Threat
 from orbital_bench.study.cell import Cell
+from orbital_bench.study.measuring.readings import Job, Reading, accuracies
 from orbital_bench.study.stages.tensors import decoder_on, labelled
 
 

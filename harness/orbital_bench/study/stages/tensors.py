@@ -5,7 +5,7 @@ from torch import Tensor
 
 from orbital_bench.artefact import Artefact
 from orbital_bench.data.trials import Trials
-from orbital_bench.networks.decoder import Decoder
+from orbital_bench.decoder.decoder import Decoder
 
 
 def labelled(trials: Trials, device: str) -> tuple[Tensor, Tensor]:

@@ -11,16 +11,16 @@ from orbital_bench.artefact import Artefact
 from orbital_bench.data.layout import Layout
 from orbital_bench.data.splits import Fold
 from orbital_bench.data.trained_on import TrainedOn
+from orbital_bench.decoder.checkpoint import load_checkpoint
+from orbital_bench.decoder.compressor import Compressor
+from orbital_bench.decoder.decoder import Decoder
+from orbital_bench.decoder.model import Model
+from orbital_bench.decoder.size import count_macs, count_parameters
 from orbital_bench.errors import InputError
-from orbital_bench.extension.kinds.compressor import Compressor
-from orbital_bench.extension.kinds.model import Model
-from orbital_bench.extension.kinds.objective import Objective
-from orbital_bench.networks.checkpoint import load_checkpoint
-from orbital_bench.networks.decoder import Decoder
-from orbital_bench.networks.size import count_macs, count_parameters
 from orbital_bench.study.cell import Cell
 from orbital_bench.study.stages.tensors import labelled
 from orbital_bench.training.loop import fit
+from orbital_bench.training.objective import Objective
 from orbital_bench.training.recipe import Recipe
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from orbital_bench.extension.kinds.model import Verifier
+from orbital_bench.decoder.model import Verifier
 from orbital_bench.plugins.models.eegnet.bounds.gram import gram_lags
 from orbital_bench.plugins.models.eegnet.bounds.margins import EEGNetExpander
 from orbital_bench.plugins.models.eegnet.fold import fold

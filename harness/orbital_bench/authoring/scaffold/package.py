@@ -23,7 +23,7 @@ def write_package(kind: str, name: str, parent: Path) -> Path:
     if (folder := parent / project).exists() or folder.is_symlink():
         raise InputError(f"{folder} exists; move it, or choose another name")
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("orbital_bench.extension", "scaffold"),
+        loader=jinja2.PackageLoader("orbital_bench.authoring", "scaffold"),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         keep_trailing_newline=True,

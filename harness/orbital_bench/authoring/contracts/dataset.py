@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
+from orbital_bench.authoring.contracts.clauses import Absent, require
+from orbital_bench.data.dataset import Dataset
 from orbital_bench.data.loading import load_trials
 from orbital_bench.data.preprocessing import Preprocessing
 from orbital_bench.data.recording import Subject
 from orbital_bench.errors import InputError
-from orbital_bench.extension.contracts.clauses import Absent, require
-from orbital_bench.extension.kinds.dataset import Dataset
 
 AS_READ = Preprocessing(band=None, scale="stored", start=0, duration=0.25, incomplete="drop")
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor, nn
 
+from orbital_bench.authoring.contracts.clauses import Absent, close, require, state_of
+from orbital_bench.authoring.contracts.samples import LAYOUT, logits_and_gradient, settled, trials
+from orbital_bench.decoder.fast_path import TOLERANCE
+from orbital_bench.decoder.model import Model, Verifier
+from orbital_bench.decoder.size import count_parameters
 from orbital_bench.errors import InputError
-from orbital_bench.extension.contracts.clauses import Absent, close, require, state_of
-from orbital_bench.extension.contracts.samples import LAYOUT, logits_and_gradient, settled, trials
-from orbital_bench.extension.kinds.model import Model, Verifier
-from orbital_bench.networks.fast_path import TOLERANCE
-from orbital_bench.networks.size import count_parameters
 from orbital_bench.robustness import losses
 from orbital_bench.robustness.logits import are_probabilities
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor, nn
 
-from orbital_bench.extension.contracts import samples
-from orbital_bench.extension.contracts.clauses import close, require, state_of
-from orbital_bench.extension.kinds.objective import Objective
-from orbital_bench.networks.accelerator import Accelerator
+from orbital_bench.authoring.contracts import samples
+from orbital_bench.authoring.contracts.clauses import close, require, state_of
+from orbital_bench.decoder.accelerator import Accelerator
 from orbital_bench.robustness.threat import Threat
 from orbital_bench.training.batch import Batch, ValidationBatch
+from orbital_bench.training.objective import Objective
 
 STEPS = 20
 

@@ -13,7 +13,7 @@ from orbital_bench.extension.plugin import Plugin
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
-    from orbital_bench.networks.accelerator import Accelerator
+    from orbital_bench.decoder.accelerator import Accelerator
 
 Choose = Callable[["Tensor", int], "Tensor"]
 """From the importance of each channel of a group and the number to keep, the kept indices in order."""

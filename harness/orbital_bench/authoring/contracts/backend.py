@@ -7,13 +7,13 @@ from functools import cache
 import numpy as np
 import torch
 
+from orbital_bench.authoring.contracts import samples
+from orbital_bench.authoring.contracts.clauses import Absent, require
+from orbital_bench.decoder.compressor import Compressor
+from orbital_bench.deploy.backend import Backend
 from orbital_bench.deploy.conversion import TOLERANCE, Conversion, convert
 from orbital_bench.errors import InputError
 from orbital_bench.extension import registry
-from orbital_bench.extension.contracts import samples
-from orbital_bench.extension.contracts.clauses import Absent, require
-from orbital_bench.extension.kinds.backend import Backend
-from orbital_bench.extension.kinds.compressor import Compressor
 
 # TF32, which a GPU may use for FP32, keeps ten bits.
 ALLOWED = {**TOLERANCE, "fp32": 2e-3}

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from orbital_bench.networks.copying import frozen_copy
+from orbital_bench.decoder.copying import frozen_copy
 
 
 class Accelerator:

@@ -16,13 +16,13 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from orbital_bench.authoring.contracts import samples
+from orbital_bench.authoring.contracts.clauses import Absent, close, require, state_of
 from orbital_bench.errors import InputError
-from orbital_bench.extension.contracts import samples
-from orbital_bench.extension.contracts.clauses import Absent, close, require, state_of
-from orbital_bench.extension.kinds.attack import Attack
 from orbital_bench.robustness import losses
 from orbital_bench.robustness.arena import CPU, Arena, Search
 from orbital_bench.robustness.ascent import lower_margins
+from orbital_bench.robustness.attack import Attack
 from orbital_bench.robustness.region import Region
 from orbital_bench.robustness.target import Target
 from orbital_bench.robustness.threat import Threat

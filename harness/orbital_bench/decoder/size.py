@@ -4,7 +4,7 @@ import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from orbital_bench.networks.copying import copy_of
+from orbital_bench.decoder.copying import copy_of
 
 
 def count_parameters(net: nn.Module) -> int:

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from orbital_bench.data.layout import Layout
+from orbital_bench.decoder.copying import copy_of
+from orbital_bench.decoder.saved import Place, state_dicts
 from orbital_bench.errors import InputError
-from orbital_bench.networks.copying import copy_of
-from orbital_bench.networks.saved import Place, state_dicts
 
 # Where training scripts, and Lightning, put the model's own weights. These come before any others that fit.
 PREFERRED = (("state_dict",), ("model_state_dict",), ("model",))

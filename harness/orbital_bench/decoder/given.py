@@ -12,10 +12,10 @@ from torch import nn
 from torch.nn.parameter import is_lazy
 
 from orbital_bench.data.layout import Layout
+from orbital_bench.decoder.checkpoint import MisfitError, load_checkpoint, read_weights
+from orbital_bench.decoder.model import Model
 from orbital_bench.errors import InputError
 from orbital_bench.extension import registry
-from orbital_bench.extension.kinds.model import Model
-from orbital_bench.networks.checkpoint import MisfitError, load_checkpoint, read_weights
 from orbital_bench.options import first_fault
 
 MOST_CLASSES = 1000

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from orbital_bench.decoder.accelerator import Accelerator
+from orbital_bench.decoder.model import Model
 from orbital_bench.extension import registry
-from orbital_bench.extension.kinds.model import Model
-from orbital_bench.networks.accelerator import Accelerator
 
 # Relative to the largest logit. Rounding stays near 1e-6, and a different function lands far above.
 TOLERANCE = 1e-3

@@ -5,11 +5,11 @@ from functools import cache
 import torch
 from torch import Tensor, nn
 
+from orbital_bench.authoring.contracts.clauses import require
 from orbital_bench.data.layout import Layout
+from orbital_bench.decoder.decoder import Decoder
+from orbital_bench.decoder.model import Model
 from orbital_bench.extension import registry
-from orbital_bench.extension.contracts.clauses import require
-from orbital_bench.extension.kinds.model import Model
-from orbital_bench.networks.decoder import Decoder
 from orbital_bench.robustness.target import input_gradient
 
 LAYOUT = Layout(

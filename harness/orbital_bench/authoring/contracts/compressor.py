@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import torch
 
+from orbital_bench.authoring.contracts import samples
+from orbital_bench.authoring.contracts.clauses import Absent, close, require, state_of
+from orbital_bench.decoder.compressor import Compressor
+from orbital_bench.decoder.decoder import Decoder
+from orbital_bench.decoder.size import count_parameters
 from orbital_bench.errors import InputError
-from orbital_bench.extension.contracts import samples
-from orbital_bench.extension.contracts.clauses import Absent, close, require, state_of
-from orbital_bench.extension.kinds.compressor import Compressor
-from orbital_bench.networks.decoder import Decoder
-from orbital_bench.networks.size import count_parameters
 
 
 def contract(compressor: Compressor) -> Iterator[str]:

@@ -12,8 +12,8 @@ from typing import Any, Literal
 import torch
 from pydantic import ValidationError
 
+from orbital_bench.authoring.contracts.clauses import Absent, Breach, require
 from orbital_bench.errors import InputError, RunError
-from orbital_bench.extension.contracts.clauses import Absent, Breach, require
 from orbital_bench.extension.plugin import Plugin
 from orbital_bench.options import first_fault
 

@@ -10,7 +10,7 @@ from orbital_bench.extension.plugin import Plugin
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
-    from orbital_bench.networks.decoder import Decoder
+    from orbital_bench.decoder.decoder import Decoder
 
 
 class Compressor(Plugin):

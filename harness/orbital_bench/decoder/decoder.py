@@ -9,9 +9,9 @@ from torch import nn
 from orbital_bench.artefact import Artefact
 from orbital_bench.data.layout import Layout
 from orbital_bench.data.trained_on import TrainedOn
+from orbital_bench.decoder.compressor import Compressor
+from orbital_bench.decoder.model import Model
 from orbital_bench.extension import registry
-from orbital_bench.extension.kinds.compressor import Compressor
-from orbital_bench.extension.kinds.model import Model
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""For those who write a plugin: a package to start from, and the contract that it must keep."""

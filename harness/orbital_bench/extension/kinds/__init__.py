@@ -1,1 +1,0 @@
-"""The contract of each kind of plugin, one to a file."""

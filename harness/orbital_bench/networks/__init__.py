@@ -1,1 +1,0 @@
-"""Trained decoders: their checkpoints, their size and their fast paths."""
