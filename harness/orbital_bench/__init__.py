@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from orbital_bench.authoring.contracts.checking import check_plugin as check_plugin
     from orbital_bench.data.dataset import Dataset as Dataset
     from orbital_bench.data.recording import Recording as Recording
-    from orbital_bench.decoder.compressor import Compressor as Compressor
+    from orbital_bench.decoder.decoder import Compressor as Compressor
     from orbital_bench.decoder.model import Model as Model
     from orbital_bench.deploy.backend import Backend as Backend
     from orbital_bench.deploy.export import export as export
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Attack": "robustness.attack",
     "Backend": "deploy.backend",
-    "Compressor": "decoder.compressor",
+    "Compressor": "decoder.decoder",
     "Dataset": "data.dataset",
     "Model": "decoder.model",
     "Objective": "training.objective",

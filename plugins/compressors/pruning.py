@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from typing import TYPE_CHECKING
 
-from orbital_bench.decoder.compressor import Compressor
+from orbital_bench.decoder.decoder import Compressor
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -31,6 +31,8 @@ class Inventory(Options):
     """Channels, each with the reason."""
     units: tuple[str, ...] = ()
     """What the values in the recordings were taken to be."""
+    rates: tuple[float, ...] = ()
+    """Before resampling."""
     days: dict[str, Omissions] = Field(default_factory=dict)
     unordered: tuple[Literal["day", "run"], ...] = ()
     """Those whose order in time is not known."""
@@ -43,6 +45,7 @@ class Inventory(Options):
         return cls(
             left_out={name: reason for part in parts for name, reason in part.left_out.items()},
             units=tuple(dict.fromkeys(unit for part in parts for unit in part.units)),
+            rates=tuple(sorted({rate for part in parts for rate in part.rates})),
             days=days,
             unordered=tuple(sorted({name for part in parts for name in part.unordered})),
         )

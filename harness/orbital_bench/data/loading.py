@@ -1,26 +1,21 @@
 """From a dataset's recordings to one subject's trials."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from difflib import SequenceMatcher
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from orbital_bench.data import signals, windows
 from orbital_bench.data.channels import plain, positions
+from orbital_bench.data.dataset import Dataset
 from orbital_bench.data.inventory import Inventory, Omissions
 from orbital_bench.data.layout import Layout
 from orbital_bench.data.preprocessing import Preprocessing
 from orbital_bench.data.recording import Recording, Subject
 from orbital_bench.data.trials import Trials, mismatch, scale_mismatch
 from orbital_bench.errors import InputError
-
-if TYPE_CHECKING:
-    from orbital_bench.data.dataset import Dataset
 
 USUAL_MICROVOLTS = (0.5, 500.0)
 """The deviations by which volts are told from microvolts. The same in millivolts would lie just below."""
@@ -43,7 +38,7 @@ def load_trials(
         if not len(recording.labels):
             without_trials.append(Inventory(days={recording.day: Omissions(ignored=dict(recording.ignored))}))
             continue
-        trials = preprocess(recording, classes, preprocessing)
+        trials = preprocess(windows.one_trial_to_a_cue(recording), classes, preprocessing)
         if not parts:
             first_source, first = recording.source, trials
         if difference := mismatch(trials.layout, first.layout) or scale_mismatch(trials, first):
@@ -58,7 +53,7 @@ def load_trials(
 
 
 def preprocess(recording: Recording, classes: tuple[str, ...], options: Preprocessing) -> Trials:
-    recording = windows.one_trial_to_a_cue(recording)
+    """A run's cues must be in time order."""
     _check(recording, classes, options)
     rate, channels = options.rate or recording.rate, tuple(map(plain, recording.channels))
     stretches, samples = windows.stretches(recording, rate, options)
@@ -107,6 +102,7 @@ def preprocess(recording: Recording, classes: tuple[str, ...], options: Preproce
         inventory=Inventory(
             left_out=dict(recording.left_out),
             units=(UNITS.get(unit) or f"{unit:g} µV",),
+            rates=(recording.rate,),
             days={recording.day: omissions},
             unordered=tuple(sorted(recording.unordered)),
         ),
@@ -146,11 +142,12 @@ def _microvolts_per_unit(recording: Recording, signal: np.ndarray, options: Prep
     deviation, stated = signals.typical_deviation(signal, recording.rate), recording.microvolts
     if stated and POSSIBLE_MICROVOLTS[0] <= deviation * stated <= POSSIBLE_MICROVOLTS[1]:
         return stated
-    if options.scale == "stored":
-        return None
-    for microvolts in () if stated else (1.0, 1e6):
+    # Stored values near 1 may be microvolts, or already scaled.
+    for microvolts in () if stated else (1e6,) if options.scale == "stored" else (1.0, 1e6):
         if USUAL_MICROVOLTS[0] <= deviation * microvolts <= USUAL_MICROVOLTS[1]:
             return microvolts
+    if options.scale == "stored":
+        return None
     cause = (
         f"in the stated unit, its deviation is {deviation * stated:.2g} µV, which no EEG has; correct"
         if stated

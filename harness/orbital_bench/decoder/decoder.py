@@ -1,27 +1,71 @@
-"""A network together with the options that rebuild it."""
+"""A decoder is a front end and a network. A compressor makes one from another."""
 
-from dataclasses import dataclass
-from typing import Self
+from __future__ import annotations
 
-import torch
-from torch import nn
+import inspect
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, ClassVar, Self
+
+import numpy as np
 
 from orbital_bench.artefact import Artefact
+from orbital_bench.data.front_end import FrontEnd
 from orbital_bench.data.layout import Layout
-from orbital_bench.data.trained_on import TrainedOn
-from orbital_bench.decoder.compressor import Compressor
+from orbital_bench.data.preprocessing import Preprocessing
 from orbital_bench.decoder.model import Model
+from orbital_bench.errors import InputError
 from orbital_bench.extension import registry
+from orbital_bench.extension.plugin import Plugin
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+PREDICTED_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
 class Decoder:
+    """From the raw signal to logits: `front_end` makes the trials that `net` takes."""
+
     model: Model
     layout: Layout
     net: nn.Module
     rebuilt_by: tuple[Compressor, ...] = ()
     """The compressors that changed the layers that `model` builds, in order."""
-    trained_on: TrainedOn | None = None
+    front_end: FrontEnd | None = None
+    """Every decoder of a run has one."""
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        return self.layout.channels
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.layout.classes
+
+    @property
+    def rate(self) -> float | None:
+        """The sampling rate of its recordings. The network's, after any resampling, is `layout.rate`."""
+        return self.front_end.rate if self.front_end else None
+
+    @property
+    def preprocessing(self) -> Preprocessing | None:
+        return self.front_end.preprocessing if self.front_end else None
+
+    def predict(
+        self, signal: np.ndarray, cues: Sequence[int] | np.ndarray | None = None, rate: float | None = None
+    ) -> np.ndarray:
+        """Logits, a row for each cue. `signal` is one run in microvolts, and `cues` are samples of it."""
+        import torch
+
+        if self.front_end is None:
+            raise InputError("this decoder does not know its preprocessing; load it from its run")
+        weight = next(self.net.parameters())
+        x = torch.from_numpy(self.front_end.inputs(signal, cues, self.layout, rate)).to(weight)
+        with torch.no_grad():
+            return torch.cat([self.net.eval()(batch) for batch in x.split(PREDICTED_AT_ONCE)]).cpu().numpy()
 
     def to_artefact(self) -> Artefact:
         weights = {name: value.cpu().numpy().copy() for name, value in self.net.state_dict().items()}
@@ -31,12 +75,14 @@ class Decoder:
                 "model": self.model.spec(),
                 "layout": self.layout.model_dump(mode="json"),
                 "rebuilt_by": [compressor.spec() for compressor in self.rebuilt_by],
-                "trained_on": self.trained_on and self.trained_on.model_dump(mode="json"),
+                "front_end": self.front_end and self.front_end.model_dump(mode="json"),
             },
         )
 
     @classmethod
     def from_artefact(cls, artefact: Artefact) -> Self:
+        import torch
+
         model = registry.create(Model, artefact.facts["model"])
         layout = Layout.model_validate(artefact.facts["layout"])
         rebuilt_by = tuple(registry.create(Compressor, spec) for spec in artefact.facts["rebuilt_by"])
@@ -45,5 +91,37 @@ class Decoder:
             for compressor in rebuilt_by:
                 net = compressor.rebuild(net)
         net.load_state_dict({name: torch.tensor(value) for name, value in artefact.arrays.items()})
-        trained_on = artefact.facts.get("trained_on")
-        return cls(model, layout, net.eval(), rebuilt_by, trained_on and TrainedOn(**trained_on))
+        front_end = artefact.facts.get("front_end")
+        return cls(model, layout, net.eval(), rebuilt_by, front_end and FrontEnd(**front_end))
+
+    def compressed(self, compressor: Compressor, reduction: float, x: Tensor, y: Tensor) -> Decoder:
+        """What the compressor makes of it, given the training trials. The front end stays."""
+        labels = {"labels": y} if "labels" in inspect.signature(compressor.compress).parameters else {}
+        result = compressor.compress(self, reduction, x, **labels)
+        if not isinstance(result, Decoder):
+            raise TypeError(f"`compress` must return a Decoder, not {type(result).__name__}")
+        return replace(result, front_end=self.front_end)
+
+
+class Compressor(Plugin):
+    """A way to make a trained decoder smaller."""
+
+    kind = "compressor"
+    quantises: ClassVar[bool] = False
+    """Its result is exported and measured in INT8, and keeps the nominal size of its source."""
+
+    @abstractmethod
+    def compress(self, decoder: Decoder, reduction: float, calibration: Tensor) -> Decoder:
+        """A new decoder, leaving this one as it was. Recovery follows, so nothing is trained here.
+
+        `reduction` is the fraction of the width to remove (0 for a quantiser), and `calibration` holds the
+        training trials. Name a further parameter, `labels`, to get their classes. torch's generator is
+        already seeded.
+        """
+
+    def rebuild(self, net: nn.Module) -> nn.Module:
+        """Turn a freshly built network into one that takes the compressed weights.
+
+        Only a compressor that changes the layers needs this; it names itself in `Decoder.rebuilt_by`.
+        """
+        return net

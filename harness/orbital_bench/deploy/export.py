@@ -51,7 +51,7 @@ def export(
         raise InputError(f"unknown precision {precision!r}; choose from {', '.join(get_args(Precision))}")
     if isinstance(net, Decoder):
         layout = layout or net.layout
-        preprocessing = preprocessing or (net.trained_on and net.trained_on.preprocessing)
+        preprocessing = preprocessing or (net.front_end and net.front_end.preprocessing)
         net = net.net
     if not isinstance(net, nn.Module):
         raise InputError(f"expected a torch module to export, not {type(net).__name__}")

@@ -1,17 +1,19 @@
 """Decoders that a run has stored, with all that is known of their training."""
 
-from __future__ import annotations
-
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from safetensors import SafetensorError, safe_open
 
 from orbital_bench.artefact import Artefact
+from orbital_bench.data.front_end import FrontEnd
 from orbital_bench.data.layout import Layout
 from orbital_bench.data.preprocessing import Preprocessing
-from orbital_bench.data.trained_on import TrainedOn
+from orbital_bench.decoder.decoder import Decoder
 from orbital_bench.errors import InputError
 from orbital_bench.study.folder import RunFolder
 from orbital_bench.study.store import DamagedFile, read_artefact
@@ -29,17 +31,37 @@ class StoredDecoder:
         return Layout(**self.artefact.facts["layout"])
 
     @property
-    def trained_on(self) -> TrainedOn | None:
+    def front_end(self) -> FrontEnd | None:
         """None for a decoder of release 0.1.0 that has left its run."""
-        facts = self.artefact.facts.get("trained_on")
-        return facts and TrainedOn(**facts)
+        facts = self.artefact.facts.get("front_end")
+        return facts and FrontEnd(**facts)
 
     def require_preprocessing(self, stated: bool, how: str) -> None:
-        if self.trained_on is None and not stated:
+        if self.front_end is None and not stated:
             raise InputError(
                 f"{self.path} was stored without its preprocessing, and is not in its run's folder; {how} "
                 "(the run's run.json has it; `{}` stands for the defaults)"
             )
+
+
+def load(
+    run: str | Path,
+    variant: str | None = None,
+    *,
+    subject: str | int | None = None,
+    seed: int | None = None,
+    model: str | None = None,
+) -> Decoder:
+    """One of a run's decoders, with its front end. Without a variant, `run` is a file from a run's store."""
+    path = Path(run).expanduser()
+    if variant is not None:
+        folder = RunFolder(path)
+        return Decoder.from_artefact(of_run(folder, *choose(folder, variant, model, subject, seed)).artefact)
+    if (stored := in_file(path)) is None:
+        raise InputError(
+            f"{path} is no stored decoder; give a run and a variant, as in load('runs/demo', 'Full')"
+        )
+    return Decoder.from_artefact(stored.artefact)
 
 
 def choose(
@@ -47,24 +69,25 @@ def choose(
 ) -> tuple[str, str, str, int]:
     """The model, variant, subject and seed of one decoder. What is not ambiguous may be left out."""
     chosen, subjects = run.variant(variant, model), run.manifest.setting.subjects
-    # A decoder fits one person, so the first subject's would be a wrong default.
-    name = subjects[0] if subject is None and len(subjects) == 1 else str(subject)
+    if (seed := chosen.seeds[0] if seed is None else seed) not in chosen.seeds:
+        raise InputError(f"seed {seed}: {variant} has the seeds {', '.join(map(str, chosen.seeds))}")
+    # A decoder fits one person, so the first subject's is the default only where all share it.
+    shared = len({run.key("decoder", chosen.model, variant, name, seed) for name in subjects}) == 1
+    name = subjects[0] if subject is None and shared else str(subject)
     if name not in subjects:
         raise InputError(
             f"each subject has a decoder of their own; give --subject, from {', '.join(subjects)}"
         )
-    if (seed := chosen.seeds[0] if seed is None else seed) not in chosen.seeds:
-        raise InputError(f"--seed {seed}: {variant} has the seeds {', '.join(map(str, chosen.seeds))}")
     return chosen.model, variant, name, seed
 
 
 def of_run(run: RunFolder, model: str, variant: str, subject: str, seed: int) -> StoredDecoder:
-    artefact = run.read("decoder", model, variant, subject, seed)
-    if "trained_on" not in artefact.facts:
+    name = "decoder", model, variant, subject, seed
+    artefact = run.read(*name)
+    if "front_end" not in artefact.facts:
         facts = _from_its_run(run, subject, seed).model_dump(mode="json")
-        artefact = Artefact(artefact.arrays, {**artefact.facts, "trained_on": facts})
-    key = run.manifest.tasks[f"decoder/{model}/{variant}/{subject}/{seed}"]
-    return StoredDecoder(run.store.path(key), artefact, run.manifest.suite["dataset"])
+        artefact = Artefact(artefact.arrays, {**artefact.facts, "front_end": facts})
+    return StoredDecoder(run.store.path(run.key(*name)), artefact, run.manifest.suite["dataset"])
 
 
 def in_file(path: Path) -> StoredDecoder | None:
@@ -77,21 +100,18 @@ def in_file(path: Path) -> StoredDecoder | None:
         raise InputError(f"{path} is damaged; copy it from its run again") from error
     if "model" not in artefact.facts or "layout" not in artefact.facts:
         raise InputError(f"{path} is a run's result, but no decoder; name one as RUN VARIANT")
-    run = RunFolder(path.resolve().parent.parent)
-    try:
-        tasks = run.manifest.tasks
-    except InputError:
-        return StoredDecoder(path, artefact)
-    for variant in run.manifest.variants:
-        for subject, seed in ((one, seed) for one in run.manifest.setting.subjects for seed in variant.seeds):
-            if tasks[f"decoder/{variant.model}/{variant.name}/{subject}/{seed}"] == path.resolve().stem:
-                return of_run(run, variant.model, variant.name, subject, seed)
+    run, key = RunFolder(path.resolve().parent.parent), path.resolve().stem
+    with suppress(InputError):  # It lies in no run.
+        for variant in run.manifest.variants:
+            for cell in product(
+                [variant.model], [variant.name], run.manifest.setting.subjects, variant.seeds
+            ):
+                if run.key("decoder", *cell) == key:
+                    return of_run(run, *cell)
     return StoredDecoder(path, artefact)
 
 
 def _is_ours(path: Path) -> bool:
-    from safetensors import SafetensorError, safe_open
-
     try:
         with safe_open(path, "numpy") as file:
             return "orbital_bench_format" in (file.metadata() or {})
@@ -99,12 +119,15 @@ def _is_ours(path: Path) -> bool:
         return False
 
 
-def _from_its_run(run: RunFolder, subject: str, seed: int) -> TrainedOn:
+def _from_its_run(run: RunFolder, subject: str, seed: int) -> FrontEnd:
     """Release 0.1.0 kept these facts in the run alone. It trained or validated on all but the test trials."""
     fold, preprocessing = run.fold(subject, seed), Preprocessing(**run.manifest.suite["preprocessing"])
     if fold.layout.samples != round(preprocessing.duration * fold.layout.rate):
         preprocessing = preprocessing.on_whole_epochs(fold.layout.samples / fold.layout.rate)
-    return TrainedOn(preprocessing=preprocessing).including(
+    # Only the simulator's suite tells the rate before resampling.
+    rate = run.manifest.suite["dataset"].get("rate") if preprocessing.rate else fold.layout.rate
+    microvolts = fold.test.microvolts if preprocessing.scale == "stored" else None
+    return FrontEnd(preprocessing=preprocessing, rate=rate, microvolts=microvolts or 1.0).including(
         trials.take(np.delete(np.arange(len(trials)), fold.picks["test"].get(name, []))).matched_to(
             fold.layout
         )

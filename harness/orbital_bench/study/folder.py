@@ -218,6 +218,9 @@ class RunFolder:
             raise InputError(f"{' and '.join(v.model for v in found)} each have a {name}; name the model")
         return found[0]
 
+    def key(self, *name: str | int) -> str:
+        return self.manifest.tasks[task_name(*name)]
+
     def has(self, *name: str | int) -> bool:
         """Whether the task of that name has finished."""
         key = self.manifest.tasks.get(task_name(*name))
@@ -229,7 +232,7 @@ class RunFolder:
             raise InputError(
                 f"{self.path} has no finished task {task_name(*name)}; check the names, or resume the run"
             )
-        return self.store.read(self.manifest.tasks[task_name(*name)])
+        return self.store.read(self.key(*name))
 
     def cell(self, subject: str, seed: int) -> Cell:
         return Cell(split=self.manifest.suite["split"], subject=subject, seed=seed)

@@ -9,10 +9,10 @@ import numpy as np
 from orbital_bench.analysis.recordings import left_out, omitted
 from orbital_bench.data import signals
 from orbital_bench.data.channels import plain
+from orbital_bench.data.front_end import FrontEnd
 from orbital_bench.data.loading import load_trials
 from orbital_bench.data.preprocessing import Preprocessing
 from orbital_bench.data.splits import refuse_copied_runs
-from orbital_bench.data.trained_on import TrainedOn
 from orbital_bench.data.trials import OTHER_UNIT, Trials, mismatch, scale_mismatch
 from orbital_bench.errors import InputError
 from orbital_bench.study.decoders import StoredDecoder
@@ -97,9 +97,9 @@ def read_given(
 
     if named:
         _require_every_class(given.trials, dataset.classes)
-    if stored and (trained_on := stored.trained_on):
-        trained_on.refuse_other_amplitude(given.trials, stored.path)
-        trained_on.refuse_seen(given.trials, stored.path)
+    if stored and (front_end := stored.front_end):
+        front_end.refuse_other_amplitude(given.trials, stored.path)
+        front_end.refuse_seen(given.trials, stored.path)
     return given
 
 
@@ -113,17 +113,17 @@ def _inputs(setup: Setup, arrays: set[str], stored: StoredDecoder | None) -> Giv
         trials = _by_index(dataset, AS_THEY_ARE)
         return GivenTrials(trials, setup, False, False, rate_known, "the units of the file")
 
-    layout, trained_on = stored.layout, stored.trained_on
+    layout, front_end = stored.layout, stored.front_end
     numbers = tuple(map(str, range(1, len(layout.channels) + 1)))
     dataset = dataset.model_copy(update={"channels": layout.channels if "channels" in arrays else numbers})
     marks = dataset.marks()
     trials = _pooled(dataset.model_copy(update={"classes": tuple(marks)}), AS_THEY_ARE)
-    if trained_on and not _look_preprocessed(trials, trained_on):
+    if front_end and not _look_preprocessed(trials, front_end):
         if "rate" in arrays or setup.dataset.rate:  # type: ignore[attr-defined]
             return None
         raise InputError(
             f"x does not look like the inputs of {stored.path}, which have a deviation near "
-            f"{trained_on.deviation:.2g} after its preprocessing (x has {trials.deviation:.2g}); if it holds "
+            f"{front_end.deviation:.2g} after its preprocessing (x has {trials.deviation:.2g}); if it holds "
             "recordings, save their `rate` and `channels` beside it"
         )
     shapes = [
@@ -145,14 +145,14 @@ def _inputs(setup: Setup, arrays: set[str], stored: StoredDecoder | None) -> Giv
             f"{', '.join(layout.classes)}, or as those names"
         )
     y = np.array([layout.classes.index(names[mark]) for mark in trials.layout.classes])[trials.y]
-    unit = trained_on.preprocessing.unit if trained_on else "the units of the file"
+    unit = front_end.preprocessing.unit if front_end else "the units of the file"
     return GivenTrials(replace(trials, y=y, layout=layout), setup, False, True, True, unit)
 
 
-def _look_preprocessed(trials: Trials, trained_on: TrainedOn) -> bool:
+def _look_preprocessed(trials: Trials, front_end: FrontEnd) -> bool:
     """Standardising and whitening fix the amplitude. Where neither was done, the filter tells."""
-    chain = trained_on.preprocessing
-    ratio = trials.deviation / (trained_on.deviation or trials.deviation or 1)
+    chain = front_end.preprocessing
+    ratio = trials.deviation / (front_end.deviation or trials.deviation or 1)
     if chain.scale == "standardised" or chain.alignment:
         return 1 / 2.5 < ratio < 2.5
     in_band = signals.share_in_band(trials.x[:100], trials.layout.rate, *chain.band or (None, None))
@@ -165,11 +165,11 @@ def _as_trained(setup: Setup, stored: StoredDecoder, named: bool) -> GivenTrials
     stored.require_preprocessing(
         "preprocessing" in setup.model_fields_set, "give it with --set preprocessing=…"
     )
-    trained_on = stored.trained_on or TrainedOn(preprocessing=asked)
+    front_end = stored.front_end or FrontEnd(preprocessing=asked)
     changes = {key: getattr(asked, key) for key in asked.model_fields_set}
-    chain = trained_on.preprocessing.model_copy(update=changes)
+    chain = front_end.preprocessing.model_copy(update=changes)
     chain = chain.model_copy(update={"rate": chain.rate or layout.rate})
-    trained_on.refuse_other_preprocessing(chain, stored.path)
+    front_end.refuse_other_preprocessing(chain, stored.path)
 
     options: dict[str, Any] = {"channels": layout.channels}
     if not named:

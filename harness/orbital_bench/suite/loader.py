@@ -164,7 +164,8 @@ def _index_in(items: list[Any], step: str, place: str) -> int:
 def _side_by_side(address: Address, given: Any, read: Any) -> Iterator[tuple[Address, Any, Any]]:
     """Each single value as it was given, and as it was validated."""
     if isinstance(given, dict) and isinstance(read, BaseModel | dict):
-        fields = dict(read)
+        aliases = {name: one.alias for name, one in getattr(type(read), "model_fields", {}).items()}
+        fields = {aliases.get(name) or name: value for name, value in dict(read).items()}
         for key, value in given.items():
             yield from _side_by_side((*address, str(key)), value, fields.get(str(key)))
     elif isinstance(read, list | tuple):

@@ -11,7 +11,7 @@ from orbital_bench.analysis.selection import Tolerances
 from orbital_bench.data.dataset import Dataset
 from orbital_bench.data.preprocessing import Preprocessing
 from orbital_bench.data.splits import Split
-from orbital_bench.decoder.compressor import Compressor
+from orbital_bench.decoder.decoder import Compressor
 from orbital_bench.decoder.model import Model
 from orbital_bench.deploy.settings import Profiling
 from orbital_bench.extension.fields import ByName

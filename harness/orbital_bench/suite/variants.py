@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from orbital_bench.analysis.scores import BATCH_NORM, FULL, Role, Variant
-from orbital_bench.decoder.compressor import Compressor
+from orbital_bench.decoder.decoder import Compressor
 from orbital_bench.decoder.model import Model
 from orbital_bench.errors import InputError
 from orbital_bench.extension import registry

@@ -5,13 +5,23 @@ from functools import cached_property
 from torch import Tensor, nn
 
 from orbital_bench.decoder.accelerator import Accelerator
+from orbital_bench.decoder.decoder import Decoder
 
 
 class Batch:
     """Trials `x` and labels `y`, with the network on its fastest path."""
 
-    def __init__(self, accelerator: Accelerator, x: Tensor, y: Tensor, summary: Tensor | None = None) -> None:
+    def __init__(
+        self,
+        accelerator: Accelerator,
+        x: Tensor,
+        y: Tensor,
+        summary: Tensor | None = None,
+        parent: Decoder | None = None,
+    ) -> None:
         self.x, self.y = x, y
+        self.parent = parent
+        """The decoder that the variant started from, with its weights fixed. None for a new network."""
         self._accelerator, self._summary = accelerator, summary
 
     @cached_property
@@ -25,8 +35,8 @@ class Batch:
 
 
 class ValidationBatch(Batch):
-    def __init__(self, frozen: nn.Module, x: Tensor, y: Tensor) -> None:
-        self.x, self.y, self.frozen = x, y, frozen
+    def __init__(self, frozen: nn.Module, x: Tensor, y: Tensor, parent: Decoder | None = None) -> None:
+        self.x, self.y, self.frozen, self.parent = x, y, frozen, parent
 
     def logits(self, x: Tensor) -> Tensor:
         return self.frozen(x)

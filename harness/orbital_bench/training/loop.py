@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from orbital_bench.decoder.decoder import Decoder
 from orbital_bench.decoder.fast_path import fast_path
 from orbital_bench.errors import RunError
 from orbital_bench.seeds import seed_from
@@ -26,10 +27,16 @@ class History:
 
 
 def fit(
-    net: nn.Module, objective: Objective, recipe: Recipe, train: Labelled, validation: Labelled, seed: int
+    net: nn.Module,
+    objective: Objective,
+    recipe: Recipe,
+    train: Labelled,
+    validation: Labelled,
+    seed: int,
+    parent: Decoder | None = None,
 ) -> History:
     """Leave `net` trained and in evaluation mode. With one seed, every objective sees the same batches."""
-    trainer = Trainer(net, objective, recipe, train, seed)
+    trainer = Trainer(net, objective, recipe, train, seed, parent)
     if isinstance(recipe, RecoveryRecipe):
         # Otherwise an objective with two passes a step gains just by shedding stale statistics sooner.
         batch_norm.reestimate(net, trainer.batches())
@@ -57,8 +64,16 @@ def fit(
 class Trainer:
     """The state that lasts from epoch to epoch. It seeds torch's generator, which dropout draws from."""
 
-    def __init__(self, net: nn.Module, objective: Objective, recipe: Recipe, train: Labelled, seed: int):
-        self.objective, self.recipe, self.seed = objective, recipe, seed
+    def __init__(
+        self,
+        net: nn.Module,
+        objective: Objective,
+        recipe: Recipe,
+        train: Labelled,
+        seed: int,
+        parent: Decoder | None = None,
+    ):
+        self.objective, self.recipe, self.seed, self.parent = objective, recipe, seed, parent
         self.x, self.y = train
         self.accelerator = fast_path(net, self.x)
         self.summary = self.accelerator.summarise(self.x)
@@ -68,9 +83,9 @@ class Trainer:
         self.start = [parameter.detach().clone() for parameter in self.parameters]
         self.anchor = recipe.anchor if isinstance(recipe, RecoveryRecipe) else 0.0
         self.optimiser = torch.optim.AdamW(
-            self.parameters, recipe.rate, weight_decay=recipe.weight_decay, fused=True
+            self.parameters, recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
         )
-        self.schedule = torch.optim.lr_scheduler.LambdaLR(self.optimiser, self._rate_factor)
+        self.schedule = torch.optim.lr_scheduler.LambdaLR(self.optimiser, self._schedule_factor)
         self.steps_per_epoch = math.ceil(len(self.x) / recipe.batch)
         self.order = torch.Generator().manual_seed(seed_from(seed, "batch order"))
         torch.manual_seed(seed_from(seed, "training"))
@@ -79,7 +94,7 @@ class Trainer:
         order = torch.randperm(len(self.x), generator=self.order).to(self.x.device)
         for rows in order.split(self.recipe.batch):
             summary = None if self.summary is None else self.summary.index_select(0, rows)
-            yield Batch(self.accelerator, self.x.index_select(0, rows), self.y[rows], summary)
+            yield Batch(self.accelerator, self.x.index_select(0, rows), self.y[rows], summary, self.parent)
 
     def epoch(self) -> float:
         """One pass over the training trials. Only its mean loss waits for the device."""
@@ -102,7 +117,8 @@ class Trainer:
         with torch.random.fork_rng(devices=[x.device] if x.is_cuda else []):
             torch.manual_seed(seed_from(self.seed, "validation"))
             batches = (
-                ValidationBatch(frozen, *pair) for pair in zip(x.split(size), y.split(size), strict=True)
+                ValidationBatch(frozen, *pair, self.parent)
+                for pair in zip(x.split(size), y.split(size), strict=True)
             )
             return float(sum(self.objective.loss(batch) * len(batch.x) for batch in batches)) / len(x)
 
@@ -112,7 +128,7 @@ class Trainer:
             if parameter.grad is not None:
                 parameter.grad.add_(parameter - start, alpha=2 * self.anchor)
 
-    def _rate_factor(self, epoch: int) -> float:
+    def _schedule_factor(self, epoch: int) -> float:
         if self.recipe.schedule == "constant":
             return 1.0
         return (1 + math.cos(math.pi * epoch / self.recipe.epochs)) / 2

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from orbital_bench.options import Options
 
@@ -10,7 +10,9 @@ from orbital_bench.options import Options
 class Recipe(Options):
     """AdamW. The defaults train a base EEGNet."""
 
-    rate: float = Field(1e-3, gt=0)
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    learning_rate: float = Field(1e-3, gt=0, alias="rate")
     schedule: Literal["cosine", "constant"] = "cosine"
     weight_decay: float = Field(0, ge=0)
     batch: int = Field(32, ge=1)
@@ -24,7 +26,7 @@ class Recipe(Options):
 class RecoveryRecipe(Recipe):
     """The defaults are the paper's."""
 
-    rate: float = Field(5e-5, gt=0)
+    learning_rate: float = Field(5e-5, gt=0, alias="rate")
     schedule: Literal["cosine", "constant"] = "constant"
     epochs: int = Field(30, ge=1)
     patience: int | None = Field(10, ge=1)

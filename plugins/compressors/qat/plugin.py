@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import PositiveInt
 
-from orbital_bench.decoder.compressor import Compressor
+from orbital_bench.decoder.decoder import Compressor
 from orbital_bench.errors import InputError
 
 if TYPE_CHECKING:

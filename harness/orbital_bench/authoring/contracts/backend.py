@@ -9,7 +9,7 @@ import torch
 
 from orbital_bench.authoring.contracts import samples
 from orbital_bench.authoring.contracts.clauses import Absent, require
-from orbital_bench.decoder.compressor import Compressor
+from orbital_bench.decoder.decoder import Compressor
 from orbital_bench.deploy.backend import Backend
 from orbital_bench.deploy.conversion import TOLERANCE, Conversion, convert
 from orbital_bench.errors import InputError

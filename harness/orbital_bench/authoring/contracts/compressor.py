@@ -6,8 +6,7 @@ import torch
 
 from orbital_bench.authoring.contracts import samples
 from orbital_bench.authoring.contracts.clauses import Absent, close, require, state_of
-from orbital_bench.decoder.compressor import Compressor
-from orbital_bench.decoder.decoder import Decoder
+from orbital_bench.decoder.decoder import Compressor, Decoder
 from orbital_bench.decoder.size import count_parameters
 from orbital_bench.errors import InputError
 

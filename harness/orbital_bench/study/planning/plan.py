@@ -139,7 +139,7 @@ class Plan:
             stored.require_preprocessing(
                 "preprocessing" in self.suite.model_fields_set, "state it in the suite"
             )
-            options |= {"layout": stored.layout, "trained_on": stored.trained_on}
+            options |= {"layout": stored.layout, "front_end": stored.front_end}
         self.add_on_fold(
             task_name("decoder", model, FULL, subject, seed),
             f"{STAGES}.train:adopt",

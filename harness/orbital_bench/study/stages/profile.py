@@ -60,9 +60,7 @@ def prepare(
         source_clean=clean,
         source_replay=replayed,
     )
-    graph = conversion.graph(
-        precision, metadata(decoder.layout, decoder.trained_on and decoder.trained_on.preprocessing)
-    )
+    graph = conversion.graph(precision, metadata(decoder.layout, decoder.preprocessing))
     return graph, Job(shipped=shipped, labels=test.y.tolist(), predictions=source["predictions"])
 
 

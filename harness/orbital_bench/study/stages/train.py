@@ -8,12 +8,11 @@ from typing import Any
 import torch
 
 from orbital_bench.artefact import Artefact
+from orbital_bench.data.front_end import FrontEnd
 from orbital_bench.data.layout import Layout
 from orbital_bench.data.splits import Fold
-from orbital_bench.data.trained_on import TrainedOn
 from orbital_bench.decoder.checkpoint import load_checkpoint
-from orbital_bench.decoder.compressor import Compressor
-from orbital_bench.decoder.decoder import Decoder
+from orbital_bench.decoder.decoder import Compressor, Decoder
 from orbital_bench.decoder.model import Model
 from orbital_bench.decoder.size import count_macs, count_parameters
 from orbital_bench.errors import InputError
@@ -34,7 +33,7 @@ def train(
 ) -> Artefact:
     fold = cell.fold(inputs)
     torch.manual_seed(cell.seed_for("initial weights"))
-    decoder = Decoder(model, fold.layout, model.build(fold.layout), trained_on=_trained_on(fold))
+    decoder = Decoder(model, fold.layout, model.build(fold.layout), front_end=_front_end(fold))
     size = _size(decoder)
     return _stored(decoder, size, **_fit(decoder, fold, objective, recipe, cell.seed_for("training"), device))
 
@@ -60,9 +59,9 @@ def adopt(
     model: Model,
     checkpoint: Path,
     layout: Layout | None = None,
-    trained_on: TrainedOn | None = None,
+    front_end: FrontEnd | None = None,
 ) -> Artefact:
-    """A decoder that a run stored brings its `layout`, and what it was `trained_on`."""
+    """A decoder that a run stored brings its `layout`, and what it was `front_end`."""
     fold = cell.fold(inputs)
     assert fold.test.preprocessing
     if layout and layout != fold.layout:
@@ -71,13 +70,13 @@ def adopt(
             f"{', '.join(layout.channels)}, in {layout.samples} samples at {layout.rate:g} Hz; ask for the "
             "same, in that order, under `dataset` and `preprocessing`"
         )
-    if trained_on:
-        trained_on.refuse_other_preprocessing(fold.test.preprocessing, checkpoint)
-        trained_on.refuse_other_amplitude(fold.test, checkpoint)
-        trained_on.refuse_seen(fold.test, f"subject {cell.subject}: {checkpoint}")
+    if front_end:
+        front_end.refuse_other_preprocessing(fold.test.preprocessing, checkpoint)
+        front_end.refuse_other_amplitude(fold.test, checkpoint)
+        front_end.refuse_seen(fold.test, f"subject {cell.subject}: {checkpoint}")
     net = load_checkpoint(model.build(fold.layout), checkpoint, fold.layout)
-    trained_on = trained_on or TrainedOn(preprocessing=fold.test.preprocessing)
-    decoder = Decoder(model, fold.layout, net, trained_on=trained_on)
+    front_end = front_end or FrontEnd.of(fold.test)
+    decoder = Decoder(model, fold.layout, net, front_end=front_end)
     return _stored(decoder, _size(decoder))
 
 
@@ -92,13 +91,13 @@ def derive(
 ) -> Artefact:
     fold = cell.fold(inputs)
     decoder, size = Decoder.from_artefact(inputs["source"]), inputs["source"].facts["size"]
-    trained_on = _trained_on(fold, decoder.trained_on)
+    front_end = _front_end(fold, decoder.front_end)
     if compressor is not None:
         torch.manual_seed(cell.seed_for("compression"))
         decoder = compressor.compress(decoder, reduction, torch.from_numpy(fold.train.x))
         # A quantised variant keeps its source's nominal size, whatever graph it was rewritten into.
         size = _size(decoder) if reduction else size
-    decoder = replace(decoder, trained_on=trained_on)
+    decoder = replace(decoder, front_end=front_end)
     if objective is None:
         return _stored(decoder, size)
     return _stored(decoder, size, **_fit(decoder, fold, objective, recipe, cell.seed_for("recovery"), device))
@@ -111,11 +110,8 @@ def _fit(
     return asdict(fit(decoder.net.to(device), objective, recipe, *parts, seed))
 
 
-def _trained_on(fold: Fold, before: TrainedOn | None = None) -> TrainedOn:
-    assert fold.train.preprocessing
-    return (before or TrainedOn(preprocessing=fold.train.preprocessing)).including(
-        [fold.train, fold.validation]
-    )
+def _front_end(fold: Fold, before: FrontEnd | None = None) -> FrontEnd:
+    return (before or FrontEnd.of(fold.train)).including([fold.train, fold.validation])
 
 
 def _size(decoder: Decoder) -> dict[str, int]:

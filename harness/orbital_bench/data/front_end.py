@@ -1,0 +1,134 @@
+"""A decoder's front end: from the raw signal to its inputs, and what it remembers of its training data."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from orbital_bench.data import signals
+from orbital_bench.data.layout import Layout
+from orbital_bench.data.loading import preprocess
+from orbital_bench.data.preprocessing import Preprocessing
+from orbital_bench.data.recording import Recording
+from orbital_bench.data.trials import OTHER_UNIT, Trials
+from orbital_bench.errors import InputError
+from orbital_bench.options import Options
+
+
+class FrontEnd(Options):
+    preprocessing: Preprocessing
+    rate: float | None = None
+    """Of the recordings, before resampling. None if they had several, or it was not recorded."""
+    microvolts: float = 1.0
+    """In one unit of the recordings, where `preprocessing` takes their values as stored."""
+    deviation: float | None = None
+    """The typical amplitude of the network's inputs."""
+    signatures: str = Field(default="", repr=False)
+    """Of its training and validation trials, before scaling and as inputs: rows of int8, in base64."""
+
+    @classmethod
+    def of(cls, trials: Trials) -> FrontEnd:
+        """The one that made these trials."""
+        chain, rates = trials.preprocessing, trials.inventory.rates
+        assert chain
+        rate = trials.layout.rate if chain.rate is None else rates[0] if len(rates) == 1 else None
+        microvolts = trials.microvolts if chain.scale == "stored" else None
+        return cls(preprocessing=chain, rate=rate, microvolts=microvolts or 1.0)
+
+    def inputs(self, signal: Any, cues: Any, layout: Layout, rate: float | None = None) -> np.ndarray:
+        """The network's trials, in the order of the cues. Without cues, `signal` holds ready epochs."""
+        signal, shape = np.asarray(signal), f"{len(layout.channels)} channels, samples)"
+        dimensions = 3 if cues is None else 2
+        if (
+            signal.dtype.kind not in "iuf"
+            or signal.ndim != dimensions
+            or signal.shape[-2] != len(layout.channels)
+        ):
+            raise InputError(
+                f"signal has the shape {signal.shape}; give ({shape} and the cues, or (trials, {shape} alone. "
+                f"The channels are {', '.join(layout.channels)}, in that order"
+            )
+        if not (rate := rate or self.rate):
+            raise InputError("this decoder resamples, and does not know its recordings' rate; give `rate`")
+        order = np.arange(len(signal))
+        if cues is not None:
+            if (cues := np.ravel(cues)).dtype.kind not in "iuf" or (cues % 1 != 0).any():
+                raise InputError(
+                    "cues must be whole numbers; give them as samples of the signal, not seconds"
+                )
+            cues, order = np.unique(cues, return_inverse=True)
+        if not len(order):
+            raise InputError("there is no trial to predict; give at least one cue")
+        run = Recording(
+            source="signal",
+            signal=signal / self.microvolts if self.microvolts != 1 else signal,
+            channels=layout.channels,
+            rate=rate,
+            labels=layout.classes[:1] * (order.max() + 1),
+            cues=cues,
+            microvolts=None,
+        )
+        chain = self.preprocessing.model_copy(update={"rate": layout.rate, "incomplete": "refuse"})
+        trials = preprocess(run, layout.classes, chain).matched_to(layout, "signal")
+        self.refuse_other_amplitude(trials, "the decoder")
+        return trials.x[order]
+
+    def including(self, parts: Iterable[Trials]) -> FrontEnd:
+        """This front end, remembering these trials too."""
+        known, packed, deviation = self._known(), base64.b64decode(self.signatures), self.deviation
+        for trials in parts:
+            seen = signals.shared_rows(trials.signature, known)[:, 0]
+            if len(new := trials.take(np.delete(np.arange(len(trials)), seen))):
+                packed += np.rint(127 * np.vstack([new.signature, _as_inputs(new)])).astype(np.int8).tobytes()
+                deviation = deviation or new.deviation
+        return self.model_copy(
+            update={"deviation": deviation, "signatures": base64.b64encode(packed).decode()}
+        )
+
+    def refuse_other_preprocessing(self, given: Preprocessing, decoder: object) -> None:
+        """The layout holds the rate and the duration. Epochs that came ready cut have no start to compare."""
+        own = self.preprocessing
+        free = {"rate", "duration", "incomplete", *(["start"] if None in (own.start, given.start) else [])}
+        free |= set() if own.scale == "standardised" else {"factor", "first_block"}
+        mine, theirs = (one.model_dump(mode="json", exclude=free) for one in (own, given))
+        if different := [key for key in mine if mine[key] != theirs[key]]:
+            raise InputError(
+                f"{decoder} was trained with `preprocessing: {_written(mine, different)}`, "
+                f"not {_written(theirs, different)}; use its own"
+            )
+
+    def refuse_other_amplitude(self, trials: Trials, decoder: object) -> None:
+        if self.deviation and not 1 / OTHER_UNIT < trials.deviation / self.deviation < OTHER_UNIT:
+            raise InputError(
+                f"{decoder} was trained on inputs with a deviation near {self.deviation:.2g}, but these have "
+                f"{trials.deviation:.2g}; give them in the unit of its training data"
+            )
+
+    def refuse_seen(self, test: Trials, decoder: object) -> None:
+        matches = (
+            signals.shared_rows(one, self._known())[:, 0] for one in (test.signature, _as_inputs(test))
+        )
+        seen = np.union1d(*matches)
+        if len(seen):
+            raise InputError(
+                f"{decoder} was trained or validated on {len(seen)} of the {len(test)} test trials, the "
+                f"first in day {test.day[seen[0]]}, run {test.run[seen[0]]}; test it on other recordings"
+            )
+
+    def _known(self) -> np.ndarray:
+        rows = np.frombuffer(base64.b64decode(self.signatures), np.int8)
+        return signals.unit_rows(rows.reshape(-1, signals.SIGNATURE_LENGTH).astype(np.float32))
+
+
+def _as_inputs(trials: Trials) -> np.ndarray:
+    """Their signatures after scaling, by which they are known when they come back as ready inputs."""
+    return signals.unit_rows(signals.signatures(trials.x, trials.layout.channels))
+
+
+def _written(values: dict[str, Any], keys: list[str]) -> str:
+    """As a suite would have them."""
+    return "{" + ", ".join(f"{key}: {values[key]}".replace("None", "null") for key in keys) + "}"
