@@ -1,6 +1,6 @@
 """Built-in attacks."""
 
-from orbital_bench.extension.hooks import Register, hookimpl
+import orbital_bench as ob
 from orbital_bench.plugins.attacks.adapters import AutoAttack, Torchattacks
 from orbital_bench.plugins.attacks.apgd import APGDCE, APGDDLR
 from orbital_bench.plugins.attacks.fab import FAB
@@ -10,7 +10,7 @@ from orbital_bench.plugins.attacks.pgd import PGD
 from orbital_bench.plugins.attacks.transfer import Transfer
 
 
-@hookimpl
-def register_attacks(register: Register) -> None:
+@ob.hookimpl
+def register_attacks(register: ob.Register) -> None:
     for attack in PGD, APGDCE, APGDDLR, FAB, Margin, Square, Noise, Transfer, Torchattacks, AutoAttack:
         register(attack)

@@ -14,20 +14,17 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import PositiveInt, model_validator
 
-from orbital_bench.errors import InputError
-from orbital_bench.robustness.attack import Attack
-from orbital_bench.robustness.black_box import is_black_box
+import orbital_bench as ob
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
-    from orbital_bench.robustness.target import Target
 
 # The threat's radius, in the image's unit. The rest of the box is room for attacks that search beyond it.
 RADIUS = 1 / 8
 
 
-class Adapter(Attack):
+class Adapter(ob.Attack):
     install: ClassVar[str]
     attack: str
 
@@ -38,7 +35,7 @@ class Adapter(Attack):
         return self
 
     @abstractmethod
-    def build(self, model: nn.Module, target: Target, seed: int) -> Callable[[Tensor, Tensor], Tensor]:
+    def build(self, model: nn.Module, target: ob.Target, seed: int) -> Callable[[Tensor, Tensor], Tensor]:
         """The library's attack, from images and labels to images."""
 
     def bounded(self) -> bool:
@@ -48,24 +45,23 @@ class Adapter(Attack):
     def column(self) -> str:
         return f"{self.name}-{self.attack.lower()}"
 
-    def run(self, target: Target) -> None:
+    def run(self, target: ob.Target) -> None:
         # The libraries draw one random stream for a batch, which would tie a trial to its neighbours.
         target.one_by_one(self._run_one)
 
-    def _run_one(self, target: Target) -> None:
+    def _run_one(self, target: ob.Target) -> None:
         import torch
 
         from orbital_bench.plugins.attacks.as_image import AsImage
-        from orbital_bench.robustness.torch_state import seeded
 
         model, seed = AsImage(target, RADIUS).eval(), int(target.generators[0].integers(2**31))
-        with seeded(seed, target.x.device), torch.enable_grad():
+        with ob.seeded(seed, target.x.device), torch.enable_grad():
             points = model.points(self.build(model, target, seed)(model.grey(), target.y).detach())
         target.propose(points if self.bounded() else target.ball.project(points))
 
-    def _require_classes(self, target: Target, least: int) -> None:
+    def _require_classes(self, target: ob.Target, least: int) -> None:
         if target.classes < least:
-            raise InputError(
+            raise ob.InputError(
                 f"attack '{self.column()}': its DLR loss needs {least} classes, and the model has "
                 f"{target.classes}; use the built-in apgd-dlr"
             )
@@ -83,18 +79,20 @@ class Torchattacks(Adapter):
     """Its keyword arguments; `alpha` is in radii, 0.25 by default. The threat gives `eps` and `norm`."""
 
     def white_box(self) -> bool:
-        return not is_black_box(self.spec())
+        return not ob.is_black_box(self.spec())
 
     def _defaults(self) -> dict[str, Any]:
         import torchattacks
 
         known = {name: value for name, value in vars(torchattacks).items() if inspect.isclass(value)}
         if self.attack not in known:
-            raise InputError(f"torchattacks has no attack '{self.attack}'; it has {', '.join(sorted(known))}")
+            raise ob.InputError(
+                f"torchattacks has no attack '{self.attack}'; it has {', '.join(sorted(known))}"
+            )
         defaults = {name: p.default for name, p in inspect.signature(known[self.attack]).parameters.items()}
         allowed = defaults.keys() - {"model", "eps", "norm", "seed", "n_classes"}
         if unknown := sorted(self.options.keys() - allowed):
-            raise InputError(
+            raise ob.InputError(
                 f"torchattacks' {self.attack}: no option '{unknown[0]}'; try {', '.join(sorted(allowed))}"
             )
         return defaults
@@ -107,12 +105,12 @@ class Torchattacks(Adapter):
         # Its APGD and FAB default to a tenth of the originals' steps.
         return (f"{self.column()}: {budget['steps']} steps",) if "steps" in budget else ()
 
-    def build(self, model: nn.Module, target: Target, seed: int) -> Callable[[Tensor, Tensor], Tensor]:
+    def build(self, model: nn.Module, target: ob.Target, seed: int) -> Callable[[Tensor, Tensor], Tensor]:
         import torchattacks
 
         defaults, norm = self._defaults(), target.ball.norm
         if "eps" in defaults and "norm" not in defaults and self.attack.endswith("L2") != (norm == "l2"):
-            raise InputError(
+            raise ob.InputError(
                 f"attack '{self.column()}' is not made for the threat's norm, {norm}; pick another"
             )
         if self.attack in ("APGDT", "AutoAttack") or self.options.get("loss") == "dlr":
@@ -139,9 +137,9 @@ class AutoAttack(Adapter):
     """Square's budget."""
 
     def white_box(self) -> bool:
-        return not is_black_box(self.spec())
+        return not ob.is_black_box(self.spec())
 
-    def build(self, model: nn.Module, target: Target, seed: int) -> Callable[[Tensor, Tensor], Tensor]:
+    def build(self, model: nn.Module, target: ob.Target, seed: int) -> Callable[[Tensor, Tensor], Tensor]:
         from pyautoattack.autopgd_base import APGDAttack, APGDAttack_targeted
         from pyautoattack.fab_pt import FABAttack_PT
         from pyautoattack.square import SquareAttack

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from pydantic import PositiveInt
 
-from orbital_bench.robustness.attack import Attack
+import orbital_bench as ob
 
 if TYPE_CHECKING:
-    from orbital_bench.robustness.losses import Loss
-    from orbital_bench.robustness.target import Target
+    from torch import Tensor
 
+    Loss = Callable[[Tensor, Tensor], Tensor]
 MOMENTUM = 0.25
 # The step halves unless the loss rose in more than this share of the steps since the last checkpoint.
 RISING_SHARE = 0.75
@@ -29,7 +30,7 @@ def checkpoints(steps: int) -> dict[int, int]:
     return gaps
 
 
-class APGD(Attack):
+class APGD(ob.Attack):
     steps: PositiveInt = 100
     """Gradient steps in each restart."""
     restarts: PositiveInt = 1
@@ -41,10 +42,10 @@ class APGD(Attack):
     def runs(self) -> int:
         return self.restarts
 
-    def run(self, target: Target) -> None:
+    def run(self, target: ob.Target) -> None:
         import torch
 
-        from orbital_bench.robustness.passes import copy_rows_
+        from orbital_bench.plugins.attacks.rows import copy_rows_
 
         loss, gaps = self.loss(target.classes), checkpoints(self.steps)
         points = target.random_start()
@@ -96,9 +97,7 @@ class APGDCE(APGD):
     name = "apgd-ce"
 
     def loss(self, classes: int) -> Loss:
-        from orbital_bench.robustness import losses
-
-        return losses.log_odds
+        return ob.log_odds
 
 
 class APGDDLR(APGD):
@@ -107,9 +106,7 @@ class APGDDLR(APGD):
     name = "apgd-dlr"
 
     def loss(self, classes: int) -> Loss:
-        from orbital_bench.robustness import losses
-
-        return losses.dlr if classes > 2 else losses.lead
+        return ob.dlr if classes > 2 else ob.lead
 
     def notes(self, classes: int) -> tuple[str, ...]:
         return (

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from orbital_bench.robustness.target import Target
+import orbital_bench as ob
 
 GREY = 0.5
 
@@ -11,7 +11,7 @@ GREY = 0.5
 class AsImage(nn.Module):
     """Takes `(images, 1, channels, samples)`, in which the ball has the given `radius` around grey."""
 
-    def __init__(self, target: Target, radius: float) -> None:
+    def __init__(self, target: ob.Target, radius: float) -> None:
         super().__init__()
         self.target, self.scale = target, target.ball.eps / radius
         # torchattacks reads the device from a parameter.

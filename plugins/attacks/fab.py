@@ -7,17 +7,16 @@ from typing import TYPE_CHECKING
 
 from pydantic import PositiveInt
 
-from orbital_bench.robustness.attack import Attack
+import orbital_bench as ob
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from orbital_bench.robustness.target import Target
 
 MAX_PULL, OVERSHOOT, RETREAT = 0.1, 1.05, 0.9
 
 
-class FAB(Attack):
+class FAB(ob.Attack):
     """Seeks the nearest misclassified point, wherever it lies, and proposes those inside the ball."""
 
     name = "fab"
@@ -29,20 +28,20 @@ class FAB(Attack):
     def runs(self) -> int:
         return self.restarts
 
-    def run(self, target: Target) -> None:
+    def run(self, target: ob.Target) -> None:
         import torch
-
-        from orbital_bench.robustness.ball import per_trial
 
         points = target.x.clone()
         if target.runs.any():
-            points.lerp_(target.random_start(), per_trial(torch.as_tensor(target.runs > 0).to(points) / 2))
+            points.lerp_(
+                target.random_start(), torch.as_tensor(target.runs > 0).to(points).view(-1, 1, 1) / 2
+            )
         for _ in range(self.steps):
             points = _towards_boundary(target, points)
             logits = target.logits(points)
             target.propose(points, logits, where=target.ball.contains(points))
             crossed = logits.argmax(1) != target.y
-            points.lerp_(target.x, per_trial(crossed.to(points) * (1 - RETREAT)))
+            points.lerp_(target.x, crossed.to(points).view(-1, 1, 1) * (1 - RETREAT))
             (points,) = target.drop(points)
             if not target:
                 return
@@ -50,15 +49,14 @@ class FAB(Attack):
         target.propose(target.ball.ascend_(target.x.clone(), points - target.x, target.ball.eps))
 
 
-def _towards_boundary(target: Target, points: Tensor) -> Tensor:
+def _towards_boundary(target: ob.Target, points: Tensor) -> Tensor:
     """Project the iterate and the clean trial onto the nearest linearised boundary, and mix the two.
 
     A signal has no box to stay in, so both projections are plain steps in the steepest direction.
     """
     import torch
 
-    from orbital_bench.robustness.ball import per_trial
-    from orbital_bench.robustness.passes import copy_rows_
+    from orbital_bench.plugins.attacks.rows import copy_rows_
 
     ball = target.ball
     leads, gradients = target.rival_gradients(points)
@@ -72,4 +70,5 @@ def _towards_boundary(target: Target, points: Tensor) -> Tensor:
     from_clean = from_here + (points - ball.centre).mul_(normal).sum((1, 2)) / slope
     pull = (from_here.abs() / (from_here.abs() + from_clean.abs())).nan_to_num(0).clamp(max=MAX_PULL)
     distance = (OVERSHOOT * from_here.lerp(from_clean, pull)).nan_to_num(0, 0, 0)
-    return replace(ball, eps=torch.inf).ascend_(points.lerp_(ball.centre, per_trial(pull)), normal, distance)
+    points.lerp_(ball.centre, pull.view(-1, 1, 1))
+    return replace(ball, eps=torch.inf).ascend_(points, normal, distance)

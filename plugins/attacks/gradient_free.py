@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from pydantic import PositiveInt
 
-from orbital_bench.robustness.attack import Attack
-
-if TYPE_CHECKING:
-    from orbital_bench.robustness.target import Target
+import orbital_bench as ob
 
 
-class Square(Attack):
+class Square(ob.Attack):
     """Random search over patches of channels and time, filled with square waves."""
 
     name = "square"
@@ -22,13 +17,11 @@ class Square(Attack):
     def white_box(self) -> bool:
         return False
 
-    def run(self, target: Target) -> None:
-        from orbital_bench.robustness.gradient_free import square
-
-        square(target, self.queries)
+    def run(self, target: ob.Target) -> None:
+        ob.square(target, self.queries)
 
 
-class Noise(Attack):
+class Noise(ob.Attack):
     """The baseline: random perturbations of full size."""
 
     name = "noise"
@@ -38,7 +31,5 @@ class Noise(Attack):
     def white_box(self) -> bool:
         return False
 
-    def run(self, target: Target) -> None:
-        from orbital_bench.robustness.gradient_free import noise
-
-        noise(target, self.draws)
+    def run(self, target: ob.Target) -> None:
+        ob.noise(target, self.draws)

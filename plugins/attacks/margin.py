@@ -2,24 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from pydantic import PositiveInt
 
-from orbital_bench.robustness.attack import Attack
-
-if TYPE_CHECKING:
-    from orbital_bench.robustness.target import Target
+import orbital_bench as ob
 
 
-class Margin(Attack):
+class Margin(ob.Attack):
     """A few long steps towards each rival class. It runs its whole budget on every trial."""
 
     name = "margin"
     steps: PositiveInt = 10
     """Gradient steps for each rival class."""
 
-    def run(self, target: Target) -> None:
-        from orbital_bench.robustness.ascent import lower_margins
-
-        lower_margins(target, self.steps)
+    def run(self, target: ob.Target) -> None:
+        ob.lower_margins(target, self.steps)

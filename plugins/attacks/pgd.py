@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from pydantic import PositiveFloat, PositiveInt
 
-from orbital_bench.robustness.attack import Attack
-
-if TYPE_CHECKING:
-    from orbital_bench.robustness.target import Target
+import orbital_bench as ob
 
 
-class PGD(Attack):
+class PGD(ob.Attack):
     """Steepest ascent of cross-entropy, from random starts."""
 
     name = "pgd"
@@ -26,7 +21,5 @@ class PGD(Attack):
     def runs(self) -> int:
         return self.restarts
 
-    def run(self, target: Target) -> None:
-        from orbital_bench.robustness.ascent import ascend
-
-        ascend(target, target.random_start(), self.steps, self.step_size)
+    def run(self, target: ob.Target) -> None:
+        ob.ascend(target, target.random_start(), self.steps, self.step_size)

@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from pydantic import PositiveInt
 
-from orbital_bench.robustness.attack import Attack
-
-if TYPE_CHECKING:
-    from orbital_bench.robustness.target import Target
+import orbital_bench as ob
 
 
-class Transfer(Attack):
+class Transfer(ob.Attack):
     """PGD on another variant. Only its last point meets the attacked model."""
 
     name = "transfer"
@@ -30,7 +25,7 @@ class Transfer(Attack):
     def white_box(self) -> bool:
         return False
 
-    def run(self, target: Target) -> None:
+    def run(self, target: ob.Target) -> None:
         points = target.random_start()
         for _ in range(self.steps):
             gradient = target.gradient(points, source=self.source).gradient

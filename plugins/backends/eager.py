@@ -6,16 +6,13 @@ import copy
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Literal
 
-from orbital_bench.deploy.backend import Backend
-from orbital_bench.deploy.board import cuda, host
-from orbital_bench.deploy.board.engine import Engine, Graph, Platform
-from orbital_bench.errors import InputError
+import orbital_bench as ob
 
 if TYPE_CHECKING:
     import numpy as np
 
 
-class Torch(Backend):
+class Torch(ob.Backend):
     """The graph in eager PyTorch and FP32: what deploying nothing costs."""
 
     name = "torch"
@@ -23,33 +20,31 @@ class Torch(Backend):
     device: Literal["cpu", "cuda"] = "cpu"
     """On the CPU it takes one thread."""
 
-    def platform(self) -> Platform:
+    def platform(self) -> ob.Platform:
         runtime = f"torch {version('torch')}"
         if self.device == "cpu":
-            return Platform(host.processor(), f"{runtime}, 1 thread", ("fp32",))
+            return ob.Platform(ob.processor(), f"{runtime}, 1 thread", ("fp32",))
         import torch
 
-        name, uuid = cuda.gpu()
+        name, uuid = ob.gpu()
         if not torch.cuda.is_available():
-            raise InputError(f"{runtime} cannot use the {name}; install a build for this CUDA version")
-        return Platform(name, runtime, ("fp32",), uuid)
+            raise ob.InputError(f"{runtime} cannot use the {name}; install a build for this CUDA version")
+        return ob.Platform(name, runtime, ("fp32",), uuid)
 
-    def load(self, graph: Graph) -> Engine:
+    def load(self, graph: ob.Graph) -> ob.Engine:
         from contextlib import ExitStack
 
         import torch
-
-        from orbital_bench.robustness.torch_state import full_precision
 
         self.platform().require(graph.precision)
         module = copy.deepcopy(graph.module).to(self.device)
         restore = ExitStack()
         restore.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(1)
-        restore.enter_context(full_precision(torch.device(self.device)))
+        restore.enter_context(ob.full_precision(torch.device(self.device)))
 
         @torch.inference_mode()
         def infer(trial: np.ndarray) -> np.ndarray:
             return module(torch.tensor(trial, device=self.device)).cpu().numpy()
 
-        return Engine(infer, close=restore.close)
+        return ob.Engine(infer, close=restore.close)

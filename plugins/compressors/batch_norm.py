@@ -8,37 +8,33 @@ from typing import TYPE_CHECKING
 
 from pydantic import PositiveInt
 
-from orbital_bench.decoder.decoder import Compressor
-from orbital_bench.errors import InputError
+import orbital_bench as ob
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from orbital_bench.decoder.decoder import Decoder
 
-
-class BatchNorm(Compressor):
+class BatchNorm(ob.Compressor):
     """Re-estimate the batch-norm statistics on the training trials, as recovery does first."""
 
     name = "batch-norm"
     batch: PositiveInt = 32
     """The most trials in one pass."""
 
-    def compress(self, decoder: Decoder, reduction: float, calibration: Tensor) -> Decoder:
+    def compress(self, decoder: ob.Decoder, reduction: float, calibration: Tensor) -> ob.Decoder:
         import torch
-
-        from orbital_bench.decoder.copying import copy_of
-        from orbital_bench.decoder.fast_path import fast_path
-        from orbital_bench.training.batch import Batch
-        from orbital_bench.training.batch_norm import norms_of, reestimate
+        from torch.nn.modules.batchnorm import _BatchNorm
 
         if reduction:
-            raise InputError(f"compressor '{self.name}' removes no width; prune with `magnitude` or `random`")
+            raise ob.InputError(
+                f"compressor '{self.name}' removes no width; prune with `magnitude` or `random`"
+            )
         # The passes run on a second copy, since some layers change their weights in `forward`.
-        net, scratch = copy_of(decoder.net), copy_of(decoder.net)
-        accelerator, no_labels = fast_path(scratch, calibration), torch.empty(0)
+        net, scratch = ob.copy_of(decoder.net), ob.copy_of(decoder.net)
+        accelerator, no_labels = ob.fast_path(scratch, calibration), torch.empty(0)
         batches = torch.randperm(len(calibration)).tensor_split(math.ceil(len(calibration) / self.batch))
-        reestimate(scratch, (Batch(accelerator, calibration[rows], no_labels) for rows in batches))
-        for norm, fresh in zip(norms_of(net), norms_of(scratch), strict=True):
-            norm.running_mean, norm.running_var = fresh.running_mean, fresh.running_var
+        ob.reestimate(scratch, (ob.Batch(accelerator, calibration[rows], no_labels) for rows in batches))
+        for norm, fresh in zip(net.modules(), scratch.modules(), strict=True):
+            if isinstance(norm, _BatchNorm):
+                norm.running_mean, norm.running_var = fresh.running_mean, fresh.running_var
         return replace(decoder, net=net.eval())

@@ -5,28 +5,24 @@ from __future__ import annotations
 from abc import abstractmethod
 from typing import TYPE_CHECKING
 
-from orbital_bench.decoder.decoder import Compressor
+import orbital_bench as ob
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from orbital_bench.decoder.decoder import Decoder
 
-
-class Pruner(Compressor):
+class Pruner(ob.Compressor):
     @abstractmethod
     def rank(self, importance: Tensor) -> Tensor:
         """The channels of a group, the one most worth keeping first."""
 
-    def compress(self, decoder: Decoder, reduction: float, calibration: Tensor) -> Decoder:
-        from orbital_bench.decoder.decoder import Decoder
-
+    def compress(self, decoder: ob.Decoder, reduction: float, calibration: Tensor) -> ob.Decoder:
         def choose(importance: Tensor, keep: int) -> Tensor:
             return self.rank(importance)[:keep].sort().values
 
         narrow = decoder.model.narrowed(reduction)
         net = decoder.model.prune(decoder.net, narrow, decoder.layout, choose)
-        return Decoder(narrow, decoder.layout, net.eval())
+        return ob.Decoder(narrow, decoder.layout, net.eval())
 
 
 class Magnitude(Pruner):

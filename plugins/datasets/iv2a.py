@@ -5,9 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from orbital_bench.data.eeg import Channel, select
-from orbital_bench.data.recording import Recording, reading
-from orbital_bench.errors import InputError
+import orbital_bench as ob
 
 ADDRESS = "https://lampx.tugraz.at/~bci/database/001-2014"
 SUBJECTS = tuple(range(1, 10))
@@ -24,19 +22,19 @@ CUE_SECONDS = 2
 """From the start of a trial, which is what the .mat files mark, to its cue."""
 
 
-def read_day(path: Path, day: str, channels: Sequence[str] | None) -> Iterator[Recording]:
+def read_day(path: Path, day: str, channels: Sequence[str] | None) -> Iterator[ob.Recording]:
     """The runs of one .mat file. Reading it here spares every worker the import of MOABB."""
     from scipy.io import loadmat
 
-    picks, left_out = select(list(map(Channel, CHANNELS)), channels, str(path))
-    with reading(path):
+    picks, left_out = ob.select_channels(list(map(ob.Channel, CHANNELS)), channels, str(path))
+    with ob.reading(path):
         contents = loadmat(path, simplify_cells=True)
         if "data" not in contents:
-            raise InputError(f"{path} holds no recording; replace it with {ADDRESS}/{path.name}")
+            raise ob.InputError(f"{path} holds no recording; replace it with {ADDRESS}/{path.name}")
         runs = contents["data"] if isinstance(contents["data"], list) else [contents["data"]]
         # The first runs calibrate the eye channels, and have no trials.
         for number, run in enumerate(run for run in runs if np.size(run["trial"])):
-            yield Recording(
+            yield ob.Recording(
                 source=f"{path}, run {number}",
                 signal=run["X"].T[picks],
                 channels=tuple(CHANNELS[index] for index in picks),

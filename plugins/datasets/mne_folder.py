@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-from orbital_bench.errors import InputError
+import orbital_bench as ob
 
 
 def mne_folder(root: Path | None, dataset: str) -> Path:
@@ -15,7 +15,7 @@ def mne_folder(root: Path | None, dataset: str) -> Path:
     try:
         stored = json.loads(settings.read_bytes()) if settings.is_file() else {}
     except ValueError as error:
-        raise InputError(f"{settings}: not valid JSON ({error}); repair it, or pass --data") from error
+        raise ob.InputError(f"{settings}: not valid JSON ({error}); repair it, or pass --data") from error
     for key in (f"MNE_DATASETS_{dataset}_PATH", "MNE_DATA"):
         if folder := os.environ.get(key) or stored.get(key):
             return Path(folder).expanduser()

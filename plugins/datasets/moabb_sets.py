@@ -13,10 +13,7 @@ from typing import Any
 
 from pydantic import Field, JsonValue, field_validator
 
-from orbital_bench.data.dataset import Dataset
-from orbital_bench.data.mne_objects import from_raw
-from orbital_bench.data.recording import Recording, Subject, reading
-from orbital_bench.errors import InputError
+import orbital_bench as ob
 from orbital_bench.plugins.datasets import iv2a
 from orbital_bench.plugins.datasets.files.finding import natural
 from orbital_bench.plugins.datasets.mne_folder import mne_folder
@@ -24,7 +21,7 @@ from orbital_bench.plugins.datasets.mne_folder import mne_folder
 IV2A = "BNCI2014_001"
 
 
-class Moabb(Dataset):
+class Moabb(ob.Dataset):
     """One of MOABB's motor-imagery data sets; by default BCI Competition IV-2a."""
 
     name = "moabb"
@@ -50,10 +47,10 @@ class Moabb(Dataset):
     def _is_iv2a(self) -> bool:
         return self.code == IV2A and not self.options
 
-    def subject_names(self, root: Path | None = None) -> tuple[Subject, ...]:
+    def subject_names(self, root: Path | None = None) -> tuple[ob.Subject, ...]:
         known = iv2a.SUBJECTS if self._is_iv2a else tuple(self._source().subject_list)
         if unknown := [subject for subject in self.subjects if subject not in known]:
-            raise InputError(
+            raise ob.InputError(
                 f"dataset.subjects: {self.code} has no subject {unknown[0]}; "
                 f"choose from {', '.join(map(str, known))}"
             )
@@ -62,33 +59,33 @@ class Moabb(Dataset):
     def class_names(self) -> tuple[str, ...]:
         known = sorted(iv2a.CLASSES if self._is_iv2a else self._source().event_id)
         if unknown := sorted(set(self.classes or ()) - set(known)):
-            raise InputError(
+            raise ob.InputError(
                 f"dataset.classes: {self.code} has no class {unknown[0]}; choose from {', '.join(known)}"
             )
         return tuple(sorted(set(self.classes or known)))
 
-    def files(self, subject: Subject, root: Path | None, *, download: bool = True) -> list[Path]:
+    def files(self, subject: ob.Subject, root: Path | None, *, download: bool = True) -> list[Path]:
         if self._is_iv2a:
             return [self._iv2a_file(subject, letter, root, download) for letter in iv2a.DAYS]
         folder = mne_folder(root, self.code.upper())
         missing = f"{self.code}: subject {subject} is not complete in {folder}"
         return self._fetch(subject, root, download, missing, "point --data at MOABB's download folder")
 
-    def read(self, subject: Subject, root: Path | None) -> Iterator[Recording]:
+    def read(self, subject: ob.Subject, root: Path | None) -> Iterator[ob.Recording]:
         classes = {name: name for name in self.class_names()}
         if self._is_iv2a:
             for path, day in zip(self.files(subject, root, download=False), iv2a.DAYS.values(), strict=True):
                 yield from (run.classified(classes) for run in iv2a.read_day(path, day, self.channels))
             return
         source = self._source()
-        with reading(f"{self.code}, subject {subject},"), _settings(root, download=True):
+        with ob.reading(f"{self.code}, subject {subject},"), _settings(root, download=True):
             days = source.get_data([subject])[subject]
         # MOABB begins the name of each day and run with its number.
         for day in sorted(days, key=natural):
             for run in sorted(days[day], key=natural):
                 # MOABB has moved each annotation to the start of the task, which stands for the cue.
                 place = f"{self.code}, subject {subject}, day {day}, run {run}"
-                recording = from_raw(days[day][run], place, self.channels, "stated")
+                recording = ob.from_raw(days[day][run], place, self.channels, "stated")
                 yield replace(recording.classified(classes), microvolts=source.unit_factor, day=day, run=run)
 
     def _source(self) -> Any:
@@ -96,16 +93,20 @@ class Moabb(Dataset):
 
         if self.code not in dataset_dict:
             close = difflib.get_close_matches(self.code, dataset_dict, n=3, cutoff=0)
-            raise InputError(f"dataset.code: MOABB has no '{self.code}'; the nearest are {', '.join(close)}")
+            raise ob.InputError(
+                f"dataset.code: MOABB has no '{self.code}'; the nearest are {', '.join(close)}"
+            )
         try:
             source = dataset_dict[self.code](**self.options)
         except (TypeError, ValueError) as error:
-            raise InputError(f"dataset.options: {self.code} refuses them ({error}); see its page") from error
+            raise ob.InputError(
+                f"dataset.options: {self.code} refuses them ({error}); see its page"
+            ) from error
         if source.paradigm != "imagery":
-            raise InputError(f"dataset.code: {self.code} is {source.paradigm}; choose a motor-imagery set")
+            raise ob.InputError(f"dataset.code: {self.code} is {source.paradigm}; choose a motor-imagery set")
         return source
 
-    def _iv2a_file(self, subject: Subject, letter: str, root: Path | None, download: bool) -> Path:
+    def _iv2a_file(self, subject: ob.Subject, letter: str, root: Path | None, download: bool) -> Path:
         folder, name = mne_folder(root, "BNCI"), f"A{subject:02}{letter}.mat"
         # MOABB names its subfolders after the download address, which has changed between versions.
         for pattern in (name, f"MNE-bnci-data/**/{name}"):
@@ -114,20 +115,20 @@ class Moabb(Dataset):
         remedy = f"put {iv2a.ADDRESS}/{name} into {folder}, or point --data at the folder that holds it"
         missing = f"{name} of IV-2a is not in {folder}"
         if not download:
-            raise InputError(f"{missing}; a run downloads it, or {remedy}")
+            raise ob.InputError(f"{missing}; a run downloads it, or {remedy}")
         return next(path for path in self._fetch(subject, folder, True, missing, remedy) if path.name == name)
 
     def _fetch(
-        self, subject: Subject, root: Path | None, download: bool, missing: str, remedy: str
+        self, subject: ob.Subject, root: Path | None, download: bool, missing: str, remedy: str
     ) -> list[Path]:
         source = self._source()
         try:
             with _settings(root, download):
                 return _files_under(source.data_path(subject))
         except _WouldDownload:
-            raise InputError(f"{missing}; a run downloads it, or {remedy}") from None
+            raise ob.InputError(f"{missing}; a run downloads it, or {remedy}") from None
         except Exception as error:  # each data set downloads with code of its own
-            raise InputError(f"{missing}, and its download failed ({error}); {remedy}") from error
+            raise ob.InputError(f"{missing}, and its download failed ({error}); {remedy}") from error
 
 
 class _WouldDownload(BaseException):

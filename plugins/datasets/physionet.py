@@ -7,10 +7,7 @@ from typing import Annotated
 
 from pydantic import Field, field_validator
 
-from orbital_bench.data.dataset import Dataset
-from orbital_bench.data.mne_objects import from_raw
-from orbital_bench.data.recording import Recording, Subject, reading
-from orbital_bench.errors import InputError
+import orbital_bench as ob
 from orbital_bench.plugins.datasets.files.opening import opened
 from orbital_bench.plugins.datasets.mne_folder import mne_folder
 
@@ -25,7 +22,7 @@ def classes_of(run: int) -> dict[str, str]:
     return {"T1": "left_hand", "T2": "right_hand"} if one_sided else {"T1": "hands", "T2": "feet"}
 
 
-class Physionet(Dataset):
+class Physionet(ob.Dataset):
     """PhysioNet's motor movement and imagery recordings: 109 subjects, 64 channels, 160 Hz."""
 
     name = "physionet"
@@ -53,7 +50,7 @@ class Physionet(Dataset):
     def class_names(self) -> tuple[str, ...]:
         return tuple(sorted({name for run in self.runs for name in classes_of(run).values()}))
 
-    def files(self, subject: Subject, root: Path | None, *, download: bool = True) -> list[Path]:
+    def files(self, subject: ob.Subject, root: Path | None, *, download: bool = True) -> list[Path]:
         folder = mne_folder(root, "EEGBCI")
         names = [f"S{subject:03}/S{subject:03}R{run:02}.edf" for run in self.runs]
         for run, name in zip(self.runs, names, strict=True):
@@ -61,18 +58,20 @@ class Physionet(Dataset):
                 continue
             remedy = f"put {ADDRESS}/{name} there, or point --data at the folder that holds MNE-eegbci-data"
             if not download:
-                raise InputError(f"{path} is missing; a run downloads it, or {remedy}")
+                raise ob.InputError(f"{path} is missing; a run downloads it, or {remedy}")
             from mne.datasets import eegbci
 
             try:
                 folder.mkdir(parents=True, exist_ok=True)
                 eegbci.load_data(subject, run, path=folder, update_path=False, verbose="error")
             except (OSError, ValueError) as error:
-                raise InputError(f"{path} is missing, and its download failed ({error}); {remedy}") from error
+                raise ob.InputError(
+                    f"{path} is missing, and its download failed ({error}); {remedy}"
+                ) from error
         return [folder / FOLDER / name for name in names]
 
-    def read(self, subject: Subject, root: Path | None) -> Iterator[Recording]:
+    def read(self, subject: ob.Subject, root: Path | None) -> Iterator[ob.Recording]:
         for run, path in zip(self.runs, self.files(subject, root, download=False), strict=True):
-            with reading(path), opened(path) as raw:
-                recording = from_raw(raw, str(path), self.channels)
+            with ob.reading(path), opened(path) as raw:
+                recording = ob.from_raw(raw, str(path), self.channels)
             yield replace(recording.classified(classes_of(run)), run=str(run))

@@ -8,9 +8,7 @@ from typing import Self
 import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
-from orbital_bench.data.dataset import Dataset
-from orbital_bench.data.recording import Recording, Subject
-from orbital_bench.seeds import seed_from
+import orbital_bench as ob
 
 # Places on the scalp, in electrode spacings to the right of Cz and in front of it.
 # A smaller montage takes the first electrodes, so the motor strip comes first.
@@ -42,14 +40,14 @@ EVOKED_GAIN = 2.7
 """From band power alone, EEGNet often learns nothing on 230 trials before early stopping ends it."""
 
 
-class Simulated(Dataset):
+class Simulated(ob.Dataset):
     """Simulated motor imagery: mu and beta rhythms that each class suppresses, in alpha and 1/f noise."""
 
     name = "simulated"
     simulated = True
     simulator_version = 1
 
-    subjects: tuple[Subject, ...] = Field(tuple(range(1, 10)), min_length=1)
+    subjects: tuple[ob.Subject, ...] = Field(tuple(range(1, 10)), min_length=1)
     """Any names: each gives a different head."""
     days: PositiveInt = 2
     """Recording days. The cap sits a little differently on each."""
@@ -93,7 +91,7 @@ class Simulated(Dataset):
     def class_names(self) -> tuple[str, ...]:
         return tuple(sorted(list(AREAS)[: self.classes]))
 
-    def read(self, subject: Subject, root: Path | None) -> Iterator[Recording]:
+    def read(self, subject: ob.Subject, root: Path | None) -> Iterator[ob.Recording]:
         head = self._random(subject)
         areas = np.array(list(AREAS.values())) + head.normal(0, 0.25, (len(AREAS), 2))
         background = head.uniform(-4, 4, (BACKGROUND_SOURCES, 2))
@@ -117,7 +115,7 @@ class Simulated(Dataset):
                     ALPHA_MICROVOLTS * _spread(OCCIPUT, cap, 10.0) @ self._rhythms(random, 1, length, mu)
                 )
                 signal += SENSOR_MICROVOLTS * random.standard_normal(signal.shape, dtype=np.float32)
-                yield Recording(
+                yield ob.Recording(
                     source=f"simulated subject {subject}, day {day}, run {run}",
                     signal=signal,
                     channels=tuple(ELECTRODES)[: self.channels],
@@ -128,8 +126,8 @@ class Simulated(Dataset):
                     run=str(run),
                 )
 
-    def _random(self, subject: Subject, *place: int) -> np.random.Generator:
-        return np.random.default_rng(seed_from("simulated", self.seed, str(subject), *place))
+    def _random(self, subject: ob.Subject, *place: int) -> np.random.Generator:
+        return np.random.default_rng(ob.seed_from("simulated", self.seed, str(subject), *place))
 
     def _pink(self, random: np.random.Generator, length: int) -> np.ndarray:
         hertz = _frequencies(length, self.rate)

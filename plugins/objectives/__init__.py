@@ -1,13 +1,13 @@
 """Built-in objectives."""
 
-from orbital_bench.extension.hooks import Register, hookimpl
+import orbital_bench as ob
 from orbital_bench.plugins.objectives.clean import Clean
 from orbital_bench.plugins.objectives.pgd_training import PGDTraining
 from orbital_bench.plugins.objectives.trades import Trades
 
 
-@hookimpl
-def register_objectives(register: Register) -> None:
+@ob.hookimpl
+def register_objectives(register: ob.Register) -> None:
     register(Clean)
     register(Trades)
     register(PGDTraining)

@@ -7,21 +7,18 @@ from typing import TYPE_CHECKING, Self
 
 from pydantic import PositiveFloat, PositiveInt
 
-from orbital_bench.robustness.threat import Norm, Threat
-from orbital_bench.training.objective import Objective
+import orbital_bench as ob
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from orbital_bench.training.batch import Batch
 
-
-class Adversarial(Objective):
+class Adversarial(ob.Objective):
     """Trains against a whole ball, even where the suite's threat narrows it to a band or to some channels."""
 
     eps: PositiveFloat | None = None
     """The training radius. By default, the threat's."""
-    norm: Norm | None = None
+    norm: ob.Norm | None = None
     """By default, the threat's."""
     relative: bool | None = None
     """Whether `eps` is in deviations of each channel. By default, as in the threat."""
@@ -30,16 +27,14 @@ class Adversarial(Objective):
     step_size: PositiveFloat = 0.25
     """The length of a step, in radii."""
 
-    def against(self, threat: Threat) -> Self:
+    def against(self, threat: ob.Threat) -> Self:
         return self.model_copy(update=threat.model_dump(include={"eps", "norm", "relative"}) | self._ball())
 
-    def attacked(self, batch: Batch, noise: Tensor, loss: Callable[[Tensor], Tensor]) -> Tensor:
+    def attacked(self, batch: ob.Batch, noise: Tensor, loss: Callable[[Tensor], Tensor]) -> Tensor:
         """The last iterate of an ascent on `loss(logits)` from `noise`, in radii, which it overwrites."""
         import torch
 
-        from orbital_bench.robustness.region import Region
-
-        region = Region.around(batch.x, Threat.model_validate(self._ball()))
+        region = ob.Region.around(batch.x, ob.Threat.model_validate(self._ball()))
         ball = region.ball
         scale = ball.eps if ball.norm == "linf" else ball.eps / noise[0].numel() ** 0.5
         points = torch.add(ball.centre, noise, alpha=scale, out=noise)

@@ -5,12 +5,11 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
+import orbital_bench as ob
 from orbital_bench.plugins.objectives.adversarial import Adversarial
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-    from orbital_bench.training.batch import Batch
 
 
 class PGDTraining(Adversarial):
@@ -19,7 +18,7 @@ class PGDTraining(Adversarial):
     name = "pgd"
     label = "PGD"
 
-    def loss(self, batch: Batch) -> Tensor:
+    def loss(self, batch: ob.Batch) -> Tensor:
         import torch
         from torch.nn.functional import cross_entropy
 

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 from pydantic import NonNegativeFloat
 
+import orbital_bench as ob
 from orbital_bench.plugins.objectives.adversarial import Adversarial
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from orbital_bench.training.batch import Batch
 
 # The reference starts from Gaussian noise of 0.001, which is this share of the paper's radius.
 START_DEVIATION = 0.2
@@ -26,7 +26,7 @@ class Trades(Adversarial):
     beta: NonNegativeFloat = 2
     """The weight of the divergence."""
 
-    def loss(self, batch: Batch) -> Tensor:
+    def loss(self, batch: ob.Batch) -> Tensor:
         import torch
         from torch.nn.functional import cross_entropy
 

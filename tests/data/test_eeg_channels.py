@@ -4,7 +4,7 @@ import mne
 import numpy as np
 import pytest
 
-from orbital_bench.data.eeg import Channel, select
+from orbital_bench.data.eeg import Channel, select_channels
 from orbital_bench.data.mne_objects import from_raw, pick
 from orbital_bench.errors import InputError
 from tests.data import writers
@@ -14,7 +14,7 @@ HEAD = ["C3", "Cz", "C4"]
 
 
 def kept(names, **options):
-    picks, left_out = select(list(map(Channel, names)), None, "a.edf", **options)
+    picks, left_out = select_channels(list(map(Channel, names)), None, "a.edf", **options)
     assert len(picks) + len(left_out) == len(names)
     return [names[index] for index in picks]
 

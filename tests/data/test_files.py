@@ -265,7 +265,7 @@ def test_a_damaged_file_is_named(suffix, tmp_path):
 @pytest.mark.parametrize("write", [writers.edf, writers.fif_epochs, writers.npz])
 def test_an_oversize_recording_is_refused(write, tmp_path, monkeypatch):
     monkeypatch.setattr("orbital_bench.data.recording.MOST_VALUES", 1000)
-    monkeypatch.setattr("orbital_bench.plugins.datasets.files.npz.MOST_VALUES", 1000)
+    monkeypatch.setattr("orbital_bench.plugins.datasets.files.npz.MOST_BYTES", 8000)
     with pytest.raises(InputError, match="several runs"):
         load(write(sample(), tmp_path / "a"))
 

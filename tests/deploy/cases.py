@@ -6,7 +6,7 @@ import torch
 
 from orbital_bench.decoder.decoder import Decoder
 from orbital_bench.decoder.model import Model
-from orbital_bench.deploy.board.ort import imported
+from orbital_bench.deploy.board.ort import import_onnxruntime
 from orbital_bench.deploy.conversion import convert
 from orbital_bench.extension import registry
 from orbital_bench.plugins.compressors.qat.plugin import QAT
@@ -42,6 +42,6 @@ def logits(name, precision="fp32"):
 
 
 def run(onnx, x):
-    options = imported().SessionOptions()
+    options = import_onnxruntime().SessionOptions()
     options.intra_op_num_threads = 1
-    return imported().InferenceSession(onnx, options).run(None, {"trials": x.numpy()})[0]
+    return import_onnxruntime().InferenceSession(onnx, options).run(None, {"trials": x.numpy()})[0]

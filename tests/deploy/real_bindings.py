@@ -57,6 +57,6 @@ assert int(runtime.cudaStream_t(7)) == 7
 for name in set(re.findall(r"pynvml\.(\w+)", inspect.getsource(power))):
     checked.append(getattr(pynvml, name))
 
-sys.modules["tensorrt"], backend.cuda.gpu = tensorrt_bindings, lambda: ("a GPU", "GPU-0")
+sys.modules["tensorrt"], backend.ob.gpu = tensorrt_bindings, lambda: ("a GPU", "GPU-0")
 assert not backend.platform(True, "auto").stand_in
 print(len(checked))

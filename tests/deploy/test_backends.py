@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 import torch
 
-from orbital_bench.deploy.board import cuda
-from orbital_bench.deploy.board.ort import imported
+import orbital_bench as ob
+from orbital_bench.deploy.board.ort import import_onnxruntime
 from orbital_bench.deploy.settings import Profiling
 from orbital_bench.errors import InputError, RunError
 from orbital_bench.plugins.backends.eager import Torch
@@ -52,14 +52,14 @@ def test_a_precision_that_would_be_imitated_is_an_error(backend, precision):
 @pytest.mark.filterwarnings("ignore:Specified provider")
 @pytest.mark.parametrize("provider", ["cuda", "tensorrt"])
 def test_a_provider_that_is_listed_but_cannot_start_is_an_error(monkeypatch, provider):
-    if "CUDAExecutionProvider" in imported().get_available_providers():
+    if "CUDAExecutionProvider" in import_onnxruntime().get_available_providers():
         pytest.skip("onnxruntime-gpu is installed")
     with pytest.raises(InputError, match="pip install onnxruntime-gpu"):
         OnnxRuntime(provider=provider).platform()
     # As onnxruntime-gpu does on a machine without cuDNN.
     listed = ["TensorrtExecutionProvider", "CUDAExecutionProvider", "CPUExecutionProvider"]
-    monkeypatch.setattr(imported(), "get_available_providers", lambda: listed)
-    monkeypatch.setattr(cuda, "gpu", lambda: ("a GPU", "GPU-0"))
+    monkeypatch.setattr(import_onnxruntime(), "get_available_providers", lambda: listed)
+    monkeypatch.setattr(ob, "gpu", lambda: ("a GPU", "GPU-0"))
     with pytest.raises(InputError, match=f"{provider} provider"):
         OnnxRuntime(provider=provider).platform()
 

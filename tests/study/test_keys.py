@@ -8,13 +8,14 @@ from pathlib import Path
 
 import pytest
 
+import orbital_bench
 from orbital_bench.extension import registry
 from orbital_bench.study.planning import fingerprint, libraries, sources
 from orbital_bench.study.planning.plan import Plan
 from orbital_bench.suite.loader import load_suite
 from tests.extension.test_registry import install
 
-HARNESS = Path(sources.orbital_bench.__file__).parent
+HARNESS = Path(orbital_bench.__file__).parent
 PARSED = {}
 SMALL = {
     "dataset.subjects": [1],
@@ -200,8 +201,7 @@ def test_a_built_in_offer_counts_for_every_model(monkeypatch, architecture, modu
 def test_a_public_name_leads_to_its_home(tmp_path, monkeypatch, build):
     plan = load_model(tmp_path, build=build)
     before = plan()
-    home = sources.orbital_bench._HOMES["paired_test"]
-    edit_harness(monkeypatch, home, lambda source: source + b"\nx = 1\n")
+    edit_harness(monkeypatch, "analysis.statistics", lambda source: source + b"\nx = 1\n")
     assert changed(before, plan()) == TRAINING
 
 

@@ -38,8 +38,13 @@ class Channel:
     placed: bool = False
     """Whether the file gives its position on the head."""
 
+    @property
+    def plain_name(self) -> str:
+        """What channels are matched by."""
+        return plain(self.name)
 
-def select(
+
+def select_channels(
     stored: Sequence[Channel],
     wanted: Sequence[str] | None,
     source: str,
@@ -63,7 +68,9 @@ def select(
     if typing == "inherited" and any(channel.type not in ("eeg", "stim") for channel in stored):
         typing = "stated"  # somebody has set the types
     known = [index for index in rest if typing == "stated" or _is_eeg(stored[index])]
-    numbered = [index for index in rest if index not in known and NUMBERED.fullmatch(plain(names[index]))]
+    numbered = [
+        index for index in rest if index not in known and NUMBERED.fullmatch(stored[index].plain_name)
+    ]
     picks = known or numbered or (rest if typing == "inherited" else [])
     if not rest:
         raise InputError(f"{source}: no EEG channel; choose `dataset.channels` from {', '.join(names)}")
@@ -78,7 +85,7 @@ def select(
 
 
 def _ruled_out(stored: Sequence[Channel]) -> dict[int, str]:
-    first_words = [(_words(plain(channel.name)) or [""])[0] for channel in stored]
+    first_words = [(_words(channel.plain_name) or [""])[0] for channel in stored]
     sockets = {word for word in first_words if re.fullmatch(r"E\d+", word)}
     # Sleep recordings call their eye channels E1 and E2. An EGI net goes on to E3.
     eyes = sockets if sockets <= {"E1", "E2"} and any(re.fullmatch(SITE, w) for w in first_words) else set()

@@ -16,7 +16,10 @@ def marks_a_gap(mark: str) -> bool:
 
 
 def find_gaps(signal: np.ndarray, marks: Iterable[tuple[str, float, float]] = ()) -> list[tuple[int, int]]:
-    """The spans in which every channel is NaN, and those of `marks`: text, onset and length in samples."""
+    """The spans in which every channel is NaN, and those of `marks`: text, onset and length in samples.
+
+    They come in order, and merged where they touch.
+    """
     empty = np.isnan(signal[0])
     empty[empty] = np.isnan(signal[:, empty]).all(axis=0)
     # A signal that is NaN throughout is broken, and is refused as such.
@@ -27,16 +30,10 @@ def find_gaps(signal: np.ndarray, marks: Iterable[tuple[str, float, float]] = ()
             spans.append([int(onset + 0.75)] * 2)  # EEGLAB puts a join half a sample early
         elif SKIP.fullmatch(text.strip()):
             spans.append([round(onset), round(onset + length)])
-    return within(spans, 0, signal.shape[1])
-
-
-def within(gaps: Iterable[Iterable[int]], begin: int, end: int) -> list[tuple[int, int]]:
-    """The gaps in the samples `[begin, end)`, counted from `begin`: in order, and merged where they touch."""
     merged: list[tuple[int, int]] = []
-    for start, stop in sorted(map(tuple, gaps)):
-        if stop > begin and start < end:
-            start, stop = max(start, begin) - begin, min(stop, end) - begin
+    for start, stop in sorted(spans):
+        if stop > 0 and start < len(empty):
             if merged and start <= merged[-1][1]:
                 start, stop = merged[-1][0], max(stop, merged.pop()[1])
-            merged.append((start, stop))
+            merged.append((max(start, 0), min(stop, len(empty))))
     return merged

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from orbital_bench.data.eeg import Channel, Typing, select
+from orbital_bench.data.eeg import Channel, Typing, select_channels
 from orbital_bench.data.gaps import find_gaps, marks_a_gap
 from orbital_bench.data.recording import Recording, refuse_oversize
 
@@ -25,7 +25,7 @@ def pick(
     read: Callable[[list[int]], np.ndarray] | None = None,
 ) -> list[int]:
     """The named channels, or else the EEG. Without `read`, it is told by names and types alone."""
-    return select(_channels(info), channels, source, read, "inherited")[0]
+    return select_channels(_channels(info), channels, source, read, "inherited")[0]
 
 
 def from_raw(
@@ -66,7 +66,9 @@ def _unlabelled(
         refuse_oversize(len(picks) * samples, source)
         return data.get_data(list(picks), verbose="error")
 
-    picks, left_out = select(_channels(data.info), channels, source, lambda picks: read(*picks), typing)
+    picks, left_out = select_channels(
+        _channels(data.info), channels, source, lambda picks: read(*picks), typing
+    )
     return Recording(
         source=source,
         signal=read(*picks),

@@ -19,7 +19,7 @@ class Backend(Plugin):
     """A module that runs this backend on a board, with Python 3.10 and numpy but no torch or pydantic.
 
     It defines `platform(**options)` and `load(graph, **options)`, and `profile --bundle` ships it. Of the
-    harness it may import `deploy.board` and `errors`.
+    public API, a board has the errors and the names that docs/api.md marks as portable.
     """
 
     def usual_precisions(self) -> tuple[Precision, ...]:

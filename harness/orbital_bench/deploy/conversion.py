@@ -20,7 +20,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from orbital_bench.decoder.copying import frozen_copy
 from orbital_bench.deploy.board.engine import Graph, Precision
-from orbital_bench.deploy.board.ort import imported
+from orbital_bench.deploy.board.ort import import_onnxruntime
 from orbital_bench.deploy.forms import deployable
 from orbital_bench.deploy.half import NARROW, halved
 from orbital_bench.deploy.traceable import Traceable
@@ -226,7 +226,7 @@ def _spell_out_elu(graph: onnx.GraphProto) -> None:
 
 
 def _session(model: onnx.ModelProto) -> Any:
-    ort = imported()
+    ort = import_onnxruntime()
     options = ort.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     try:

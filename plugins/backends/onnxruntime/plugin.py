@@ -4,11 +4,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from orbital_bench.deploy.backend import Backend
-from orbital_bench.deploy.board.engine import Engine, Graph, Platform, Precision
+import orbital_bench as ob
 
 
-class OnnxRuntime(Backend):
+class OnnxRuntime(ob.Backend):
     """ONNX Runtime, held to one execution provider."""
 
     name = "onnxruntime"
@@ -19,17 +18,17 @@ class OnnxRuntime(Backend):
     """The last two need onnxruntime-gpu in the place of onnxruntime."""
     threads: int = Field(1, ge=1, le=256)
 
-    def usual_precisions(self) -> tuple[Precision, ...]:
+    def usual_precisions(self) -> tuple[ob.Precision, ...]:
         from orbital_bench.plugins.backends.onnxruntime import runtime
 
         return runtime.PRECISIONS[self.provider]
 
-    def platform(self) -> Platform:
+    def platform(self) -> ob.Platform:
         from orbital_bench.plugins.backends.onnxruntime import runtime
 
         return runtime.platform(self.provider, self.threads)
 
-    def load(self, graph: Graph) -> Engine:
+    def load(self, graph: ob.Graph) -> ob.Engine:
         from orbital_bench.plugins.backends.onnxruntime import runtime
 
         return runtime.load(graph, self.provider, self.threads)

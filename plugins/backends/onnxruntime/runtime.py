@@ -12,10 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from orbital_bench.deploy.board import cuda, host
-from orbital_bench.deploy.board.engine import Engine, Graph, Platform, Precision
-from orbital_bench.deploy.board.ort import imported
-from orbital_bench.errors import InputError, RunError
+import orbital_bench as ob
 
 PROVIDERS = {
     "cpu": "CPUExecutionProvider",
@@ -23,7 +20,7 @@ PROVIDERS = {
     "tensorrt": "TensorrtExecutionProvider",
 }
 # Each runs any file, but the CPU widens FP16, CUDA computes Q/DQ in float, and TensorRT rounds FP32 to TF32.
-PRECISIONS: dict[str, tuple[Precision, ...]] = {
+PRECISIONS: dict[str, tuple[ob.Precision, ...]] = {
     "cpu": ("fp32", "int8"),
     "cuda": ("fp32", "fp16"),
     "tensorrt": ("fp16", "int8"),
@@ -32,19 +29,19 @@ REFORMATS = {"Cast", "DequantizeLinear", "QuantizeLinear", "ReorderInput", "Reor
 TYPES = {"float": "fp32", "float16": "fp16", "int8": "int8", "uint8": "int8"}
 
 
-def platform(provider: str, threads: int) -> Platform:
-    ort = imported()
+def platform(provider: str, threads: int) -> ob.Platform:
+    ort = ob.import_onnxruntime()
     runtime = f"ONNX Runtime {ort.__version__}"
     if provider == "cpu":
-        return Platform(
-            host.processor(), f"{runtime}, {threads} thread{'s' * (threads > 1)}", PRECISIONS["cpu"]
+        return ob.Platform(
+            ob.processor(), f"{runtime}, {threads} thread{'s' * (threads > 1)}", PRECISIONS["cpu"]
         )
     if PROVIDERS[provider] not in ort.get_available_providers():
-        raise InputError(
+        raise ob.InputError(
             f"{runtime} has no {provider} provider; "
             "run `pip uninstall onnxruntime` and then `pip install onnxruntime-gpu`"
         )
-    name, uuid = cuda.gpu()
+    name, uuid = ob.gpu()
     # A provider is listed even where its libraries are missing, so only a session can tell.
     try:
         with redirect_stdout(sys.stderr):
@@ -55,14 +52,14 @@ def platform(provider: str, threads: int) -> Platform:
                 "fp16",
                 ort.SessionOptions(),
             )
-    except RunError as error:
-        raise InputError(f"{error}; install the CUDA, cuDNN and TensorRT that it was built for") from error
-    return Platform(name, f"{runtime}, {provider} provider", PRECISIONS[provider], uuid)
+    except ob.RunError as error:
+        raise ob.InputError(f"{error}; install the CUDA, cuDNN and TensorRT that it was built for") from error
+    return ob.Platform(name, f"{runtime}, {provider} provider", PRECISIONS[provider], uuid)
 
 
-def load(graph: Graph, provider: str, threads: int) -> Engine:
+def load(graph: ob.Graph, provider: str, threads: int) -> ob.Engine:
     platform(provider, threads).require(graph.precision)
-    options = imported().SessionOptions()
+    options = ob.import_onnxruntime().SessionOptions()
     options.intra_op_num_threads = threads
     options.add_free_dimension_override_by_name("batch", 1)
     with tempfile.TemporaryDirectory() as folder:
@@ -78,10 +75,10 @@ def load(graph: Graph, provider: str, threads: int) -> Engine:
         infer(np.zeros((1, *source.shape[1:]), np.float32))
         events = json.loads(Path(session.end_profiling()).read_bytes())
     # TensorRT's part is a single kernel to ONNX Runtime, which says nothing of its layers.
-    return Engine(infer, {} if provider == "tensorrt" else _kernels(events))
+    return ob.Engine(infer, {} if provider == "tensorrt" else _kernels(events))
 
 
-def _session(model: bytes | str, provider: str, precision: Precision, options: Any) -> Any:
+def _session(model: bytes | str, provider: str, precision: ob.Precision, options: Any) -> Any:
     settings: dict[str, dict[str, Any]] = {
         "cpu": {},
         "cuda": {"use_tf32": 0},
@@ -92,13 +89,13 @@ def _session(model: bytes | str, provider: str, precision: Precision, options: A
     if provider != "cpu":
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     try:
-        session = imported().InferenceSession(
+        session = ob.import_onnxruntime().InferenceSession(
             model, options, [(wanted, settings[provider])], enable_fallback=0
         )
     except Exception as error:
-        raise RunError(f"ONNX Runtime's {provider} provider cannot run the graph: {error}") from error
+        raise ob.RunError(f"ONNX Runtime's {provider} provider cannot run the graph: {error}") from error
     if (used := session.get_providers()[0]) != wanted:
-        raise RunError(f"ONNX Runtime could not start its {provider} provider, and took {used}")
+        raise ob.RunError(f"ONNX Runtime could not start its {provider} provider, and took {used}")
     return session
 
 

@@ -2,11 +2,10 @@
 
 from typing import Literal
 
-from orbital_bench.deploy.backend import Backend
-from orbital_bench.deploy.board.engine import Engine, Graph, Platform, Precision
+import orbital_bench as ob
 
 
-class TensorRT(Backend):
+class TensorRT(ob.Backend):
     """TensorRT 10.3 to 11, on a Jetson or another NVIDIA GPU. It has not yet run on hardware."""
 
     name = "tensorrt"
@@ -20,15 +19,15 @@ class TensorRT(Backend):
     `auto` is strong from 10.12, where NVIDIA calls it complete.
     """
 
-    def usual_precisions(self) -> tuple[Precision, ...]:
+    def usual_precisions(self) -> tuple[ob.Precision, ...]:
         return ("fp16", "int8")
 
-    def platform(self) -> Platform:
+    def platform(self) -> ob.Platform:
         from orbital_bench.plugins.backends.tensorrt import runtime
 
         return runtime.platform(self.cuda_graph, self.typing)
 
-    def load(self, graph: Graph) -> Engine:
+    def load(self, graph: ob.Graph) -> ob.Engine:
         from orbital_bench.plugins.backends.tensorrt import runtime
 
         return runtime.load(graph, self.cuda_graph, self.typing)

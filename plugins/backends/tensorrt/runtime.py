@@ -14,27 +14,26 @@ from typing import Any
 
 import numpy as np
 
-from orbital_bench.deploy.board import cuda
-from orbital_bench.deploy.board.cuda import checked
-from orbital_bench.deploy.board.engine import Engine, Graph, Platform
-from orbital_bench.errors import InputError, RunError
+import orbital_bench as ob
 
 OLDEST, STRONG_FROM, WEAK_UNTIL = (10, 3), (10, 12), (11, 0)
 # The inspector's free text, in 10 such as "Row major linear FP32", and in 11 such as "Half".
 DATATYPES = {"int8": r"\bint8\b", "fp16": r"\b(fp16|half)\b", "fp32": r"\b(fp32|float)\b"}
 
 
-def platform(cuda_graph: bool, typing: str) -> Platform:
+def platform(cuda_graph: bool, typing: str) -> ob.Platform:
     trt = _tensorrt()
     strong = _strongly_typed(trt, typing)
-    name, uuid = cuda.gpu()
+    name, uuid = ob.gpu()
     manner = f"{'strongly' if strong else 'weakly'} typed, {'with' if cuda_graph else 'no'} CUDA graph"
     # NVIDIA's methods are compiled, so one written in Python is an imitation.
     stand_in = inspect.isfunction(trt.Builder.create_network)
-    return Platform(name, f"TensorRT {trt.__version__}, {manner}", ("fp32", "fp16", "int8"), uuid, stand_in)
+    return ob.Platform(
+        name, f"TensorRT {trt.__version__}, {manner}", ("fp32", "fp16", "int8"), uuid, stand_in
+    )
 
 
-def load(graph: Graph, cuda_graph: bool, typing: str) -> Engine:
+def load(graph: ob.Graph, cuda_graph: bool, typing: str) -> ob.Engine:
     trt = _tensorrt()
     plan = _built(trt, graph, _strongly_typed(trt, typing))
     runtime = trt.Runtime(_logger(trt))
@@ -46,7 +45,7 @@ def load(graph: Graph, cuda_graph: bool, typing: str) -> Engine:
     with ExitStack() as resources:
         resources.callback(alive.clear)  # A list lets go of its last item first.
         infer = _bound(trt, engine, context, cuda_graph, resources)
-        return Engine(infer, {**layer_counts(report), "log": report}, resources.pop_all().close)
+        return ob.Engine(infer, {**layer_counts(report), "log": report}, resources.pop_all().close)
 
 
 def layer_counts(report: str) -> dict[str, Any]:
@@ -73,7 +72,7 @@ def _tensorrt() -> Any:
     try:
         import tensorrt
     except ImportError as error:
-        raise InputError(
+        raise ob.InputError(
             f"TensorRT is not installed ({error}); JetPack has it, and elsewhere `pip install tensorrt`"
         ) from error
     return tensorrt
@@ -82,9 +81,9 @@ def _tensorrt() -> Any:
 def _strongly_typed(trt: Any, typing: str) -> bool:
     version = tuple(map(int, trt.__version__.split(".")[:2]))
     if version < OLDEST:
-        raise InputError(f"TensorRT {trt.__version__} is too old: 10.3 is needed, as in JetPack 6.1")
+        raise ob.InputError(f"TensorRT {trt.__version__} is too old: 10.3 is needed, as in JetPack 6.1")
     if typing == "weak" and version >= WEAK_UNTIL:
-        raise InputError(f"TensorRT {trt.__version__} has no weak typing; use `typing: auto`")
+        raise ob.InputError(f"TensorRT {trt.__version__} has no weak typing; use `typing: auto`")
     return typing == "strong" or (typing == "auto" and version >= STRONG_FROM)
 
 
@@ -97,11 +96,11 @@ def _logger(trt: Any) -> Any:
 def _given(answer: Any, purpose: str) -> Any:
     """TensorRT fails by returning None or False, having logged the cause."""
     if answer is None or answer is False:
-        raise RunError(f"TensorRT could not {purpose}; its log, above, says why")
+        raise ob.RunError(f"TensorRT could not {purpose}; its log, above, says why")
     return answer
 
 
-def _built(trt: Any, graph: Graph, strong: bool) -> Any:
+def _built(trt: Any, graph: ob.Graph, strong: bool) -> Any:
     builder = trt.Builder(_logger(trt))
     # The flag's value differs between 10 and 11.
     flags = 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED) if strong else 0
@@ -109,7 +108,7 @@ def _built(trt: Any, graph: Graph, strong: bool) -> Any:
     parser = trt.OnnxParser(network, _logger(trt))
     if not parser.parse(graph.onnx if strong else graph.wide_onnx):
         causes = "; ".join(str(parser.get_error(index)) for index in range(parser.num_errors))
-        raise RunError(f"TensorRT could not read the {graph.precision} graph: {causes}")
+        raise ob.RunError(f"TensorRT could not read the {graph.precision} graph: {causes}")
     # With the batch fixed, every shape is static and no optimisation profile is needed.
     trials = network.get_input(0)
     trials.shape = (1, *tuple(trials.shape)[1:])
@@ -131,7 +130,9 @@ def _keep_wide(trt: Any, network: Any, nodes: tuple[str, ...]) -> bool:
     layers = [network.get_layer(index) for index in range(network.num_layers)]
     named = [layer for layer in layers if layer.name.startswith(nodes)]
     if nodes and not named:
-        raise RunError(f"TensorRT has no layer named after {nodes[0]}, so it cannot be kept from overflowing")
+        raise ob.RunError(
+            f"TensorRT has no layer named after {nodes[0]}, so it cannot be kept from overflowing"
+        )
     for layer in named:
         # A node may also bring layers that compute shapes, in integers.
         if layer.get_output(0).dtype == trt.DataType.FLOAT:
@@ -143,8 +144,8 @@ def _keep_wide(trt: Any, network: Any, nodes: tuple[str, ...]) -> bool:
 def _bound(
     trt: Any, engine: Any, context: Any, cuda_graph: bool, resources: ExitStack
 ) -> Callable[[np.ndarray], np.ndarray]:
-    rt = cuda.runtime()
-    stream = checked(rt.cudaStreamCreate())
+    rt = ob.cuda_runtime()
+    stream = ob.cuda_checked(rt.cudaStreamCreate())
     resources.callback(rt.cudaStreamDestroy, stream)
 
     def buffers(mode: Any) -> tuple[np.ndarray, int]:
@@ -152,12 +153,12 @@ def _bound(
         names = (engine.get_tensor_name(index) for index in range(engine.num_io_tensors))
         (name,) = (name for name in names if engine.get_tensor_mode(name) == mode)
         if engine.get_tensor_dtype(name) != trt.DataType.FLOAT:
-            raise RunError(f"the engine's `{name}` is not float32")
+            raise ob.RunError(f"the engine's `{name}` is not float32")
         shape = tuple(engine.get_tensor_shape(name))
         memory = ctypes.c_float * int(np.prod(shape))
-        on_host = checked(rt.cudaMallocHost(ctypes.sizeof(memory)))
+        on_host = ob.cuda_checked(rt.cudaMallocHost(ctypes.sizeof(memory)))
         resources.callback(rt.cudaFreeHost, on_host)
-        on_device = checked(rt.cudaMalloc(ctypes.sizeof(memory)))
+        on_device = ob.cuda_checked(rt.cudaMalloc(ctypes.sizeof(memory)))
         resources.callback(rt.cudaFree, on_device)
         _given(context.set_tensor_address(name, int(on_device)), f"bind `{name}`")
         return np.ctypeslib.as_array(memory.from_address(int(on_host))).reshape(shape), on_device
@@ -168,36 +169,38 @@ def _bound(
     download = (logits.ctypes.data, device_logits, logits.nbytes, rt.cudaMemcpyKind.cudaMemcpyDeviceToHost)
 
     def enqueue() -> None:
-        checked(rt.cudaMemcpyAsync(*upload, stream))
+        ob.cuda_checked(rt.cudaMemcpyAsync(*upload, stream))
         _given(context.execute_async_v3(int(stream)), "run the engine")
-        checked(rt.cudaMemcpyAsync(*download, stream))
+        ob.cuda_checked(rt.cudaMemcpyAsync(*download, stream))
 
     # The first call may allocate, which a capture forbids.
     trial.fill(0)
     enqueue()
-    checked(rt.cudaStreamSynchronize(stream))
+    ob.cuda_checked(rt.cudaStreamSynchronize(stream))
     launch = _captured(rt, stream, enqueue, resources) if cuda_graph else enqueue
 
     def infer(batch: np.ndarray) -> np.ndarray:
         trial[...] = batch
         launch()
-        checked(rt.cudaStreamSynchronize(stream))
+        ob.cuda_checked(rt.cudaStreamSynchronize(stream))
         return logits.copy()
 
     return infer
 
 
 def _captured(rt: Any, stream: Any, enqueue: Callable[[], None], resources: ExitStack) -> Callable[[], None]:
-    checked(rt.cudaStreamBeginCapture(stream, rt.cudaStreamCaptureMode.cudaStreamCaptureModeThreadLocal))
+    ob.cuda_checked(
+        rt.cudaStreamBeginCapture(stream, rt.cudaStreamCaptureMode.cudaStreamCaptureModeThreadLocal)
+    )
     try:
         try:
             enqueue()
         finally:
             ended = rt.cudaStreamEndCapture(stream)
-        recorded = checked(ended)
-    except RunError as error:
-        raise RunError(f"no CUDA graph could be captured ({error}); set `cuda_graph: false`") from error
+        recorded = ob.cuda_checked(ended)
+    except ob.RunError as error:
+        raise ob.RunError(f"no CUDA graph could be captured ({error}); set `cuda_graph: false`") from error
     resources.callback(rt.cudaGraphDestroy, recorded)
-    executable = checked(rt.cudaGraphInstantiate(recorded, 0))
+    executable = ob.cuda_checked(rt.cudaGraphInstantiate(recorded, 0))
     resources.callback(rt.cudaGraphExecDestroy, executable)
-    return lambda: checked(rt.cudaGraphLaunch(executable, stream))
+    return lambda: ob.cuda_checked(rt.cudaGraphLaunch(executable, stream))

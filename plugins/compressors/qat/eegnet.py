@@ -8,8 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from orbital_bench.decoder.accelerator import Accelerator
-from orbital_bench.deploy.layers import Reshape
+import orbital_bench as ob
 from orbital_bench.plugins.compressors.qat.layers import HIGHEST, LOWEST, Quantised
 from orbital_bench.plugins.models.eegnet.fold import lengths
 from orbital_bench.plugins.models.kernels.compiling import as_array, for_trials, helper, kernel
@@ -22,13 +21,14 @@ from orbital_bench.plugins.models.kernels.linear import (
     product,
 )
 from orbital_bench.plugins.models.kernels.pooling import elu_pool, unpool
+from orbital_bench.plugins.models.layers import Reshape
 
 _BLOCK = (Quantised, Quantised, nn.ELU, nn.AvgPool2d, nn.Dropout)
 _CHAIN = (Reshape, *_BLOCK, *_BLOCK, Reshape, Quantised)
 _ZERO, _ONE, _HALF, _LOWEST, _HIGHEST = map(np.float32, (0, 1, 0.5, LOWEST, HIGHEST))
 
 
-def accelerator_for(net: Any) -> Accelerator | None:
+def accelerator_for(net: Any) -> ob.Accelerator | None:
     """Offered for the layers that `eegnet` folds to, all quantised, with ELU and mean pooling."""
     layers = net.layers
     if not net.folded or tuple(map(type, layers)) != _CHAIN or layers[3].alpha != 1 or layers[8].alpha != 1:
@@ -54,7 +54,7 @@ def accelerator_for(net: Any) -> Accelerator | None:
     )
 
 
-class _Fast(Accelerator):
+class _Fast(ob.Accelerator):
     def frozen(self) -> nn.Module:
         return _Compiled(copy.deepcopy(self.net).eval().requires_grad_(False))
 

@@ -3,8 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from orbital_bench.decoder.accelerator import Accelerator
-from orbital_bench.errors import InputError
+import orbital_bench as ob
 from orbital_bench.plugins.compressors.qat.layers import Quantised
 
 # Bounds the memory of calibration, in input values. Training then refines the scales on every trial.
@@ -23,7 +22,7 @@ class QuantisedNet(nn.Module):
             if isinstance(layer, nn.Conv2d | nn.Linear)
         ]
         if not set(float_layers) < set(range(1, len(weighted) + 1)):
-            raise InputError(
+            raise ob.InputError(
                 f"qat.float_layers: this graph has layers 1 to {len(weighted)}, and one must stay quantised"
             )
         for number, (place, layer) in enumerate(weighted, 1):
@@ -34,7 +33,7 @@ class QuantisedNet(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return self.layers(x)
 
-    def accelerator(self) -> Accelerator | None:
+    def accelerator(self) -> ob.Accelerator | None:
         from orbital_bench.plugins.compressors.qat.eegnet import accelerator_for
 
         return accelerator_for(self) if type(self) is QuantisedNet else None

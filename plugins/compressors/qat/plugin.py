@@ -2,35 +2,35 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from pydantic import PositiveInt
 
-from orbital_bench.decoder.decoder import Compressor
-from orbital_bench.errors import InputError
+import orbital_bench as ob
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
-    from orbital_bench.decoder.decoder import Decoder
     from orbital_bench.plugins.compressors.qat.network import QuantisedNet
 
 
-class QAT(Compressor):
+class QAT(ob.Compressor):
     """INT8 weights by output channel and activations by tensor, with scales that recovery then learns."""
 
     name = "qat"
+    quantises = True
 
     folded: bool = True
     """Quantise the folded graph. The paper's is not folded, and cannot be once it is quantised."""
     float_layers: tuple[PositiveInt, ...] = ()
     """Layers with weights to leave float, counted from 1, for a runtime that cannot build them in INT8."""
 
-    def compress(self, decoder: Decoder, reduction: float, calibration: Tensor) -> Decoder:
-        from dataclasses import replace
-
+    def compress(self, decoder: ob.Decoder, reduction: float, calibration: Tensor) -> ob.Decoder:
         if reduction:
-            raise InputError("qat removes no channels: prune first, and name the widths in the `qat` block")
+            raise ob.InputError(
+                "qat removes no channels: prune first, and name the widths in the `qat` block"
+            )
         net = self.rebuild(decoder.net)
         net.calibrate(calibration)
         return replace(decoder, net=net, rebuilt_by=(*decoder.rebuilt_by, self))
@@ -38,12 +38,11 @@ class QAT(Compressor):
     def rebuild(self, net: nn.Module) -> QuantisedNet:
         from torch import nn
 
-        from orbital_bench.deploy.forms import deployable
         from orbital_bench.plugins.compressors.qat.network import QuantisedNet
 
-        chain = deployable(net, self.folded)
+        chain = ob.deployable(net, self.folded)
         if not isinstance(chain, nn.Sequential):
-            raise InputError(
+            raise ob.InputError(
                 f"qat cannot quantise {type(net).__name__}: its model plugin offers no `deployable` "
                 "nn.Sequential, as eegnet and shallow do"
             )

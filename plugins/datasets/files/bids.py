@@ -13,9 +13,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from orbital_bench.data.channels import plain
-from orbital_bench.data.gaps import marks_a_gap
-from orbital_bench.errors import InputError
+import orbital_bench as ob
 from orbital_bench.plugins.datasets.files.marks import plain_mark
 from orbital_bench.plugins.datasets.files.opening import undecodable
 
@@ -33,14 +31,17 @@ def type_channels(raw: BaseRaw, path: Path, encoding: str) -> bool:
     """Apply channels.tsv, and tell whether it gives every channel a type."""
     if not (table := _sidecar(path, "channels")):
         return False
-    rows = {plain(row.get("name", "")): row for row in _rows(table, "name", encoding).values()}
-    unlisted = [name for name in raw.ch_names if plain(name) not in rows]
-    if unlisted and (unknown := sorted(rows.keys() - set(map(plain, raw.ch_names)))):
-        raise InputError(
+    rows = {
+        ob.Channel(row.get("name", "")).plain_name: row for row in _rows(table, "name", encoding).values()
+    }
+    plain = {name: ob.Channel(name).plain_name for name in raw.ch_names}
+    unlisted = [name for name in raw.ch_names if plain[name] not in rows]
+    if unlisted and (unknown := sorted(rows.keys() - plain.values())):
+        raise ob.InputError(
             f"{table} lists {', '.join(unknown)}, but the recording has {', '.join(unlisted)}; "
             "give them the same names"
         )
-    listed = {name: rows[plain(name)] for name in raw.ch_names if name not in unlisted}
+    listed = {name: rows[plain[name]] for name in raw.ch_names if name not in unlisted}
     types = {name: TYPES.get(row["type"].upper(), "misc") for name, row in listed.items() if "type" in row}
     raw.set_channel_types(types, on_unit_change="ignore", verbose="error")
     raw.info["bads"] = [name for name, row in listed.items() if row.get("status", "").lower() == "bad"]
@@ -57,11 +58,11 @@ def annotate(raw: BaseRaw, path: Path, wanted: Collection[str], encoding: str) -
     untimed = [line for line in rows if line not in onsets]
     for line in untimed:
         if plain_mark(marks[line]) in wanted:
-            raise InputError(
+            raise ob.InputError(
                 f"{table}, line {line}: the trial of {marks[line]} has no onset; "
                 "give it one, or delete the line"
             )
-    raw.annotations.delete(np.flatnonzero([not marks_a_gap(mark) for mark in raw.annotations.description]))
+    raw.annotations.delete(np.flatnonzero([not ob.marks_a_gap(mark) for mark in raw.annotations.description]))
     raw.annotations.append(
         np.array(list(onsets.values())) + raw.first_time,
         [max(durations.get(line, 0), 0) for line in onsets],
@@ -108,14 +109,14 @@ def _rows(table: Path, required: str, encoding: str) -> dict[int, Row]:
 
     columns = [name.lower().replace(" ", "_") for name in cells(header)]
     if required not in columns or any(name and columns.count(name) > 1 for name in columns):
-        raise InputError(
+        raise ob.InputError(
             f"{table}: its first line must name each column once, with `{required}` among them and tabs "
             f"between them, but is {header[:80]!r}"
         )
     rows = {}
     for number, line in lines.items():
         if any((values := cells(line))[len(columns) :]):
-            raise InputError(
+            raise ob.InputError(
                 f"{table}, line {number} has more cells than the first line; put tabs between cells"
             )
         rows[number] = {
@@ -133,7 +134,7 @@ def _seconds(rows: dict[int, Row], column: str, table: Path) -> dict[int, float]
     for line, cell in cells.items():
         number = cell.replace(",", ".") if decimal else cell
         if not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?", number):
-            raise InputError(
+            raise ob.InputError(
                 f"{table}, line {line}: the {column} is {cell!r}; write it in seconds, as in 12.5"
             )
         seconds[line] = float(number)
@@ -160,7 +161,7 @@ def _marks(rows: dict[int, Row], wanted: Collection[str], table: Path) -> dict[i
     for line, kind in list(types.items()):
         if (value := plain_mark(values[line])) in wanted:
             if (first := meanings.setdefault(value, plain_mark(kind))) != plain_mark(kind):
-                raise InputError(
+                raise ob.InputError(
                     f"{table}, line {line}: the value {value} stands for both {first} and {kind}; "
                     f"list those that are cues in `dataset.classes`, as in {first}/{value}"
                 )

@@ -7,7 +7,7 @@ import struct
 from contextlib import suppress
 from pathlib import Path
 
-from orbital_bench.data.recording import reading
+import orbital_bench as ob
 
 FIF_ROLE, FIF_FILE_NAME, FIF_ROLE_NEXT_FILE = 115, 118, 2
 
@@ -35,7 +35,7 @@ def companions(path: Path, bids_root: Path | None) -> list[Path]:
 
 def brainvision_files(header: Path) -> tuple[Path | None, Path | None]:
     """The data and the markers: those that the header names, or else those that share its name."""
-    with reading(header):
+    with ob.reading(header):
         text = header.read_bytes()
 
     def find(key: bytes, suffix: str) -> Path | None:
@@ -52,7 +52,7 @@ def eeglab_data(path: Path) -> Path | None:
     from scipy.io import loadmat
 
     named = []
-    with reading(path), suppress(NotImplementedError):  # SciPy does not read MATLAB's format 7.3
+    with ob.reading(path), suppress(NotImplementedError):  # SciPy does not read MATLAB's format 7.3
         fields = loadmat(path, variable_names=["EEG", "data"], simplify_cells=True)
         if isinstance(name := fields.get("EEG", fields).get("data"), str):
             named.append(path.parent / name)
@@ -72,7 +72,7 @@ def _first_present(*paths: Path) -> Path | None:
 def later_parts(path: Path) -> list[Path]:
     """The files in which a FIF that was split goes on."""
     parts = [path]
-    with reading(path):
+    with ob.reading(path):
         while (following := _next_part(parts[-1])) and following.is_file() and following not in parts:
             parts.append(following)
     return parts[1:]

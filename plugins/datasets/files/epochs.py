@@ -10,15 +10,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from orbital_bench.data.recording import Recording
-from orbital_bench.errors import InputError
+import orbital_bench as ob
 from orbital_bench.plugins.datasets.files.marks import plain_mark
 
 if TYPE_CHECKING:
     from mne import BaseEpochs
 
 
-def by_name(recording: Recording, epochs: BaseEpochs, classes: Mapping[str, str]) -> Recording:
+def by_name(recording: ob.Recording, epochs: BaseEpochs, classes: Mapping[str, str]) -> ob.Recording:
     """As MNE selects epochs: `cue/left` and the merged `left/press` are both `left`. Else by their codes."""
     found = [
         [plain_mark(name)]
@@ -31,7 +30,7 @@ def by_name(recording: Recording, epochs: BaseEpochs, classes: Mapping[str, str]
     return _labelled(recording, found, classes)
 
 
-def by_latency(recording: Recording, epochs: BaseEpochs, classes: Mapping[str, str]) -> Recording:
+def by_latency(recording: ob.Recording, epochs: BaseEpochs, classes: Mapping[str, str]) -> ob.Recording:
     """EEGLAB lists all the events within an epoch, a neighbouring trial's too. Its own lie at time zero."""
     from mne import read_annotations
 
@@ -52,13 +51,13 @@ def by_latency(recording: Recording, epochs: BaseEpochs, classes: Mapping[str, s
     return _labelled(recording, at_zero if any(at_zero) else anywhere, classes)
 
 
-def each_once(recording: Recording) -> Recording:
+def each_once(recording: ob.Recording) -> ob.Recording:
     """Classified epochs without their exact copies, which a mark that was written twice leaves behind."""
     first: dict[bytes, int] = {}
     for number, epoch in enumerate(recording.signal):
         twin = first.setdefault(sha256(epoch.tobytes()).digest(), number)
         if recording.labels[twin] != recording.labels[number]:
-            raise InputError(
+            raise ob.InputError(
                 f"{recording.source}: one epoch is stored twice, as {recording.labels[twin]} and as "
                 f"{recording.labels[number]}; delete the wrong one, or take its mark out of `dataset.classes`"
             )
@@ -78,11 +77,13 @@ def _tags(name: str) -> set[str]:
     return set(map(plain_mark, name.split("/")))
 
 
-def _labelled(recording: Recording, found: Iterable[list[str]], classes: Mapping[str, str]) -> Recording:
+def _labelled(
+    recording: ob.Recording, found: Iterable[list[str]], classes: Mapping[str, str]
+) -> ob.Recording:
     labels = []
     for number, (marks, label) in enumerate(zip(found, recording.labels, strict=True)):
         if len(names := sorted({classes[mark] for mark in marks})) > 1:
-            raise InputError(
+            raise ob.InputError(
                 f"{recording.source}: epoch {number} ({label}) has the marks of both {' and '.join(names)}; "
                 "delete the wrong event, or correct `dataset.classes`"
             )

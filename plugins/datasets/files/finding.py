@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from orbital_bench.data.recording import Subject
-from orbital_bench.errors import InputError
+import orbital_bench as ob
 from orbital_bench.plugins.datasets.files.companions import later_parts, suffix_of
 
 SUFFIXES = (".edf", ".bdf", ".gdf", ".vhdr", ".set", ".fif", ".fif.gz", ".npz")
@@ -17,13 +16,13 @@ FIELDS = ("{subject}", "{day}", "{run}")
 @dataclass(frozen=True)
 class Found:
     path: Path
-    subject: Subject
+    subject: ob.Subject
     day: str
     run: str
     bids_root: Path | None = None
 
 
-def unpadded(name: Subject) -> Subject:
+def unpadded(name: ob.Subject) -> ob.Subject:
     """`007` in a file's name is subject or run 7."""
     return int(name) if str(name).isdecimal() else name
 
@@ -35,7 +34,7 @@ def find(pattern: str, root: Path, task: str | None) -> list[Found]:
     if (place / "dataset_description.json").is_file():
         found = _in_bids(place, task)
     elif place.is_dir():
-        raise InputError(
+        raise ob.InputError(
             f"{place} is a folder, but without BIDS's dataset_description.json; name its files with a "
             f"pattern such as {Path(pattern, '{subject}_{run}.edf')}"
         )
@@ -45,12 +44,12 @@ def find(pattern: str, root: Path, task: str | None) -> list[Found]:
         found = _matching(pattern, root)
     known = [one for one in found if suffix_of(one.path) in SUFFIXES]
     if found and not known:
-        raise InputError(
+        raise ob.InputError(
             f"{found[0].path} is in no format that can be read; give `dataset.path` a file that ends in "
             f"{', '.join(SUFFIXES)}"
         )
     if not found:
-        raise InputError(
+        raise ob.InputError(
             f"{place}: no such recording{f' of task {task}' if task else ''}; correct `dataset.path`, "
             "which is relative to --data or the working directory"
         )
@@ -78,7 +77,7 @@ def _matching(pattern: str, root: Path) -> list[Found]:
             expression += f"(?P={name})" if f"(?P<{name}>" in expression else f"(?P<{name}>{text})"
             wildcards += "?*"
         elif re.fullmatch(r"\{\w*\}", part):
-            raise InputError(f"dataset.path: {part} in {pattern} is not one of {', '.join(FIELDS)}")
+            raise ob.InputError(f"dataset.path: {part} in {pattern} is not one of {', '.join(FIELDS)}")
         elif part.startswith("*"):
             expression += r"[^/\\]*"
             wildcards += "*"
@@ -106,6 +105,6 @@ def _in_bids(folder: Path, task: str | None) -> list[Found]:
     return found
 
 
-def natural(name: Subject) -> list[Subject]:
+def natural(name: ob.Subject) -> list[ob.Subject]:
     """A sort key that puts run 2 before run 10."""
     return [unpadded(part) for part in re.split(r"(\d+)", str(name))]

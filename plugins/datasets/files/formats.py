@@ -8,11 +8,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Literal
 
-from orbital_bench.data.eeg import Typing
-from orbital_bench.data.mne_objects import from_epochs, from_raw
-from orbital_bench.data.recording import Recording, reading
+import orbital_bench as ob
 from orbital_bench.plugins.datasets import iv2a
 from orbital_bench.plugins.datasets.files import bids, epochs, gdf
 from orbital_bench.plugins.datasets.files.companions import suffix_of
@@ -22,9 +20,6 @@ from orbital_bench.plugins.datasets.files.opening import opened
 from orbital_bench.plugins.datasets.files.order import Span
 from orbital_bench.plugins.datasets.files.pauses import with_pauses
 from orbital_bench.plugins.datasets.files.triggers import Origin, with_triggers
-
-if TYPE_CHECKING:
-    from mne.io import BaseRaw
 
 HARMLESS = (
     "This filename|Channel names are not unique|.*[Pp]ass filter|Limited .* annotation"
@@ -42,22 +37,31 @@ class Reader:
     encoding: str
     marks_from: Origin
 
-    def read(self, found: Found, labels_file: Path) -> list[Recording]:
+    def read(self, found: Found, labels_file: Path) -> list[ob.Recording]:
         suffix, source = suffix_of(found.path), str(found.path)
         with _quietly(found):
             if suffix == ".npz":
                 return list(read_npz(found, self.channels, self.rate, self.classes, self.encoding))
             from mne import BaseEpochs
 
-            typing: Typing = "inherited" if suffix in (".fif", ".fif.gz") else "absent"
+            typing: Literal["absent", "inherited", "stated"]
+            typing = "inherited" if suffix in (".fif", ".fif.gz") else "absent"
             with opened(found.path, self.encoding) as data:
                 if found.bids_root and bids.type_channels(data, found.path, self.encoding):
                     typing = "stated"
                 if isinstance(data, BaseEpochs):
                     label = epochs.by_latency if suffix == ".set" else epochs.by_name
-                    recording = label(from_epochs(data, source, self.channels, typing), data, self.classes)
+                    recording = label(ob.from_epochs(data, source, self.channels, typing), data, self.classes)
                 else:
-                    recording = self._continuous(data, found, typing)
+                    data.rename_channels(iv2a.channel_names(data.ch_names))
+                    untimed = (
+                        bids.annotate(data, found.path, self.classes, self.encoding)
+                        if found.bids_root
+                        else {}
+                    )
+                    raw = with_pauses(data, found.path) if suffix in (".edf", ".bdf") else data
+                    recording = replace(ob.from_raw(raw, source, self.channels, typing), ignored=untimed)
+                    recording = with_triggers(recording, raw, self.classes, self.marks_from)
         recording = replace(recording, day=found.day, run=found.run)
         return list(gdf.runs(gdf.revealed(recording, labels_file))) if suffix == ".gdf" else [recording]
 
@@ -71,17 +75,9 @@ class Reader:
             offset = timedelta(seconds=getattr(data, "first_time", 0))
             return (start + offset, timedelta(seconds=samples / data.info["sfreq"])) if start else None
 
-    def _continuous(self, raw: BaseRaw, found: Found, typing: Typing) -> Recording:
-        raw.rename_channels(iv2a.channel_names(raw.ch_names))
-        untimed = bids.annotate(raw, found.path, self.classes, self.encoding) if found.bids_root else {}
-        if suffix_of(found.path) in (".edf", ".bdf"):
-            raw = with_pauses(raw, found.path)
-        recording = replace(from_raw(raw, str(found.path), self.channels, typing), ignored=untimed)
-        return with_triggers(recording, raw, self.classes, self.marks_from)
-
 
 @contextmanager
 def _quietly(found: Found) -> Iterator[None]:
-    with reading(found.path), warnings.catch_warnings():
+    with ob.reading(found.path), warnings.catch_warnings():
         warnings.filterwarnings("ignore", HARMLESS)
         yield

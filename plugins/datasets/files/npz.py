@@ -9,14 +9,12 @@ from zipfile import ZipFile
 import numpy as np
 from numpy.lib.format import MAGIC_PREFIX
 
-from orbital_bench.data.eeg import Channel, select
-from orbital_bench.data.gaps import find_gaps
-from orbital_bench.data.recording import MOST_VALUES, Recording
-from orbital_bench.errors import InputError
+import orbital_bench as ob
 from orbital_bench.plugins.datasets.files.finding import Found
 from orbital_bench.plugins.datasets.files.opening import undecodable
 
 SPELLINGS = {"sfreq": "rate", "fs": "rate", "ch_names": "channels", "tmin": "start", "session": "day"}
+MOST_BYTES = 800_000_000
 KEYS = ("x", "y", "rate", "channels", "start", "cues", "day", "run")
 HOW_TO_SAVE = "save it with numpy.savez(file, x=trials, y=labels, rate=250, channels=names)"
 
@@ -43,51 +41,55 @@ def npz_runs(found: Found, encoding: str) -> list[tuple[str, str]]:
 
 def read_npz(
     found: Found, channels: Sequence[str] | None, rate: float | None, wanted: Collection[str], encoding: str
-) -> Iterator[Recording]:
+) -> Iterator[ob.Recording]:
     """One recording for each day and run. `rate` is that of a file that stores none."""
     path = found.path
     arrays = _load(path, KEYS)
     x, y = arrays["x"], np.atleast_1d(arrays["y"].squeeze())
     if "rate" in arrays:
         if len(rates := np.unique(arrays["rate"])) != 1:
-            raise InputError(f"{path}: `rate` has {len(rates)} different values; save one")
+            raise ob.InputError(f"{path}: `rate` has {len(rates)} different values; save one")
         rate = float(rates[0])
     if rate is None:
-        raise InputError(f"{path} has no array rate; set `dataset.rate` to its samples per second")
+        raise ob.InputError(f"{path} has no array rate; set `dataset.rate` to its samples per second")
     continuous = "cues" in arrays
     if x.ndim != (2 if continuous else 3) or x.dtype.kind not in "iuf" or not x.size:
-        raise InputError(
+        raise ob.InputError(
             f"{path}: x is {x.dtype} of shape {x.shape}; save real numbers as (trials, channels, samples), "
             "or as (channels, samples) beside `cues`"
         )
     if not 0 < rate < np.inf:
-        raise InputError(f"{path}: a rate of {rate:g} is impossible; save it in samples per second")
+        raise ob.InputError(f"{path}: a rate of {rate:g} is impossible; save it in samples per second")
     count = arrays["cues"].size if continuous else len(x)
     if y.shape != (count,):
-        raise InputError(f"{path}: y has the shape {y.shape} for {count} trials; save one label for each")
+        raise ob.InputError(f"{path}: y has the shape {y.shape} for {count} trials; save one label for each")
     if y.dtype.kind == "f" and np.isnan(y).any():
-        raise InputError(f"{path}: trial {np.isnan(y).argmax()} has the label NaN; label it or leave it out")
+        raise ob.InputError(
+            f"{path}: trial {np.isnan(y).argmax()} has the label NaN; label it or leave it out"
+        )
     names = _text(arrays.get("channels", np.arange(1, x.shape[-2] + 1)), path, encoding).tolist()
     if len(names) != x.shape[-2]:
-        raise InputError(
+        raise ob.InputError(
             f"{path}: {len(names)} channels are named, but x has the shape {x.shape}; "
             "save channels on its last axis but one"
         )
-    picks, left_out = select(list(map(Channel, names)), channels, str(path), partial(_channels, x))
+    picks, left_out = ob.select_channels(
+        list(map(ob.Channel, names)), channels, str(path), partial(_channels, x)
+    )
     x = _channels(x, picks)
     cues = arrays["cues"].ravel() if continuous else None
     if cues is not None and (cues % 1 != 0).any():
-        raise InputError(f"{path}: `cues` are not whole numbers; save them as samples, not seconds")
+        raise ob.InputError(f"{path}: `cues` are not whole numbers; save them as samples, not seconds")
     if cues is None and "start" in arrays:
         cues = np.full(count, round(-float(arrays["start"].item()) * rate))
-    whole = Recording(
+    whole = ob.Recording(
         source=str(path),
         signal=x,
         channels=tuple(names[index] for index in picks),
         rate=rate,
         labels=npz_marks(path, wanted, encoding),
         cues=cues,
-        gaps=find_gaps(x) if continuous else (),
+        gaps=ob.find_gaps(x) if continuous else (),
         left_out=left_out,
     )
     places = _days_and_runs(arrays, found, encoding)
@@ -106,24 +108,28 @@ def read_npz(
 def _load(path: Path, keys: Sequence[str]) -> dict[str, np.ndarray]:
     with path.open("rb") as file:
         if file.read(len(MAGIC_PREFIX)) == MAGIC_PREFIX:
-            raise InputError(f"{path} is one array, as numpy.save writes it, with no labels; {HOW_TO_SAVE}")
+            raise ob.InputError(
+                f"{path} is one array, as numpy.save writes it, with no labels; {HOW_TO_SAVE}"
+            )
     with ZipFile(path) as archive:
-        if (size := sum(member.file_size for member in archive.infolist())) > 8 * MOST_VALUES:
-            raise InputError(
-                f"{path}: its arrays take {size / 1e6:.0f} MB, over the {8 * MOST_VALUES / 1e6:.0f} "
+        if (size := sum(member.file_size for member in archive.infolist())) > MOST_BYTES:
+            raise ob.InputError(
+                f"{path}: its arrays take {size / 1e6:.0f} MB, over the {MOST_BYTES / 1e6:.0f} "
                 "allowed; save it as several runs"
             )
     arrays: dict[str, np.ndarray] = {}
     with np.load(path) as stored:
         for name in stored.files:
             if (key := SPELLINGS.get(name.lower(), name.lower())) in arrays:
-                raise InputError(f"{path}: `{name}` is a second array for `{key}`; keep one")
+                raise ob.InputError(f"{path}: `{name}` is a second array for `{key}`; keep one")
             try:
                 arrays |= {key: stored[name]} if key in keys else {}
             except ValueError as error:
-                raise InputError(f"{path}: `{name}`: {error}; save it as plain numbers or strings") from error
+                raise ob.InputError(
+                    f"{path}: `{name}`: {error}; save it as plain numbers or strings"
+                ) from error
         if missing := [key for key in ("x", "y") if key in keys and key not in arrays]:
-            raise InputError(
+            raise ob.InputError(
                 f"{path} has no array {', '.join(missing)}, only {', '.join(stored.files)}; {HOW_TO_SAVE}"
             )
     return arrays
@@ -148,7 +154,7 @@ def _days_and_runs(arrays: dict[str, np.ndarray], found: Found, encoding: str) -
     for key, default in (("day", found.day), ("run", found.run)):
         names = np.ravel(arrays.get(key, default))
         if len(names) not in (1, count):
-            raise InputError(
+            raise ob.InputError(
                 f"{found.path}: `{key}` has {len(names)} entries for {count} trials; save one for each"
             )
         if names.dtype.kind == "f" and (names % 1 == 0).all():

@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from orbital_bench.errors import InputError
+import orbital_bench as ob
 from orbital_bench.plugins.datasets.files.companions import brainvision_files, eeglab_data, suffix_of
 
 if TYPE_CHECKING:
@@ -100,8 +100,8 @@ def _in_utf8(markers: Path, copy: Path, encoding: str) -> Path:
     return copy
 
 
-def undecodable(path: Path, encoding: str) -> InputError:
-    return InputError(
+def undecodable(path: Path, encoding: str) -> ob.InputError:
+    return ob.InputError(
         f"{path}: its text is not {encoding}; set `dataset.encoding` to the one that it was written in, "
         "such as latin1"
     )

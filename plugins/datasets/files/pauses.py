@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from orbital_bench.data.recording import refuse_oversize
-from orbital_bench.errors import InputError
+import orbital_bench as ob
 
 if TYPE_CHECKING:
     from mne.io import BaseRaw
@@ -34,13 +33,13 @@ def with_pauses(raw: BaseRaw, path: Path) -> BaseRaw:
     near = sliding_window_view(np.pad(late, 3, "edge"), 6)[:-1]
     before, after, steps = near[:, :3], near[:, 3:], np.diff(late, prepend=0)
     if (early := (before.min(axis=1) - after.max(axis=1) > jitter) | (steps < -length / 2)).any():
-        raise InputError(
+        raise ob.InputError(
             f"{path}: the data record at {starts[early.argmax()]:g} s begins before "
             "the previous one has ended, so its cues cannot be placed; export the recording again"
         )
     pauses = np.where(after.min(axis=1) - before.max(axis=1) > jitter, steps, 0)
     fill = np.rint(np.minimum(pauses, LONGEST_SECONDS) * rate).astype(int)
-    refuse_oversize(len(raw.ch_names) * (raw.n_times + fill.sum()), str(path))
+    ob.refuse_oversize(len(raw.ch_names) * (raw.n_times + fill.sum()), str(path))
     places = np.repeat(np.rint(np.arange(len(starts)) * length * rate).astype(int), fill)
     signal = np.insert(raw.get_data(verbose="error"), places, np.nan, axis=1)
     paused = RawArray(signal, raw.info, verbose="error")
@@ -78,7 +77,7 @@ def _record_starts(path: Path) -> tuple[np.ndarray, float]:
         # Some writers of continuous files do not keep the time.
         return starts if (np.diff(starts) > length / 2).all() else starts[:0], length
     if not len(starts) or np.isnan(starts).any():
-        raise InputError(
+        raise ob.InputError(
             f"{path} is discontinuous (EDF+D), but not every data record states when it began; "
             "export the recording again"
         )

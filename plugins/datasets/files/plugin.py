@@ -9,9 +9,7 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
-from orbital_bench.data.dataset import Dataset
-from orbital_bench.data.recording import Recording, Subject, reading
-from orbital_bench.errors import InputError
+import orbital_bench as ob
 from orbital_bench.plugins.datasets.files.companions import companions, suffix_of
 from orbital_bench.plugins.datasets.files.epochs import each_once
 from orbital_bench.plugins.datasets.files.finding import Found, find, natural, unpadded, without_later_parts
@@ -24,18 +22,18 @@ from orbital_bench.plugins.datasets.files.triggers import Origin
 MICROVOLTS = {"auto": None, "V": 1e6, "mV": 1e3, "uV": 1.0}
 
 
-class Files(Dataset):
+class Files(ob.Dataset):
     """Your own recordings: EDF, BDF, GDF, BrainVision, EEGLAB, FIF, a BIDS folder, or .npz arrays."""
 
     name = "files"
 
     path: str | tuple[str, ...] = Field(min_length=1)
     """A file, a BIDS folder, or a pattern with `{subject}`, `{day}`, `{run}` and `*`; or a list of them."""
-    classes: dict[str, Subject | tuple[Subject, ...]] | tuple[Subject, ...] = Field(min_length=2)
+    classes: dict[str, ob.Subject | tuple[ob.Subject, ...]] | tuple[ob.Subject, ...] = Field(min_length=2)
     """Each class with its event mark or marks, as in `{left: 769, right: 770}`; or just the marks."""
-    subjects: tuple[Subject, ...] = ()
+    subjects: tuple[ob.Subject, ...] = ()
     """The subjects to study. By default, all that `path` finds."""
-    runs: tuple[Subject, ...] = ()
+    runs: tuple[ob.Subject, ...] = ()
     """The values of `{run}` to read. By default, all."""
     task: str | None = None
     """In a BIDS folder, the task to read. By default, all."""
@@ -77,10 +75,10 @@ class Files(Dataset):
     def class_names(self) -> tuple[str, ...]:
         return tuple(sorted(map(str, self.classes)))
 
-    def subject_names(self, root: Path | None = None) -> tuple[Subject, ...]:
+    def subject_names(self, root: Path | None = None) -> tuple[ob.Subject, ...]:
         return self.subjects or tuple(sorted({one.subject for one in self._find(root)}, key=natural))
 
-    def files(self, subject: Subject, root: Path | None, *, download: bool = True) -> list[Path]:
+    def files(self, subject: ob.Subject, root: Path | None, *, download: bool = True) -> list[Path]:
         files = []
         for found in self._of(subject, root):
             files += [found.path, *companions(found.path, found.bids_root)]
@@ -88,7 +86,7 @@ class Files(Dataset):
                 files.append(labels)
         return list(dict.fromkeys(files))
 
-    def read(self, subject: Subject, root: Path | None) -> Iterator[Recording]:
+    def read(self, subject: ob.Subject, root: Path | None) -> Iterator[ob.Recording]:
         reader = self._reader(dict(_marks(self.classes)))
         runs = [Run(found, *place) for found in self._of(subject, root) for place in self._places(found)]
         for found, group in groupby(in_recorded_order(runs, reader.span), key=lambda one: one[0].file):
@@ -102,7 +100,7 @@ class Files(Dataset):
         """The arrays that every file holds. There are none unless all are .npz files."""
         held = []
         for found in self._chosen():
-            with reading(found.path):
+            with ob.reading(found.path):
                 held.append(npz_arrays(found.path) if suffix_of(found.path) == ".npz" else set())
         return set.intersection(*held)
 
@@ -125,17 +123,17 @@ class Files(Dataset):
 
     def _places(self, found: Found) -> list[tuple[str, str]]:
         """The days and runs in a file. Only an .npz can name its own."""
-        with reading(found.path):
+        with ob.reading(found.path):
             own = npz_runs(found, self.encoding) if suffix_of(found.path) == ".npz" else []
         return own or [(found.day, found.run)]
 
     def _classified(
         self, reader: Reader, found: Found, root: Path | None
-    ) -> dict[tuple[str, str], list[Recording]]:
+    ) -> dict[tuple[str, str], list[ob.Recording]]:
         """The file's recordings by day and run. A GDF file has several of one, which are numbered."""
         parts = reader.read(found, self._labels_file(found, root))
         if self.rate and (other := {part.rate for part in parts} - {self.rate}):
-            raise InputError(
+            raise ob.InputError(
                 f"{found.path} is sampled at {min(other):g} Hz, but `dataset.rate` is {self.rate:g}; "
                 "leave that out, and set `preprocessing.rate` if you mean to resample"
             )
@@ -143,13 +141,13 @@ class Files(Dataset):
         runs = [part.classified(reader.classes) for part in parts]
         if not any(run.labels for run in runs):
             present = Counter(mark for part in parts for mark in part.labels).most_common(20)
-            raise InputError(
+            raise ob.InputError(
                 f"{found.path} has none of the marks {', '.join(reader.classes)}; it has "
                 f"{', '.join(f'{mark} ({count}×)' for mark, count in present) or 'no marks at all'}. "
                 "Correct `dataset.classes`, or leave the file out with `path`, `runs` or `task`"
             )
         sizes = Counter((run.day, run.run) for run in runs if run.labels)
-        recordings: dict[tuple[str, str], list[Recording]] = {}
+        recordings: dict[tuple[str, str], list[ob.Recording]] = {}
         for run in runs:
             own = recordings.setdefault((run.day, run.run), [])
             number = 1 + sum(bool(earlier.labels) for earlier in own)
@@ -162,20 +160,20 @@ class Files(Dataset):
         patterns = [self.path] if isinstance(self.path, str) else self.path
         found = [one for pattern in patterns for one in find(pattern, root or Path(), self.task)]
         if twice := [path for path, count in Counter(one.path for one in found).items() if count > 1]:
-            raise InputError(f"dataset.path names {twice[0]} twice; make its entries distinct")
+            raise ob.InputError(f"dataset.path names {twice[0]} twice; make its entries distinct")
         return without_later_parts(found)
 
-    def _of(self, subject: Subject, root: Path | None) -> list[Found]:
+    def _of(self, subject: ob.Subject, root: Path | None) -> list[Found]:
         everyone = self._find(root)
         found = [one for one in everyone if one.subject == unpadded(subject)]
         if not found:
             present = sorted({str(one.subject) for one in everyone}, key=natural)
-            raise InputError(
+            raise ob.InputError(
                 f"dataset.subjects: `path` finds no subject {subject}; choose from {', '.join(present)}"
             )
         chosen = set(map(unpadded, self.runs))
         if missing := chosen - {unpadded(one.run) for one in found}:
-            raise InputError(
+            raise ob.InputError(
                 f"dataset.runs: subject {subject} has no run {min(missing, key=natural)}; "
                 f"choose from {', '.join(dict.fromkeys(one.run for one in found))}"
             )

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from orbital_bench.data.recording import Recording
-from orbital_bench.errors import InputError
+import orbital_bench as ob
 from orbital_bench.plugins.datasets.files.marks import plain_mark
 
 if TYPE_CHECKING:
@@ -30,8 +29,8 @@ LAG_SECONDS = 0.1
 
 
 def with_triggers(
-    recording: Recording, raw: BaseRaw, classes: Mapping[str, str], origin: Origin
-) -> Recording:
+    recording: ob.Recording, raw: BaseRaw, classes: Mapping[str, str], origin: Origin
+) -> ob.Recording:
     """The recording's annotated events, joined by those that only the trigger line has."""
     if origin == "annotations":
         return recording
@@ -53,7 +52,7 @@ def with_triggers(
         pulsed = [cue for cue, code in pulses if classes.get(str(code)) == name]
         only_pulsed, noted = [cue for cue, mark in new if classes.get(mark) == name], annotated.get(name)
         if only_pulsed and noted and min(pulsed) <= max(noted) + reach and min(noted) <= max(pulsed) + reach:
-            raise InputError(
+            raise ob.InputError(
                 f"{recording.source}: the annotations have {len(noted)} cues of {name} and the trigger line "
                 f"{len(pulsed)}, of which the one at {only_pulsed[0] / recording.rate:g} s is not annotated; "
                 "set `dataset.marks_from` to annotations, trigger or both"

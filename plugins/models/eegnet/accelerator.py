@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from orbital_bench.decoder.accelerator import Accelerator
+import orbital_bench as ob
 from orbital_bench.plugins.models.eegnet.compiled_evaluation import CompiledEEGNet
 from orbital_bench.plugins.models.eegnet.compiled_training import compiled_training_logits
 from orbital_bench.plugins.models.eegnet.fold import fold
@@ -15,7 +15,7 @@ from orbital_bench.plugins.models.folded import FoldedLogits
 from orbital_bench.plugins.models.kernels.activations import compiled_activation
 
 
-class FoldedEEGNet(Accelerator):
+class FoldedEEGNet(ob.Accelerator):
     net: Any
 
     def frozen(self) -> nn.Module:

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from orbital_bench.deploy.layers import Reshape, convolution, linear
 from orbital_bench.plugins.models.eegnet.fold import classifier_of, fold
+from orbital_bench.plugins.models.layers import Reshape, convolution, linear
 
 # ONNX Runtime vectorises a depthwise convolution only if its channels are a multiple of this.
 # Without the zero channels that make them so, a width of 14 takes over twice as long as one of 16.

@@ -6,19 +6,16 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from orbital_bench.data.layout import Layout
-from orbital_bench.decoder.model import Choose, Model, Verifier
-from orbital_bench.errors import InputError
+import orbital_bench as ob
 
 if TYPE_CHECKING:
     from torch import nn
 
-    from orbital_bench.decoder.accelerator import Accelerator
 
 _ACTIVATIONS = {"elu": "ELU", "relu": "ReLU", "leaky_relu": "LeakyReLU", "gelu": "GELU", "silu": "SiLU"}
 
 
-class EEGNet(Model):
+class EEGNet(ob.Model):
     """EEGNet (Lawhern et al., 2018), as braindecode builds it and with its defaults."""
 
     name = "eegnet"
@@ -55,7 +52,7 @@ class EEGNet(Model):
     norm_rate: PositiveFloat = 0.25
     """That limit, an ℓ2 norm."""
 
-    def build(self, layout: Layout) -> nn.Module:
+    def build(self, layout: ob.Layout) -> nn.Module:
         from torch import nn
 
         from orbital_bench.plugins.models.eegnet.fold import lengths
@@ -66,7 +63,7 @@ class EEGNet(Model):
             layout.samples, self.kernel_length, self.depthwise_kernel_length, *pools
         )
         if not (pooled and steps):
-            raise InputError(
+            raise ob.InputError(
                 f"model 'eegnet': trials of {layout.samples} samples are too short to pool by {pools[0]} and "
                 f"then {pools[1]}; lengthen the window, or lower `pool1_kernel_size` or `pool2_kernel_size`"
             )
@@ -87,13 +84,13 @@ class EEGNet(Model):
         pointwise = self.F2 and max(1, round(self.F2 * temporal / self.F1))
         return self.model_copy(update={"F1": temporal, "F2": pointwise})
 
-    def prune(self, net: nn.Module, narrow: Self, layout: Layout, choose: Choose) -> nn.Module:
+    def prune(self, net: nn.Module, narrow: Self, layout: ob.Layout, choose: ob.Choose) -> nn.Module:
         from orbital_bench.plugins.models.eegnet.pruning import carry_over
 
         return carry_over(net, narrow.build(layout), choose)
 
     @classmethod
-    def accelerator(cls, net: nn.Module) -> Accelerator | None:
+    def accelerator(cls, net: nn.Module) -> ob.Accelerator | None:
         if not _recognised(net):
             return None
         from orbital_bench.plugins.models.eegnet.accelerator import FoldedEEGNet
@@ -101,7 +98,7 @@ class EEGNet(Model):
         return FoldedEEGNet(net)
 
     @classmethod
-    def verifier(cls, net: nn.Module) -> Verifier | None:
+    def verifier(cls, net: nn.Module) -> ob.Verifier | None:
         if not _recognised(net):
             return None
         from orbital_bench.plugins.models.eegnet.bounds import verifier_for

@@ -5,12 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from orbital_bench.decoder.model import Choose
+import orbital_bench as ob
 from orbital_bench.plugins.models.eegnet.fold import classifier_of
 
 
 @torch.no_grad()
-def carry_over(net: Any, narrow: Any, choose: Choose) -> nn.Module:
+def carry_over(net: Any, narrow: Any, choose: ob.Choose) -> nn.Module:
     """Fill `narrow` from `net`. A temporal filter goes or stays with all of its spatial filters."""
     narrow.to(net.conv_temporal.weight.device)
     magnitude = _l1(net.conv_temporal.weight) + _l1(net.conv_spatial.weight).view(net.F1, net.D).sum(1)

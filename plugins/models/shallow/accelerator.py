@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from orbital_bench.decoder.accelerator import Accelerator
+import orbital_bench as ob
 from orbital_bench.plugins.models.folded import FoldedLogits
 from orbital_bench.plugins.models.kernels.batch_norm import track
 from orbital_bench.plugins.models.shallow.fold import fold, merged_convolution
@@ -14,7 +14,7 @@ from orbital_bench.plugins.models.shallow.fused import FusedLogits, fits, pooled
 from orbital_bench.plugins.models.shallow.plan import LONGEST_FILTER
 
 
-class FoldedShallow(Accelerator):
+class FoldedShallow(ob.Accelerator):
     net: Any
 
     def __init__(self, net: nn.Module, compiled: bool = True) -> None:

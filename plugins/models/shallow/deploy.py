@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from orbital_bench.deploy.layers import Reshape, convolution, linear
+from orbital_bench.plugins.models.layers import Reshape, convolution, linear
 from orbital_bench.plugins.models.shallow.fold import fold, merged_convolution
 
 

@@ -6,20 +6,17 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field
 
-from orbital_bench.data.layout import Layout
-from orbital_bench.decoder.model import Choose, Model, Verifier
-from orbital_bench.errors import InputError
+import orbital_bench as ob
 
 if TYPE_CHECKING:
     from torch import nn
 
-    from orbital_bench.decoder.accelerator import Accelerator
 
 # braindecode squeezes its spatial weights, and so cannot run with one filter or one channel.
 NARROWEST = 2
 
 
-class Shallow(Model):
+class Shallow(ob.Model):
     """ShallowConvNet (Schirrmeister et al., 2017): braindecode's ShallowFBCSPNet, with its option names."""
 
     name = "shallow"
@@ -44,17 +41,17 @@ class Shallow(Model):
     drop_prob: float = Field(0.5, ge=0, lt=1)
     """Dropout before the classifier."""
 
-    def build(self, layout: Layout) -> nn.Module:
+    def build(self, layout: ob.Layout) -> nn.Module:
         from orbital_bench.plugins.models.stock import construct
 
         shortest = self.filter_time_length + self.pool_time_length - 1
         if layout.samples < shortest:
-            raise InputError(
+            raise ob.InputError(
                 f"model 'shallow' needs trials of at least {shortest} samples, and these have "
                 f"{layout.samples}; lengthen the window, or shorten `pool_time_length`"
             )
         if len(layout.channels) < NARROWEST:
-            raise InputError("model 'shallow' needs at least two channels; for one, use 'eegnet'")
+            raise ob.InputError("model 'shallow' needs at least two channels; for one, use 'eegnet'")
         return construct(
             "ShallowFBCSPNet",
             n_chans=len(layout.channels),
@@ -70,7 +67,7 @@ class Shallow(Model):
         temporal, spatial = (max(NARROWEST, round(width * (1 - reduction))) for width in self.widths())
         return self.model_copy(update={"n_filters_time": temporal, "n_filters_spat": spatial})
 
-    def prune(self, net: nn.Module, narrow: Self, layout: Layout, choose: Choose) -> nn.Module:
+    def prune(self, net: nn.Module, narrow: Self, layout: ob.Layout, choose: ob.Choose) -> nn.Module:
         from orbital_bench.plugins.models.shallow.pruning import kept_weights
 
         pruned = narrow.build(layout).to(next(net.parameters()).device)
@@ -78,7 +75,7 @@ class Shallow(Model):
         return pruned.train(net.training)
 
     @classmethod
-    def accelerator(cls, net: nn.Module) -> Accelerator | None:
+    def accelerator(cls, net: nn.Module) -> ob.Accelerator | None:
         from orbital_bench.plugins.models.shallow.fold import recognised
 
         if not recognised(net):
@@ -88,7 +85,7 @@ class Shallow(Model):
         return FoldedShallow(net)
 
     @classmethod
-    def verifier(cls, net: nn.Module) -> Verifier | None:
+    def verifier(cls, net: nn.Module) -> ob.Verifier | None:
         from orbital_bench.plugins.models.shallow.fold import recognised
 
         if not recognised(net):

@@ -2,14 +2,14 @@
 
 from torch import Tensor, nn
 
-from orbital_bench.decoder.model import Choose
+import orbital_bench as ob
 
 TEMPORAL = "conv_time_spat.conv_time.weight"
 SPATIAL = "conv_time_spat.conv_spat.weight"
 CLASSIFIER = "final_layer.conv_classifier.weight"
 
 
-def kept_weights(net: nn.Module, temporal: int, spatial: int, choose: Choose) -> dict[str, Tensor]:
+def kept_weights(net: nn.Module, temporal: int, spatial: int, choose: ob.Choose) -> dict[str, Tensor]:
     """The state of `net` with that many temporal and spatial filters."""
     state = net.state_dict()
     in_time = choose(_importance(state[TEMPORAL], state[SPATIAL]), temporal)

@@ -14,8 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from orbital_bench.decoder.accelerator import Accelerator
-from orbital_bench.decoder.copying import copy_of
+import orbital_bench as ob
 from orbital_bench.plugins.models.zoo.rewriting import is_temporal, rewritable, rewritten
 
 PROBES = 3
@@ -43,7 +42,7 @@ class Rewrite:
         return net
 
 
-class FoldedFront(Accelerator):
+class FoldedFront(ob.Accelerator):
     def __init__(self, net: nn.Module) -> None:
         super().__init__(net)
         self.rewrites: dict[torch.Size, Rewrite | None] = {}
@@ -65,7 +64,7 @@ class FoldedOnUse(nn.Module):
         if shape not in self.rewrites:
             self.rewrites[shape] = checked_rewrite(self.plain, x)
         if shape not in self.folded:
-            rewrite, net = self.rewrites[shape], copy_of(self.plain)
+            rewrite, net = self.rewrites[shape], ob.copy_of(self.plain)
             self.folded[shape] = rewrite.apply(net) if rewrite else net
         return self.folded[shape](x)
 
@@ -78,9 +77,9 @@ def checked_rewrite(net: nn.Module, x: Tensor) -> Rewrite | None:
     for channels_last in (True, False):
         # The network's own code may fail in any way on layers that it did not expect.
         with suppress(Exception), torch.random.fork_rng(devices=[]):
-            rewrite = Rewrite(_traced_runs(copy_of(net), probe), channels_last)
-            answers = _answers(rewrite.apply(copy_of(net)), probe)
-            if all(map(_close, answers, _answers(copy_of(net), probe))):
+            rewrite = Rewrite(_traced_runs(ob.copy_of(net), probe), channels_last)
+            answers = _answers(rewrite.apply(ob.copy_of(net)), probe)
+            if all(map(_close, answers, _answers(ob.copy_of(net), probe))):
                 return rewrite
     return None
 

@@ -10,9 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from orbital_bench.data.layout import Layout
-from orbital_bench.errors import InputError
-from orbital_bench.options import suggestion
+import orbital_bench as ob
 from orbital_bench.plugins.models.stock import construct
 
 FROM_DATA = ("n_chans", "n_outputs", "n_times", "sfreq", "chs_info", "input_window_seconds")
@@ -23,7 +21,7 @@ ACTIVATIONS = {
 }
 
 
-def build(model: str, options: Mapping[str, Any], layout: Layout) -> nn.Module:
+def build(model: str, options: Mapping[str, Any], layout: ob.Layout) -> nn.Module:
     with warnings.catch_warnings(action="ignore"):
         from braindecode import models
 
@@ -40,12 +38,12 @@ def build(model: str, options: Mapping[str, Any], layout: Layout) -> nn.Module:
         with torch.no_grad(), warnings.catch_warnings(action="ignore"):
             logits = net.eval()(torch.zeros(2, channels, layout.samples))
     except Exception as error:
-        raise InputError(
+        raise ob.InputError(
             f"{model} does not run on {channels} channels of {layout.samples} samples at {layout.rate:g} Hz: "
             f"{error!r}; change its `options`, the channels or the window"
         ) from error
     if getattr(logits, "shape", None) != (2, classes):
-        raise InputError(f"{model} does not give one logit per class with these `options`; change them")
+        raise ob.InputError(f"{model} does not give one logit per class with these `options`; change them")
     for layer in net.modules():
         # Deep4Net's mean pooling keeps weights that it made in inference mode, where no gradient can pass.
         kept = {name: value for name, value in vars(layer).items() if isinstance(value, torch.Tensor)}
@@ -55,21 +53,21 @@ def build(model: str, options: Mapping[str, Any], layout: Layout) -> nn.Module:
 
 def _argument(model: str, name: str, value: Any, parameters: Mapping[str, inspect.Parameter]) -> Any:
     if name in FROM_DATA:
-        raise InputError(f"{model}: option `{name}` comes from the data; remove it")
+        raise ob.InputError(f"{model}: option `{name}` comes from the data; remove it")
     if name not in parameters:
         known = [known for known in parameters if known not in FROM_DATA]
-        raise InputError(f"{model} has no option `{name}`; {suggestion(name, known)}")
+        raise ob.InputError(f"{model} has no option `{name}`; {ob.suggestion(name, known)}")
     default = parameters[name].default
     if value is not None and ("Module" in str(parameters[name].annotation) or isinstance(default, type)):
         if str(value).lower() not in ACTIVATIONS:
-            raise InputError(
+            raise ob.InputError(
                 f"{model}: option `{name}` takes an activation of torch.nn, such as ELU, not {value!r}"
             )
         return ACTIVATIONS[str(value).lower()]
     return tuple(value) if isinstance(default, tuple) and isinstance(value, list) else value
 
 
-def _electrodes(layout: Layout) -> list[dict[str, Any]]:
+def _electrodes(layout: ob.Layout) -> list[dict[str, Any]]:
     """MNE's description of each channel, placed by the 10-05 system where it has that name."""
     info = mne.create_info(list(layout.channels), layout.rate, "eeg")
     info.set_montage("colin27_1005", match_case=False, on_missing="ignore", verbose="error")

@@ -11,15 +11,11 @@ from typing import TYPE_CHECKING, Self
 
 from pydantic import Field, JsonValue, PositiveInt, field_validator, model_validator
 
-from orbital_bench.data.layout import Layout
-from orbital_bench.decoder.model import Choose, Model
-from orbital_bench.errors import InputError
+import orbital_bench as ob
 from orbital_bench.plugins.models.zoo.coupling import COUPLINGS
 
 if TYPE_CHECKING:
     from torch import nn
-
-    from orbital_bench.decoder.accelerator import Accelerator
 
 
 @cache
@@ -30,7 +26,7 @@ def classifiers() -> list[str]:
     return [row["Model"] for row in rows if "Prediction" in row["Type"] or "Classification" in row["Type"]]
 
 
-class Braindecode(Model):
+class Braindecode(ob.Model):
     """Any of braindecode's classifiers, by its class name."""
 
     name = "braindecode"
@@ -77,7 +73,7 @@ class Braindecode(Model):
             counts.append(count)
         return coupling.widths(*counts)
 
-    def build(self, layout: Layout) -> nn.Module:
+    def build(self, layout: ob.Layout) -> nn.Module:
         from orbital_bench.plugins.models.zoo.building import build
         from orbital_bench.plugins.models.zoo.pruning import pruned
 
@@ -94,7 +90,7 @@ class Braindecode(Model):
 
     def narrowed(self, reduction: float) -> Self:
         if self.model not in COUPLINGS:
-            raise InputError(
+            raise ob.InputError(
                 f"{self.model} cannot be pruned, because its coupled channels are not known; give "
                 f"it `widths: [0]`, or use {', '.join(COUPLINGS)}, or the models `eegnet` and `shallow`"
             )
@@ -102,14 +98,14 @@ class Braindecode(Model):
         kept = (min(width, max(narrowest, round(width * (1 - reduction)))) for width in self.widths())
         return self.model_copy(update={"kept": tuple(kept)})
 
-    def prune(self, net: nn.Module, narrow: Self, layout: Layout, choose: Choose) -> nn.Module:
+    def prune(self, net: nn.Module, narrow: Self, layout: ob.Layout, choose: ob.Choose) -> nn.Module:
         from orbital_bench.plugins.models.zoo.pruning import pruned
 
         groups = COUPLINGS[self.model].groups(net)
         return pruned(net, groups, self.widths(), narrow.widths(), choose)
 
     @classmethod
-    def accelerator(cls, net: nn.Module) -> Accelerator | None:
+    def accelerator(cls, net: nn.Module) -> ob.Accelerator | None:
         from orbital_bench.plugins.models.zoo.accelerator import FoldedFront, foldable
 
         return FoldedFront(net) if foldable(net) else None

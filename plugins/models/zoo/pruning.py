@@ -8,8 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.parametrize import is_parametrized
 
-from orbital_bench.decoder.copying import copy_of
-from orbital_bench.decoder.model import Choose
+import orbital_bench as ob
 from orbital_bench.plugins.models.zoo.coupling import Group, Widths
 
 OUTPUTS, INPUTS = 0, 1
@@ -18,10 +17,10 @@ MIXING = (nn.Conv1d, nn.Conv2d, nn.Linear)
 
 @torch.no_grad()
 def pruned(
-    net: nn.Module, groups: Iterable[Group], full: Widths, narrow: Widths, choose: Choose
+    net: nn.Module, groups: Iterable[Group], full: Widths, narrow: Widths, choose: ob.Choose
 ) -> nn.Module:
     """A smaller dense copy of `net`. Channels rank by the L1 norm of the effective weights that make them."""
-    net = copy_of(net)
+    net = ob.copy_of(net)
     layers: dict[str, Any] = dict(net.named_modules())
     # The groups of one concatenation come in order, so each adds its own part of a mask.
     masks: dict[tuple[str, int], list[Tensor]] = defaultdict(list)

@@ -10,7 +10,7 @@ from orbital_bench.deploy.board.host import jetson_model
 from orbital_bench.errors import InputError, RunError
 
 
-def runtime() -> Any:
+def cuda_runtime() -> Any:
     try:
         return import_module("cuda.bindings.runtime")
     except ImportError as error:
@@ -20,7 +20,7 @@ def runtime() -> Any:
         ) from error
 
 
-def checked(result: tuple[Any, ...]) -> Any:
+def cuda_checked(result: tuple[Any, ...]) -> Any:
     """Every call returns its status, and then its value if it has one."""
     if result[0] != 0:
         raise RunError(f"CUDA reports {result[0].name}")
@@ -30,7 +30,7 @@ def checked(result: tuple[Any, ...]) -> Any:
 def gpu() -> tuple[str, str]:
     """The name and the UUID of the first GPU in CUDA_VISIBLE_DEVICES, which is the one that backends use."""
     try:
-        properties = checked(runtime().cudaGetDeviceProperties(0))
+        properties = cuda_checked(cuda_runtime().cudaGetDeviceProperties(0))
     except RuntimeError as error:  # The bindings raise their own when a library is missing.
         raise InputError(f"no NVIDIA GPU can be used ({error}); check the driver") from error
     name = jetson_model() or properties.name.decode()

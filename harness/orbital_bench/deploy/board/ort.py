@@ -6,7 +6,7 @@ from typing import Any
 from orbital_bench.errors import InputError
 
 
-def imported() -> Any:
+def import_onnxruntime() -> Any:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     try:
         import onnxruntime

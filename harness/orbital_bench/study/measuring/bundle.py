@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path, PurePosixPath
+from pkgutil import iter_modules
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
@@ -22,6 +23,7 @@ from orbital_bench.options import Options
 from orbital_bench.study.folder import RunFolder
 from orbital_bench.study.measuring import hardware
 from orbital_bench.study.measuring.readings import Job, Reading
+from orbital_bench.study.planning.sources import HARNESS, public_homes
 
 SHARED_MODULES = ("orbital_bench.errors", "orbital_bench.files")
 # A result holds two predictions a trial and an inspector's report for each model: a few megabytes.
@@ -166,11 +168,10 @@ def _pack(folder: Path, number: int, cargo: Cargo) -> dict[str, Any]:
 
 
 def _copy_code(folder: Path, portable: str) -> None:
-    """The very files that run here, in packages whose `__init__` is empty and so imports no torch."""
-    board = [
-        path for path in Path(runner.__file__).parent.glob("*.py") if path.stem not in ("__init__", "runner")
-    ]
-    for module in (portable, *SHARED_MODULES, *(f"{runner.__package__}.{path.stem}" for path in board)):
+    """The very files that run here. Packages are emptied, and the top one offers only these files' names."""
+    board = iter_modules([str(Path(runner.__file__).parent)], f"{runner.__package__}.")
+    shipped = {*SHARED_MODULES, *(module.name for module in board)} - {runner.__name__}
+    for module in (portable, *shipped):
         spec, place = find_spec(module), PurePosixPath(*module.split(".")).with_suffix(".py")
         if spec is None or spec.origin is None:
             raise InputError(f"the backend's portable module {module} cannot be found")
@@ -178,4 +179,6 @@ def _copy_code(folder: Path, portable: str) -> None:
         (folder / place).write_bytes(Path(spec.origin).read_bytes())
         for package in place.parents[:-1]:
             (folder / package / "__init__.py").touch()
+    public = (f"from {home} import {name}\n" for name, home in public_homes().items() if home in shipped)
+    write_text(folder / HARNESS / "__init__.py", "".join(public))
     (folder / "run.py").write_bytes(Path(runner.__file__).read_bytes())

@@ -7,6 +7,8 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -32,6 +34,14 @@ class Part:
     """Those that it takes from its own."""
 
 
+@cache
+def public_homes() -> dict[str, str]:
+    """The module that defines each public name."""
+    stub = ast.parse(files(HARNESS).joinpath("__init__.pyi").read_bytes())
+    imports = (node for node in stub.body if isinstance(node, ast.ImportFrom))
+    return {alias.name: f"{HARNESS}.{node.module}" for node in imports for alias in node.names}
+
+
 def locate(module: str) -> tuple[Path | None, list[str]]:
     """A module's file, and the folders of its submodules. `find_spec` alone would import its parents."""
     if loaded := sys.modules.get(module):
@@ -42,8 +52,8 @@ def locate(module: str) -> tuple[Path | None, list[str]]:
         specs = [spec for finder in finders if (spec := finder.find_spec(module))]
     else:
         specs = list(filter(None, [find_spec(module)]))
-    files = (Path(spec.origin) for spec in specs if spec.origin and spec.has_location)
-    return next(files, None), [folder for spec in specs for folder in spec.submodule_search_locations or ()]
+    paths = (Path(spec.origin) for spec in specs if spec.origin and spec.has_location)
+    return next(paths, None), [folder for spec in specs for folder in spec.submodule_search_locations or ()]
 
 
 def parts_of(module: str, path: Path) -> dict[str, Part]:
@@ -152,14 +162,13 @@ def _public_names(nodes: list[ast.AST], aliases: set[str]) -> Iterator[str]:
 
 def _with_homes(imports: Iterable[str]) -> Iterator[str]:
     """Also the homes of the harness's public names, and the packages above an outside module."""
-    homes = sys.modules[HARNESS]._HOMES
     for name in filter(None, imports):
         top, _, rest = name.partition(".")
         yield name
         if top != HARNESS:
             yield from packages_above(name)
         else:
-            yield from (f"{HARNESS}.{homes[public]}" for public in homes if rest in (public, "*"))
+            yield from (home for public, home in public_homes().items() if rest in (public, "*"))
 
 
 def packages_above(module: str) -> Iterator[str]:
