@@ -11,6 +11,7 @@ from functools import cache
 from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from orbital_bench.decoder.model import Model
 from orbital_bench.extension.user_files import imported_as
@@ -21,6 +22,9 @@ ALWAYS = ""
 OFFERS = tuple(name for name, method in vars(Model).items() if isinstance(method, classmethod))
 """What every model is asked for, whatever the network: `verifier` and the like."""
 IMPORTING_CALLS = {"import_module", "__import__", "spec_from_file_location", "run_path"}
+
+Nodes = dict[type, list[Any]]
+"""Syntax nodes by their type."""
 
 
 @dataclass(frozen=True)
@@ -63,31 +67,48 @@ def parts_of(module: str, path: Path) -> dict[str, Part]:
         tree = ast.parse(source)
     except (SyntaxError, ValueError):  # Compiled, or broken, which the task that imports it will report.
         return {ALWAYS: Part(hashlib.sha256(source).hexdigest())}
-    aliases, imports_all = {HARNESS, "ob"}, False
-    for node in _statements(tree):
-        imports_all |= isinstance(node, ast.alias) and node.name == "*"
-        if isinstance(node, ast.Import):
-            aliases |= {alias.asname for alias in node.names if alias.name == HARNESS and alias.asname}
-        if isinstance(node, ast.If) and ast.unparse(node.test) in ("TYPE_CHECKING", "typing.TYPE_CHECKING"):
-            node.body = []
-        if isinstance(body := getattr(node, "body", None), list) and b"__doc__" not in source:
-            body[:] = [statement for statement in body if not _does_nothing(statement)]
+    walked = {name: _walk(trees, b"__doc__" in source) for name, trees in _split(tree).items()}
+    imported = [alias for _, nodes in walked.values() for alias in nodes[ast.alias]]
+    aliases = {HARNESS, "ob", *(alias.asname for alias in imported if alias.name == HARNESS)}
     parts = {}
-    for name, trees in _split(tree).items():
-        nodes = [node for tree in trees for node in ast.walk(tree)]
+    for name, (digest, nodes) in walked.items():
         imports = {*_imports(nodes, module, path), *_public_names(nodes, aliases)}
-        digest = hashlib.sha256("".join(map(ast.dump, trees)).encode()).hexdigest()
-        variables = frozenset(node.id for node in nodes if isinstance(node, ast.Name))
-        names = frozenset(_names(nodes)) | (variables if imports_all else frozenset())
-        parts[name] = Part(digest, frozenset(_with_homes(imports)), names, variables)
+        variables = frozenset(node.id for node in nodes[ast.Name])
+        names = {node.attr for node in nodes[ast.Attribute]} | {node.name for node in nodes[ast.alias]}
+        names |= {node.value for node in nodes[ast.Constant] if isinstance(node.value, str)}
+        if any(alias.name == "*" for alias in imported):
+            names |= variables
+        parts[name] = Part(digest, frozenset(_with_homes(imports)), frozenset(names), variables)
     return parts
 
 
-def _statements(node: ast.AST) -> Iterator[ast.AST]:
-    yield node
-    for child in ast.iter_child_nodes(node):
-        if not isinstance(child, ast.expr):
-            yield from _statements(child)
+def _walk(trees: list[ast.AST], keep_docstrings: bool) -> tuple[str, Nodes]:
+    """A digest of the code that runs, and its nodes. One pass, since every run reads most of the harness."""
+    nodes: Nodes = defaultdict(list)
+    queue: list[Any] = [trees]
+    # A node's type or a list's length tells how many entries follow, so no two trees are spelt alike.
+    spelling = []
+    for item in queue:
+        kind = type(item)
+        if isinstance(item, ast.AST):
+            if isinstance(item, ast.If) and _dotted(item.test) in ("TYPE_CHECKING", "typing.TYPE_CHECKING"):
+                item.body = []
+            nodes[kind].append(item)
+            spelling.append(kind.__name__)
+            for field in item._fields:
+                queue.append(getattr(item, field, None))
+        elif kind is list:
+            if item and isinstance(item[0], ast.stmt) and not keep_docstrings:
+                item = [statement for statement in item if not _does_nothing(statement)]
+            spelling.append(f"[{len(item)}]")
+            queue += item
+        else:
+            spelling.append(f"={item!r}")
+    return hashlib.sha256("\n".join(spelling).encode()).hexdigest(), nodes
+
+
+def _dotted(node: ast.expr) -> str | None:
+    return ast.unparse(node) if isinstance(node, ast.Name | ast.Attribute) else None
 
 
 def _does_nothing(statement: ast.AST) -> bool:
@@ -122,16 +143,9 @@ def _split(tree: ast.Module) -> dict[str, list[ast.AST]]:
     return {ALWAYS: [tree], **parts}
 
 
-def _names(nodes: Iterable[ast.AST]) -> Iterator[str]:
-    for node in nodes:
-        match node:
-            case ast.Attribute(_, name) | ast.alias(name) | ast.Constant(str(name)):
-                yield name
-
-
-def _imports(nodes: list[ast.AST], module: str, path: Path) -> Iterator[str]:
+def _imports(nodes: Nodes, module: str, path: Path) -> Iterator[str]:
     package = module if locate(module)[1] else module.rpartition(".")[0]
-    for node in nodes:
+    for node in (*nodes[ast.Import], *nodes[ast.ImportFrom], *nodes[ast.Call]):
         match node:
             case ast.Import(names):
                 yield from (imported_as(alias.name, module) for alias in names)
@@ -152,12 +166,10 @@ def _imports(nodes: list[ast.AST], module: str, path: Path) -> Iterator[str]:
                         yield from (one.name for one in beside)
 
 
-def _public_names(nodes: list[ast.AST], aliases: set[str]) -> Iterator[str]:
+def _public_names(nodes: Nodes, aliases: set[str]) -> set[str]:
     """`ob.Attack` imports that name. Any other use of `ob` may import any."""
-    owners = {node.value: node.attr for node in nodes if isinstance(node, ast.Attribute)}
-    for node in nodes:
-        if isinstance(node, ast.Name) and node.id in aliases:
-            yield f"{HARNESS}.{owners.get(node, '*')}"
+    owners = {node.value: node.attr for node in nodes[ast.Attribute]}
+    return {f"{HARNESS}.{owners.get(node, '*')}" for node in nodes[ast.Name] if node.id in aliases}
 
 
 def _with_homes(imports: Iterable[str]) -> Iterator[str]:
@@ -167,8 +179,10 @@ def _with_homes(imports: Iterable[str]) -> Iterator[str]:
         yield name
         if top != HARNESS:
             yield from packages_above(name)
-        else:
-            yield from (home for public, home in public_homes().items() if rest in (public, "*"))
+        elif rest == "*":
+            yield from public_homes().values()
+        elif rest in public_homes():
+            yield public_homes()[rest]
 
 
 def packages_above(module: str) -> Iterator[str]:
