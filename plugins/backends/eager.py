@@ -1,15 +1,13 @@
 """The `torch` backend."""
 
-from __future__ import annotations
-
 import copy
+from contextlib import ExitStack
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
+
+import numpy as np
 
 import orbital_bench as ob
-
-if TYPE_CHECKING:
-    import numpy as np
 
 
 class Torch(ob.Backend):
@@ -32,8 +30,6 @@ class Torch(ob.Backend):
         return ob.Platform(name, runtime, ("fp32",), uuid)
 
     def load(self, graph: ob.Graph) -> ob.Engine:
-        from contextlib import ExitStack
-
         import torch
 
         self.platform().require(graph.precision)

@@ -20,6 +20,11 @@ class Pruner(ob.Compressor):
         def choose(importance: Tensor, keep: int) -> Tensor:
             return self.rank(importance)[:keep].sort().values
 
+        if decoder.rebuilt_by:
+            raise ob.InputError(
+                f"compressor '{self.name}' cannot prune a network whose layers "
+                f"'{decoder.rebuilt_by[-1].name}' has replaced; prune first"
+            )
         narrow = decoder.model.narrowed(reduction)
         net = decoder.model.prune(decoder.net, narrow, decoder.layout, choose)
         return ob.Decoder(narrow, decoder.layout, net.eval())

@@ -8,7 +8,6 @@ from typing import Annotated
 from pydantic import Field, field_validator
 
 import orbital_bench as ob
-from orbital_bench.plugins.datasets.files.opening import opened
 from orbital_bench.plugins.datasets.mne_folder import mne_folder
 
 ADDRESS = "https://physionet.org/files/eegmmidb/1.0.0"
@@ -71,6 +70,8 @@ class Physionet(ob.Dataset):
         return [folder / FOLDER / name for name in names]
 
     def read(self, subject: ob.Subject, root: Path | None) -> Iterator[ob.Recording]:
+        from orbital_bench.plugins.datasets.files.opening import opened
+
         for run, path in zip(self.runs, self.files(subject, root, download=False), strict=True):
             with ob.reading(path), opened(path) as raw:
                 recording = ob.from_raw(raw, str(path), self.channels)

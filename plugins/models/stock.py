@@ -20,8 +20,7 @@ _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_
 
 def construct(class_name: str, **options: Any) -> nn.Module:
     """A new braindecode model, without the warnings that its own defaults raise."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with warnings.catch_warnings(action="ignore"):
         from braindecode import models
         from mne import use_log_level
 

@@ -238,6 +238,13 @@ def test_the_device_counts_where_it_computes():
 def test_a_library_counts_where_it_is_imported_or_required(request, monkeypatch, library, stages):
     monkeypatch.setattr(fingerprint, "forget_libraries", libraries.forget_libraries)
     request.addfinalizer(libraries.forget_libraries)
-    before, version = keys({"profiling": {}}), metadata.version
-    monkeypatch.setattr(metadata, "version", lambda name: "0" if name == library else version(name))
+    before, read = keys({"profiling": {}}), metadata.metadata
+
+    def upgraded(name):
+        fields = read(name)
+        if name == library:
+            fields.replace_header("Version", "1000")
+        return fields
+
+    monkeypatch.setattr(metadata, "metadata", upgraded)
     assert changed(before, keys({"profiling": {}})) == stages

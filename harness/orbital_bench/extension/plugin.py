@@ -17,5 +17,5 @@ class Plugin(Options):
     """Distributions that change its results though it does not import them. They join its cache key."""
 
     def spec(self) -> dict[str, Any]:
-        """The plugin as a suite writes it, which is what `registry.create` takes."""
+        """The plugin as a suite writes it, which is what `ob.create` takes."""
         return {"name": self.name, **self.model_dump(mode="json")}

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 import orbital_bench as ob
+from orbital_bench.plugins.backends.onnxruntime import runtime
 
 
 class OnnxRuntime(ob.Backend):
@@ -12,23 +13,17 @@ class OnnxRuntime(ob.Backend):
 
     name = "onnxruntime"
     libraries = ("onnxruntime", "onnxruntime-gpu")
-    portable = "orbital_bench.plugins.backends.onnxruntime.runtime"
+    portable = runtime.__name__
 
     provider: Literal["cpu", "cuda", "tensorrt"] = "cpu"
     """The last two need onnxruntime-gpu in the place of onnxruntime."""
     threads: int = Field(1, ge=1, le=256)
 
     def usual_precisions(self) -> tuple[ob.Precision, ...]:
-        from orbital_bench.plugins.backends.onnxruntime import runtime
-
         return runtime.PRECISIONS[self.provider]
 
     def platform(self) -> ob.Platform:
-        from orbital_bench.plugins.backends.onnxruntime import runtime
-
         return runtime.platform(self.provider, self.threads)
 
     def load(self, graph: ob.Graph) -> ob.Engine:
-        from orbital_bench.plugins.backends.onnxruntime import runtime
-
         return runtime.load(graph, self.provider, self.threads)

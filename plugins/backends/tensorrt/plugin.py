@@ -3,13 +3,14 @@
 from typing import Literal
 
 import orbital_bench as ob
+from orbital_bench.plugins.backends.tensorrt import runtime
 
 
 class TensorRT(ob.Backend):
     """TensorRT 10.3 to 11, on a Jetson or another NVIDIA GPU. It has not yet run on hardware."""
 
     name = "tensorrt"
-    portable = "orbital_bench.plugins.backends.tensorrt.runtime"
+    portable = runtime.__name__
 
     cuda_graph: bool = True
     """Replay the copies and the kernels as one CUDA graph. If capture fails, so does the measurement."""
@@ -23,11 +24,7 @@ class TensorRT(ob.Backend):
         return ("fp16", "int8")
 
     def platform(self) -> ob.Platform:
-        from orbital_bench.plugins.backends.tensorrt import runtime
-
         return runtime.platform(self.cuda_graph, self.typing)
 
     def load(self, graph: ob.Graph) -> ob.Engine:
-        from orbital_bench.plugins.backends.tensorrt import runtime
-
         return runtime.load(graph, self.cuda_graph, self.typing)

@@ -28,9 +28,9 @@ class QAT(ob.Compressor):
 
     def compress(self, decoder: ob.Decoder, reduction: float, calibration: Tensor) -> ob.Decoder:
         if reduction:
-            raise ob.InputError(
-                "qat removes no channels: prune first, and name the widths in the `qat` block"
-            )
+            raise ob.InputError("qat removes no channels: give it no `by`, and prune in an earlier step")
+        if any(earlier.quantises for earlier in decoder.rebuilt_by):
+            raise ob.InputError("qat: the network is already quantised; start from a variant that is not")
         net = self.rebuild(decoder.net)
         net.calibrate(calibration)
         return replace(decoder, net=net, rebuilt_by=(*decoder.rebuilt_by, self))

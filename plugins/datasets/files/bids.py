@@ -1,7 +1,5 @@
 """What a BIDS folder says about a recording: its events, its channels' types and when it was made."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections import Counter
@@ -9,16 +7,12 @@ from collections.abc import Collection
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
+from mne.io import BaseRaw
 
 import orbital_bench as ob
-from orbital_bench.plugins.datasets.files.marks import plain_mark
-from orbital_bench.plugins.datasets.files.opening import undecodable
-
-if TYPE_CHECKING:
-    from mne.io import BaseRaw
+from orbital_bench.plugins.datasets.files.marks import plain_mark, undecodable
 
 Row = dict[str, str]
 """A table's filled cells by their column's name, in lower case."""

@@ -1,7 +1,13 @@
 """Event marks, which every format spells in its own way."""
 
 import re
+from pathlib import Path
+from typing import Literal
 from unicodedata import normalize
+
+import orbital_bench as ob
+
+Origin = Literal["auto", "annotations", "trigger", "both"]
 
 
 def plain_mark(mark: object) -> str:
@@ -17,3 +23,10 @@ def in_order(mark: str) -> tuple[bool, int, str]:
     """A sort key for plain marks: numbers by value, then words."""
     number = re.fullmatch(r"-?\d+", mark)
     return not number, int(mark) if number else 0, mark
+
+
+def undecodable(path: Path, encoding: str) -> ob.InputError:
+    return ob.InputError(
+        f"{path}: its text is not {encoding}; set `dataset.encoding` to the one that it was written in, "
+        "such as latin1"
+    )

@@ -11,7 +11,7 @@ from numpy.lib.format import MAGIC_PREFIX
 
 import orbital_bench as ob
 from orbital_bench.plugins.datasets.files.finding import Found
-from orbital_bench.plugins.datasets.files.opening import undecodable
+from orbital_bench.plugins.datasets.files.marks import undecodable
 
 SPELLINGS = {"sfreq": "rate", "fs": "rate", "ch_names": "channels", "tmin": "start", "session": "day"}
 MOST_BYTES = 800_000_000

@@ -1,26 +1,28 @@
 """Opens a file with MNE's reader for its format."""
 
-from __future__ import annotations
-
 import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import orbital_bench as ob
+import mne
+from mne.io.brainvision.brainvision import RawBrainVision
+from mne.io.edf.edf import RawBDF, RawEDF, RawGDF
+from mne.io.eeglab.eeglab import RawEEGLAB
+
 from orbital_bench.plugins.datasets.files.companions import brainvision_files, eeglab_data, suffix_of
-
-if TYPE_CHECKING:
-    from mne import Annotations
+from orbital_bench.plugins.datasets.files.marks import undecodable
 
 
 class _KeepsAnnotations:
     """Mixed into a reader, which would drop an annotation outside the data or move it to the first sample."""
 
-    def set_annotations(self: Any, annotations: Annotations | None, *arguments: Any, **options: Any) -> Any:
+    def set_annotations(
+        self: Any, annotations: mne.Annotations | None, *arguments: Any, **options: Any
+    ) -> Any:
         usual = super().set_annotations  # type: ignore[misc]
         if not annotations:
             return usual(annotations, *arguments, **options)
@@ -43,10 +45,6 @@ def _read(reader: type, path: Path, **options: Any) -> Any:
 @contextmanager
 def opened(path: Path, encoding: str = "utf-8") -> Iterator[Any]:
     """MNE's Raw or Epochs, whose samples can be read until the block ends."""
-    import mne
-    from mne.io.brainvision.brainvision import RawBrainVision
-    from mne.io.edf.edf import RawBDF, RawEDF, RawGDF
-
     with TemporaryDirectory() as scratch:
 
         def lower_case(file: Path, always: bool = False) -> Path:
@@ -100,17 +98,7 @@ def _in_utf8(markers: Path, copy: Path, encoding: str) -> Path:
     return copy
 
 
-def undecodable(path: Path, encoding: str) -> ob.InputError:
-    return ob.InputError(
-        f"{path}: its text is not {encoding}; set `dataset.encoding` to the one that it was written in, "
-        "such as latin1"
-    )
-
-
 def _read_eeglab(path: Path) -> Any:
-    import mne
-    from mne.io.eeglab.eeglab import RawEEGLAB
-
     try:
         return _read(RawEEGLAB, path)
     except TypeError:

@@ -1,18 +1,13 @@
 """Pauses in EDF+ and BDF+ files. Each data record states when it began, but MNE lays them end to end."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
+from mne.io import BaseRaw, RawArray
 from numpy.lib.stride_tricks import sliding_window_view
 
 import orbital_bench as ob
-
-if TYPE_CHECKING:
-    from mne.io import BaseRaw
 
 JITTER_SECONDS = 0.05
 """A record that begins less than this late follows its predecessor without a pause."""
@@ -22,8 +17,6 @@ LONGEST_SECONDS = 60
 
 def with_pauses(raw: BaseRaw, path: Path) -> BaseRaw:
     """The recording with NaN in each pause, and each annotation at the sample that it was made at."""
-    from mne.io import RawArray
-
     starts, length = _record_starts(path)
     rate, jitter = raw.info["sfreq"], min(JITTER_SECONDS, length / 2)
     late = starts - length * np.arange(len(starts))

@@ -10,14 +10,13 @@ from typing import Any, Literal
 from pydantic import Field, field_validator
 
 import orbital_bench as ob
+from orbital_bench.plugins.datasets.files import gdf
 from orbital_bench.plugins.datasets.files.companions import companions, suffix_of
 from orbital_bench.plugins.datasets.files.epochs import each_once
 from orbital_bench.plugins.datasets.files.finding import Found, find, natural, unpadded, without_later_parts
-from orbital_bench.plugins.datasets.files.formats import Reader
-from orbital_bench.plugins.datasets.files.marks import in_order, plain_mark
-from orbital_bench.plugins.datasets.files.npz import npz_arrays, npz_marks, npz_runs
-from orbital_bench.plugins.datasets.files.order import Run, in_recorded_order
-from orbital_bench.plugins.datasets.files.triggers import Origin
+from orbital_bench.plugins.datasets.files.marks import Origin, in_order, plain_mark
+from orbital_bench.plugins.datasets.files.npz import npz_arrays, npz_marks, npz_runs, read_npz
+from orbital_bench.plugins.datasets.files.order import Run, Span, in_recorded_order
 
 MICROVOLTS = {"auto": None, "V": 1e6, "mV": 1e3, "uV": 1.0}
 
@@ -87,10 +86,9 @@ class Files(ob.Dataset):
         return list(dict.fromkeys(files))
 
     def read(self, subject: ob.Subject, root: Path | None) -> Iterator[ob.Recording]:
-        reader = self._reader(dict(_marks(self.classes)))
         runs = [Run(found, *place) for found in self._of(subject, root) for place in self._places(found)]
-        for found, group in groupby(in_recorded_order(runs, reader.span), key=lambda one: one[0].file):
-            recordings = self._classified(reader, found, root)
+        for found, group in groupby(in_recorded_order(runs, self._span), key=lambda one: one[0].file):
+            recordings = self._classified(found, root)
             for run, unordered in group:
                 own = recordings.pop((run.day, run.run))
                 yield from (replace(recording, unordered=unordered) for recording in own)
@@ -112,37 +110,49 @@ class Files(ob.Dataset):
     def _chosen(self) -> list[Found]:
         return [found for subject in self.subject_names() for found in self._of(subject, None)]
 
-    def _reader(self, classes: dict[str, str]) -> Reader:
-        return Reader(
-            classes=classes,
-            channels=self.channels,
-            rate=self.rate,
-            encoding=self.encoding,
-            marks_from=self.marks_from,
-        )
-
     def _places(self, found: Found) -> list[tuple[str, str]]:
         """The days and runs in a file. Only an .npz can name its own."""
         with ob.reading(found.path):
             own = npz_runs(found, self.encoding) if suffix_of(found.path) == ".npz" else []
         return own or [(found.day, found.run)]
 
-    def _classified(
-        self, reader: Reader, found: Found, root: Path | None
-    ) -> dict[tuple[str, str], list[ob.Recording]]:
+    def _span(self, found: Found) -> Span | None:
+        if suffix_of(found.path) == ".npz":
+            return None
+        from orbital_bench.plugins.datasets.files import formats
+
+        return formats.span(found, self.encoding)
+
+    def _parts(self, found: Found, classes: dict[str, str], root: Path | None) -> list[ob.Recording]:
+        """The file's recordings, labelled with its own marks."""
+        if (suffix := suffix_of(found.path)) == ".npz":
+            with ob.reading(found.path):
+                return list(read_npz(found, self.channels, self.rate, classes, self.encoding))
+        from orbital_bench.plugins.datasets.files import formats
+
+        whole = formats.read(found, self.channels, classes, self.encoding, self.marks_from)
+        whole = replace(whole, day=found.day, run=found.run)
+        return (
+            list(gdf.runs(gdf.revealed(whole, self._labels_file(found, root))))
+            if suffix == ".gdf"
+            else [whole]
+        )
+
+    def _classified(self, found: Found, root: Path | None) -> dict[tuple[str, str], list[ob.Recording]]:
         """The file's recordings by day and run. A GDF file has several of one, which are numbered."""
-        parts = reader.read(found, self._labels_file(found, root))
+        classes = dict(_marks(self.classes))
+        parts = self._parts(found, classes, root)
         if self.rate and (other := {part.rate for part in parts} - {self.rate}):
             raise ob.InputError(
                 f"{found.path} is sampled at {min(other):g} Hz, but `dataset.rate` is {self.rate:g}; "
                 "leave that out, and set `preprocessing.rate` if you mean to resample"
             )
         parts = [replace(part, labels=list(map(plain_mark, part.labels))) for part in parts]
-        runs = [part.classified(reader.classes) for part in parts]
+        runs = [part.classified(classes) for part in parts]
         if not any(run.labels for run in runs):
             present = Counter(mark for part in parts for mark in part.labels).most_common(20)
             raise ob.InputError(
-                f"{found.path} has none of the marks {', '.join(reader.classes)}; it has "
+                f"{found.path} has none of the marks {', '.join(classes)}; it has "
                 f"{', '.join(f'{mark} ({count}×)' for mark, count in present) or 'no marks at all'}. "
                 "Correct `dataset.classes`, or leave the file out with `path`, `runs` or `task`"
             )

@@ -1,24 +1,18 @@
 """Cues on a trigger line, which may carry button presses too."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import reduce
 from itertools import groupby, pairwise
 from operator import or_
-from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+from mne.io import BaseRaw
 
 import orbital_bench as ob
-from orbital_bench.plugins.datasets.files.marks import plain_mark
+from orbital_bench.plugins.datasets.files.marks import Origin, plain_mark
 
-if TYPE_CHECKING:
-    from mne.io import BaseRaw
-
-Origin = Literal["auto", "annotations", "trigger", "both"]
 Step = tuple[int, int]
 """The sample at which the line takes a value, and that value."""
 

@@ -12,7 +12,7 @@ from orbital_bench.study.planning.sources import HARNESS, locate
 
 
 def library_versions(libraries: Iterable[str]) -> dict[str, str | None]:
-    return {library: _version(library) for library in sorted(map(_normalised, libraries))}
+    return {library: _installed(library)[0] for library in sorted(map(_normalised, libraries))}
 
 
 @cache
@@ -28,7 +28,7 @@ def distributions_of(package: str) -> tuple[str, ...] | None:
     for place in {Path(one).parent for one in folders or filter(None, [path])}:
         owners = [record.name.partition("-")[0] for record in _records(place).get(package, ())]
         # Debian's packages and some of conda's do not list their files.
-        if not owners and place.name.endswith("-packages") and _version(package):
+        if not owners and place.name.endswith("-packages") and _installed(package)[0]:
             owners = [package]
         if not owners or any(metadata.distribution(one).entry_points.select(group=HARNESS) for one in owners):
             return None
@@ -42,12 +42,12 @@ def with_requirements(libraries: Iterable[str]) -> set[str]:
     while waiting:
         if (library := _normalised(waiting.pop())) not in found:
             found.add(library)
-            waiting += _requirements(library)
+            waiting += _installed(library)[1]
     return found
 
 
 def forget_libraries() -> None:
-    for cached in (distributions_of, _records, _requirements, _version):
+    for cached in (distributions_of, _records, _installed):
         cached.cache_clear()
 
 
@@ -62,17 +62,15 @@ def _records(place: Path) -> dict[str, list[Path]]:
 
 
 @cache
-def _requirements(library: str) -> list[str]:
-    lines = (metadata.requires(library) or []) if _version(library) else []
-    return [re.split(r"[^\w.-]", line)[0] for line in lines if not re.search(r";.*\bextra\b", line)]
-
-
-@cache
-def _version(library: str) -> str | None:
+def _installed(library: str) -> tuple[str | None, list[str]]:
+    """Its version and what it requires, from one reading of its metadata."""
     try:
-        return metadata.version(library)
+        fields = metadata.metadata(library)
     except metadata.PackageNotFoundError:
-        return None
+        return None, []
+    lines = fields.get_all("Requires-Dist") or metadata.requires(library) or []
+    always = (line for line in lines if not re.search(r";.*\bextra\b", line))
+    return fields["Version"], [re.split(r"[^\w.-]", line)[0] for line in always]
 
 
 def _normalised(library: str) -> str:
