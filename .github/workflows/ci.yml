@@ -50,8 +50,11 @@ jobs:
       - name: Install without torch
         run: |
           pip install --no-deps .
-          pip install click cryptography jinja2 numpy pluggy pydantic ruamel.yaml scipy
-      - run: orbital-bench leaderboard check
+          pip install click cryptography filelock jinja2 matplotlib numpy pluggy pydantic ruamel.yaml safetensors scipy
+      - name: Check the entries, and that LEADERBOARD.md is up to date
+        run: orbital-bench leaderboard check
+      - name: Build the site
+        run: orbital-bench leaderboard build
       - if: github.event_name != 'pull_request'
         uses: actions/upload-pages-artifact@v5
         with:

@@ -26,7 +26,7 @@ class Listing(BaseModel):
     next: dict[str, str] | None = None
     """What `files` will be after a replacement that is under way."""
     ready: bool = False
-    """All its drafts are written. From then on it is completed, and until then it is undone."""
+    """Whether all drafts of that replacement are written. After a kill it is completed if so, else undone."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class GeneratedFiles:
     recognised: Callable[[Collection[str]], Iterable[str]]
     """Given the names on the list, further files that are known to be ours. Release 0.1.0 kept no list."""
     follow_links: bool = True
-    """Whether a folder may be a link. A file that is one is never ours."""
+    """Whether to write into folders that are symbolic links. A linked file is never replaced."""
 
     def written(self) -> dict[str, str]:
         """The digest of each file as we left it."""
@@ -48,6 +48,10 @@ class GeneratedFiles:
 
     def unchanged(self) -> list[str]:
         return [name for name, digest in self.written().items() if self._digest(name) == digest]
+
+    def differing(self, files: Mapping[str, bytes]) -> list[str]:
+        """The names of those that the folder lacks, or holds with other content."""
+        return [name for name, content in files.items() if self._digest(name) != _digest(content)]
 
     def refuse_foreign(self, names: Iterable[str]) -> None:
         """Refuse if writing these files would cost the user one of theirs."""
@@ -69,7 +73,7 @@ class GeneratedFiles:
         self.finish()
         written = self.written()
         digests = {name: _digest(content) for name, content in files.items()}
-        changed = [name for name in files if self._digest(name) != digests[name]]
+        changed = self.differing(files)
         self.refuse_foreign(changed)
         kept = {name: digest for name, digest in written.items() if not name.startswith(clearing)}
         planned = Listing(files=written, next=dict(sorted((kept | digests).items())))
@@ -123,7 +127,7 @@ class GeneratedFiles:
         self._write_draft(self.list_name, text.encode()).replace(self.root / self.list_name)
 
     def _covers(self, name: str) -> bool:
-        # A Windows path is split at both kinds of slash.
+        # PureWindowsPath splits at both kinds of slash, so it finds `..` in either spelling.
         return name.startswith(self.prefixes) and ".." not in PureWindowsPath(name).parts
 
     def _draft(self, name: str) -> Path:
@@ -144,6 +148,7 @@ class GeneratedFiles:
         return _digest(path.read_bytes()) if plain else None
 
     def _obstacle(self, name: str, ours: str | None) -> Path | None:
+        """The user's file or folder that is in the way of writing `name`, whose listed digest is `ours`."""
         path = self.root / name
         taken = _present(path) and (ours is None or self._digest(name) != ours)
         return self._blocked_folder(name) or (path if taken else None)
@@ -156,7 +161,7 @@ class GeneratedFiles:
 
 
 def shows(path: Path, sign: bytes) -> bool:
-    """Whether there is a file with this sign of being ours near its start."""
+    """Whether the file exists and has `sign`, a piece of text that we write, near its start."""
     if not path.is_file():
         return False
     with path.open("rb") as file:

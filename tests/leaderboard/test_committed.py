@@ -1,15 +1,19 @@
+import shutil
 from pathlib import Path
 
 from orbital_bench.leaderboard import site
 from orbital_bench.leaderboard.folder import Folder
 from orbital_bench.leaderboard.standings import standings_of
 
+COMMITTED = Path(__file__).parents[2] / "leaderboard"
 
-def test_the_committed_leaderboard_is_consistent_and_up_to_date():
-    assert site.problems(Folder(Path(__file__).parents[2] / "leaderboard")) == []
+
+def test_the_committed_leaderboard_is_consistent_and_up_to_date(folder):
+    shutil.copytree(COMMITTED, folder, ignore=shutil.ignore_patterns("site"))
+    assert site.problems(Folder(folder)) == []
 
 
 def test_an_entry_with_constant_decoders_is_not_ranked():
-    real = standings_of(Folder(Path(__file__).parents[2] / "leaderboard"))[0]
+    real = standings_of(Folder(COMMITTED))[0]
     row = next(row for row in real.rows if row.name == "shallow-s50-raw")
     assert row.rank is None and "4 of 27 decoders" in row.flags[0]

@@ -71,7 +71,7 @@ def test_any_edit_builds_or_is_refused_by_name(folder, kind, data):
     assert all(problem.startswith(str(folder)) for problem in opened.problems)
     if not opened.problems:
         assert [len(one.rows) for one in boards] == [1]
-        assert all(text.encode() for _, text in site.derived(boards))
+        assert all(site.derived(boards).values())
 
 
 @quick

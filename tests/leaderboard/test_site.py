@@ -1,10 +1,13 @@
 import csv
+import re
 
 import pytest
 from markdown_it import MarkdownIt
 
 from orbital_bench.leaderboard import site
 from orbital_bench.leaderboard.folder import Folder
+from orbital_bench.leaderboard.plot import against_size
+from orbital_bench.leaderboard.standings import standings_of
 from tests.browser import DESKTOP, PHONE
 from tests.leaderboard import made_up
 
@@ -16,7 +19,7 @@ def built(tmp_path_factory):
     folder = tmp_path_factory.mktemp("leaderboard")
     entries = {
         "full": made_up.entry("Full", clean=36, union=18, parameters=10_000),
-        "s25": made_up.entry("S25-TRADES", clean=34, union=24, parameters=2_000),
+        "s25": made_up.entry("S25-TRADES", clean=34, union=24, parameters=1_000),
         "s50": made_up.entry("S50-TRADES", clean=30, union=3, parameters=900),
         "chance": made_up.entry("S90-raw", clean=20, union=20, parameters=50),
     }
@@ -62,16 +65,51 @@ def test_sorting_and_filtering(visit, built, width):
     assert "baseline: net Full" in page.locator("#comparisons").inner_text()
 
 
-def test_the_plot_places_entries_by_their_figures(visit, built):
-    plot = visit(built / "site/index.html").locator("#board-made-up .plots > svg").first
+def centre(locator):
+    box = locator.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
-    def centre(locator):
-        box = locator.bounding_box()
-        return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
-    x, y = centre(plot.locator("[data-entry=s25] path"))
-    assert y == pytest.approx(centre(plot.get_by_text("60", exact=True))[1], abs=2)
-    assert x == pytest.approx(centre(plot.get_by_text("2k", exact=True))[0], abs=2)
+def test_the_plots_place_entries_by_their_figures(visit, built):
+    plots = visit(built / "site/index.html").locator("#board-made-up .plots > svg").all()
+    for plot, (entry, across, up) in zip(plots, [("s25", "1k", "60"), ("chance", "50", "50")], strict=True):
+        x, y = centre(plot.locator(f"[data-entry={entry}] use"))
+        assert x == pytest.approx(centre(plot.get_by_text(across, exact=True).first)[0], abs=2)
+        assert y == pytest.approx(centre(plot.get_by_text(up, exact=True).last)[1], abs=2)
+
+
+def test_the_front_joins_the_ranked_entries_that_none_beats(visit, built):
+    plots = visit(built / "site/index.html").locator("#board-made-up .plots > svg").all()
+    for plot, (first, last) in zip(plots, [("s50", "s25"), ("full", "s25")], strict=True):
+        start, end = (plot.locator(f"[data-entry={name}] use") for name in (first, last))
+        (x0, y0), (x1, y1) = ([float(one.get_attribute(key)) for key in "xy"] for one in (start, end))
+        path = plot.locator("path[style*=dasharray]").get_attribute("d")
+        assert list(map(float, re.findall(r"[\d.]+", path))) == pytest.approx([x0, y0, x1, y0, x1, y1])
+
+
+@pytest.mark.parametrize("width", [DESKTOP, PHONE])
+def test_a_point_names_and_opens_its_entry_and_is_hollow_if_unranked(visit, built, width):
+    page = visit(built / "site/index.html", width)
+    ids = page.locator("[id]").evaluate_all("all => all.map(one => one.id)")
+    assert len(ids) == len(set(ids))
+    tooltips = page.locator("#simulated svg").first.locator("a title").all_text_contents()
+    assert tooltips[1:] == [f"{name} {name}" for name in NAMES[1:]]
+    plot = page.locator("#board-made-up svg").first
+    assert plot.get_by_text("1k", exact=True).bounding_box()["height"] >= 11
+    opacities = "one => [getComputedStyle(one).fillOpacity, getComputedStyle(one).strokeOpacity]"
+    assert plot.locator("[data-entry=s25] use").evaluate(opacities) == ["0.7", "1"]
+    assert plot.locator("[data-entry=chance] use").evaluate(opacities) == ["0", "1"]
+    plot.locator("[data-entry=chance] use").click()
+    assert page.locator("h1").inner_text() == "net S90-raw"
+
+
+@pytest.mark.parametrize("sizes", [[1], [2100], [900, 400_000], [1, 10**15]])
+def test_any_range_of_sizes_gets_a_readable_axis(folder, sizes):
+    made_up.write(folder, {f"e{size}": made_up.entry(f"V{size}", parameters=size) for size in sizes})
+    (standings,) = standings_of(Folder(folder))
+    labels = re.findall(r">([^<]+)</text>", against_size(standings))
+    ticks = labels[: labels.index("Parameters (log scale)")]
+    assert 2 <= len(ticks) <= 9 and all(re.fullmatch(r"\d+[kMGTP]?", tick) for tick in ticks)
 
 
 def test_simulated_boards_stand_apart_and_say_so(visit, built):

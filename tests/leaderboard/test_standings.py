@@ -159,7 +159,7 @@ def test_an_empty_folder_shows_the_papers_figures_unranked(cli, folder):
 
 
 def test_the_figures_are_the_same_in_every_release(cli, folder):
-    """If this fails, every committed site has gone stale."""
+    """If this fails, every committed LEADERBOARD.md has gone stale."""
     rows_of(folder, {"best": made_up.entry("B", union=BETTER)})
     cli("build")
     low, high = ttest_1samp([100 * count / 40 for count in BETTER], 0).confidence_interval()
@@ -178,7 +178,7 @@ def test_another_process_without_torch_builds_the_same_bytes(cli, folder, tmp_pa
     )
     cli("build")
     # All that the workflow's leaderboard job leaves uninstalled.
-    absent = "torch mne numba braindecode matplotlib pandas onnx rich safetensors filelock psutil loky"
+    absent = "torch mne numba braindecode pandas onnx rich psutil loky"
     script = (
         f"import sys; sys.modules.update(dict.fromkeys({absent.split()}));"
         "from orbital_bench.cli.main import main; main()"

@@ -15,6 +15,13 @@ THEIRS = {
 RELEASED_MARK = b"`orbital-bench leaderboard build` replaces everything in this folder.\n"
 
 
+@pytest.fixture(autouse=True)
+def without_plots(monkeypatch):
+    """These tests build dozens of times, and drawing is most of a build."""
+    for name in ("against_size", "against_clean"):
+        monkeypatch.setattr(f"orbital_bench.leaderboard.plot.{name}", lambda standings: "")
+
+
 @pytest.fixture
 def built(cli, folder):
     made_up.write(folder, {"one": made_up.entry(), "two": made_up.entry("Two")})

@@ -112,7 +112,7 @@ def build(folder: Folder) -> None:
 @folder_option
 @json_option
 def check(folder: Folder, as_json: bool) -> None:
-    """Refuse incomplete, inconsistent or mismatched entries, unsigned verdicts and a stale site."""
+    """Refuse incomplete, inconsistent or mismatched entries, unsigned verdicts and stale tables."""
     from orbital_bench.leaderboard import site
 
     problems = site.problems(folder)
@@ -120,7 +120,7 @@ def check(folder: Folder, as_json: bool) -> None:
         click.echo(json.dumps({"problems": problems}, indent=1))
     if problems:
         raise RunError("\n".join(problems))
-    click.echo(f"{folder.path} is consistent, and its site is up to date.", err=as_json)
+    click.echo(f"{folder.path} is consistent and up to date.", err=as_json)
 
 
 @command.command()
@@ -140,7 +140,7 @@ def verify(
 
     board_name, board, entry_name, entry = folder.find(name)
     signer = None if sign is None else Signer.named(sign, key, folder)
-    from orbital_bench.leaderboard.verification import false_claims
+    from orbital_bench.leaderboard.verification import false_claims  # torch loads once the input is checked
 
     if claims := list(islice(false_claims(entry, board, _cases(entry, checkpoints, data)), CLAIMS_SHOWN)):
         raise RunError("\n  ".join([f"{entry_name} claims more than its checkpoints give:", *claims]))
@@ -186,7 +186,7 @@ def challenge(
     credit = checked_name(credit, "--credit")
     board_name, board, entry_name, entry = folder.find(name)
     signer = None if sign is None else Signer.named(sign, key, folder)
-    from orbital_bench.leaderboard import cases, challenges
+    from orbital_bench.leaderboard import cases, challenges  # torch loads once the input is checked
 
     if inputs is None:
         chosen = cases.plugin(Attack, parse(str(attack), "--attack", numbered=False).values)

@@ -25,8 +25,8 @@ from orbital_bench.leaderboard.records import (
 from orbital_bench.options import Options
 from orbital_bench.robustness.threat import Threat
 
-EFFORTS = ("steps", "restarts", "queries", "draws")
-"""The options of which an entry may spend more than its board asks. All others must be equal."""
+BUDGET_OPTIONS = ("steps", "restarts", "queries", "draws")
+"""The attack options that an entry may set higher than its board does. All others must be equal."""
 PAPER_BUDGETS: dict[str, Spec] = {
     "pgd": {"name": "pgd", "steps": 100, "restarts": 10, "step_size": 0.25},
     **{name: {"name": name, "steps": 100, "restarts": 1} for name in ("apgd-ce", "apgd-dlr", "fab")},
@@ -99,8 +99,8 @@ def shortfalls(spent: Mapping[str, Spec], required: Mapping[str, Spec]) -> Itera
             yield f"the required attack {column} is missing"
             continue
         given = spent[column]
-        ample = {key: budget[key] for key in EFFORTS if _at_least(given.get(key), budget.get(key))}
-        yield from _differences({**given, **ample}, budget, f"attacks.{column}.")
+        enough = {key: budget[key] for key in BUDGET_OPTIONS if _at_least(given.get(key), budget.get(key))}
+        yield from _differences({**given, **enough}, budget, f"attacks.{column}.")
 
 
 def _at_least(given: Any, required: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Checkpoints are known by their content, whatever their files are called."""
+"""Finds checkpoints by their checksums, whatever their files are called."""
 
 from pathlib import Path
 

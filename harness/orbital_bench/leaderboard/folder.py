@@ -29,7 +29,7 @@ class Folder:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"--dir {self.path} is not a folder")
         for top in ("boards", "entries", "verdicts", "verifiers", "site", "LEADERBOARD.md"):
-            # The site may hold anything of the user's. `build` looks at the paths that it writes.
+            # site/ may hold the user's own links. `build` checks only the paths that it writes there.
             inside = () if top == "site" else (self.path / top).rglob("*")
             paths = [self.path / top, *islice(inside, MOST_FILES + 1)]
             # Through a link, a submission could make a command read or write outside the folder.

@@ -1,4 +1,4 @@
-"""One small whole number a trial, as a short string."""
+"""Packs a small integer for each trial, such as its class, into a short string."""
 
 import base64
 

@@ -1,93 +1,107 @@
-"""The geometry of the trade-off plots. They are plain SVG, whose bytes depend on no font or library."""
+"""A board's trade-off plots, as SVG in which each point is a link to its entry."""
 
-import math
+import io
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
+from xml.dom import minidom
+
+from markupsafe import Markup
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, LogLocator
 
 from orbital_bench.analysis.scores import mean
-from orbital_bench.leaderboard.standings import Standing
-
-WIDTH, HEIGHT = 360, 270
-LEFT, RIGHT, TOP, BOTTOM = 46, 342, 12, 228
-STYLES = 5
-"""Pairs of a colour and a shape. Any further models share one more."""
-MOST_TICKS = 8
+from orbital_bench.leaderboard.standings import Standing, Standings
+from orbital_bench.leaderboard.tables import entry_title
+from orbital_bench.report.figures import canvas
 
 
-@dataclass(frozen=True)
-class Axis:
-    title: str
-    places: list[str]
-    """Of the entries, in pixels."""
-    ticks: list[tuple[str, str]]
-    """A place and its label."""
+class Mark(NamedTuple):
+    colour: str
+    marker: str
+    symbol: str
+    """For the legend, which is HTML so that a model's name can wrap and be in any script."""
 
 
-@dataclass(frozen=True)
-class Plot:
-    x: Axis
-    y: Axis
-    front: str
-    """The path through the ranked entries that no other beats on both axes."""
+MARKS = (
+    Mark(canvas.BLUE, "o", "●"),
+    Mark(canvas.VERMILION, "s", "■"),
+    Mark(canvas.GREEN, "^", "▲"),
+    Mark(canvas.PURPLE, "D", "◆"),
+    Mark(canvas.ORANGE, "v", "▼"),
+)
+OTHERS = Mark(canvas.GREY, ".", "•")
 
 
-def styles(rows: Sequence[Standing]) -> dict[str, int]:
-    """The most frequent models, each with the number of its style."""
+def marks(rows: Sequence[Standing]) -> dict[str, Mark]:
+    """For the models with the most entries. The rest share `OTHERS`."""
     counts = Counter(sorted(row.entry.model for row in rows))
-    return {model: style for style, (model, _) in enumerate(counts.most_common(STYLES))}
+    return {model: mark for (model, _), mark in zip(counts.most_common(), MARKS, strict=False)}
 
 
-def trade_offs(rows: Sequence[Standing]) -> list[Plot]:
-    if not rows:
-        return []
-    union = _linear("Union accuracy, %", [float(100 * mean(row.union)) for row in rows], BOTTOM, TOP)
-    size = _logarithmic("Parameters (log scale)", [row.entry.parameters for row in rows])
-    clean = _linear("Clean accuracy, %", [float(100 * mean(row.clean)) for row in rows], LEFT, RIGHT)
-    return [
-        Plot(size, union, _front(rows, size, union, [row.entry.parameters for row in rows])),
-        Plot(clean, union, _front(rows, clean, union, [-float(mean(row.clean)) for row in rows])),
-    ]
+def against_size(standings: Standings) -> Markup:
+    sizes = [row.entry.parameters for row in standings.rows]
+    low, high = max(0.8, min(sizes) / 2.25), max(sizes) * 2.25  # room for two ticks, even around one entry
+    with canvas.house_style():
+        axes = _scatter(standings.rows, sizes, lower_is_better=True)
+        axes.set(xlabel="Parameters (log scale)", xscale="log", xlim=(low, high))
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 500 else (1,)))
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.minorticks_off()
+        return _linked_svg(axes, standings)
 
 
-def _front(rows: Sequence[Standing], x: Axis, y: Axis, costs: Sequence[float]) -> str:
-    unions = [mean(row.union) for row in rows]
-    ranked = sorted((at for at, row in enumerate(rows) if row.rank), key=lambda at: (costs[at], -unions[at]))
-    front: list[int] = []
-    for at in ranked:
-        if not front or unions[at] > unions[front[-1]]:
-            front.append(at)
-    start = "".join(f"M{x.places[at]} {y.places[at]}" for at in front[:1])
-    return start + "".join(f"H{x.places[at]}V{y.places[at]}" for at in front[1:])
+def against_clean(standings: Standings) -> Markup:
+    cleans = [float(100 * mean(row.clean)) for row in standings.rows]
+    with canvas.house_style():
+        axes = _scatter(standings.rows, cleans, lower_is_better=False)
+        axes.set(xlabel="Clean accuracy, %", xlim=_percent_limits(cleans))
+        return _linked_svg(axes, standings)
 
 
-def _linear(title: str, percents: Sequence[float], start: int, end: int) -> Axis:
-    low, high = min(percents) - 0.5, max(percents) + 0.5
-    step = next(step for step in (1, 2, 5, 10, 20) if (high - low) / step < MOST_TICKS - 0.9)
-    low, high = max(0, math.floor(low / step) * step), min(100, math.ceil(high / step) * step)
-    ticks = range(int(low), int(high) + 1, step)
-    labelled = zip(_placed(ticks, low, high, start, end), map(str, ticks), strict=True)
-    return Axis(title, _placed(percents, low, high, start, end), list(labelled))
+def _scatter(rows: Sequence[Standing], xs: Sequence[float], *, lower_is_better: bool) -> Axes:
+    """The union of each entry against `xs`, and the Pareto front of the ranked ones."""
+    unions, by_model = [float(100 * mean(row.union)) for row in rows], marks(rows)
+    axes = Figure(figsize=(3.2, 2.4)).add_axes((0.16, 0.17, 0.79, 0.8))
+    axes.set(ylabel="Union accuracy, %", ylim=_percent_limits(unions))
+    axes.grid(color=canvas.PALE, linewidth=0.4)
+    ranked = [(x, union) for row, x, union in zip(rows, xs, unions, strict=True) if row.rank]
+    front: list[tuple[float, float]] = []
+    for x, union in sorted(ranked, key=lambda point: (point[0] if lower_is_better else -point[0], -point[1])):
+        if not front or union > front[-1][1]:
+            front.append((x, union))
+    axes.step([x for x, _ in front], [y for _, y in front], "--", where="post", color=canvas.GREY, lw=0.8)
+    for row, x, union in zip(rows, xs, unions, strict=True):
+        colour, marker, _ = by_model.get(row.entry.model, OTHERS)
+        fill = (colour, 0.7 if row.rank else 0)
+        axes.plot(x, union, marker, mec=colour, mfc=fill, ms=5, clip_on=False, gid=f"entry/{row.name}")
+    return axes
 
 
-def _logarithmic(title: str, counts: Sequence[int]) -> Axis:
-    rungs = [digit * 10**power for power in range(17) for digit in (1, 2, 5)]
-    first = max((at for at, rung in enumerate(rungs) if rung < min(counts)), default=0)
-    last = min(at for at, rung in enumerate(rungs) if rung > max(counts))
-    ticks = rungs[first : last + 1 : math.ceil((last + 1 - first) / MOST_TICKS)]
-
-    def placed(values: Sequence[int]) -> list[str]:
-        low, high = math.log10(rungs[first]), math.log10(rungs[last])
-        return _placed([math.log10(value) for value in values], low, high, LEFT, RIGHT)
-
-    return Axis(title, placed(counts), list(zip(placed(ticks), map(_short, ticks), strict=True)))
+def _percent_limits(percents: Sequence[float]) -> tuple[float, float]:
+    return max(0, min(percents) - 2), min(100, max(percents) + 2)
 
 
-def _placed(values: Sequence[float], low: float, high: float, start: int, end: int) -> list[str]:
-    # Tenths of a pixel, far above the last bit in which maths libraries differ.
-    return [f"{start + (value - low) / (high - low) * (end - start):.1f}" for value in values]
-
-
-def _short(count: int) -> str:
-    thousands = (len(str(count)) - 1) // 3
-    return f"{count // 1000**thousands}{('', 'k', 'M', 'G', 'T', 'P')[thousands]}"
+def _linked_svg(axes: Axes, standings: Standings) -> Markup:
+    content, description = io.StringIO(), f"{axes.get_ylabel()} against {axes.get_xlabel()}"
+    # All plots share one page, so each needs ids of its own: the salt sets those of the markers.
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": f"{standings.name} {description}"}):
+        no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        axes.figure.figure.savefig(content, format="svg", metadata=no_metadata)
+    document = minidom.parseString(content.getvalue())
+    (svg,) = document.getElementsByTagName("svg")
+    svg.setAttribute("aria-label", description)
+    rows = {f"entry/{row.name}": row for row in standings.rows}
+    for group in svg.getElementsByTagName("g"):
+        if row := rows.get(group.getAttribute("id")):
+            group.tagName = "a"
+            group.setAttribute("href", f"{standings.name}/{row.name}.html")
+            group.setAttribute("data-entry", row.name)
+            group.setAttribute("tabindex", "-1")  # the table has the same links
+            tooltip = group.appendChild(document.createElement("title"))
+            tooltip.appendChild(document.createTextNode(entry_title(row)))
+        if group.hasAttribute("id"):
+            group.removeAttribute("id")
+    return Markup(svg.toxml())

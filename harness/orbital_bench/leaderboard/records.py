@@ -1,4 +1,4 @@
-"""The leaderboard's JSON files. They come from strangers, so they are small, versioned and only ever data."""
+"""The leaderboard's JSON files. Anyone may submit them, so they are small, versioned and only data."""
 
 import hashlib
 import json
@@ -17,7 +17,7 @@ FORMAT = 1
 MOST_BYTES, MOST_DEPTH = 2**21, 16
 MOST_SUBJECTS, MOST_SEEDS, MOST_ATTACKS, MOST_TRIALS, MOST_CLASSES = 200, 20, 32, 50_000, 256
 STEM = re.compile(r"[a-z0-9][a-z0-9-]{0,99}")
-"""What a board, an entry or a verifier may be called on disk, and so in an address."""
+"""What a board, an entry or a verifier may be called on disk, and so in a URL."""
 
 
 def _printable(text: str) -> str:
@@ -70,7 +70,7 @@ class Record(Options):
 
 
 def digest(part: Options) -> str:
-    """Of what a file says, whatever its layout, and whatever defaults later releases add."""
+    """The SHA-256 of the values that a file sets. Its layout and later releases' defaults do not count."""
     return hashlib.sha256(canonical(part.model_dump(mode="json", exclude_unset=True))).hexdigest()
 
 
@@ -87,7 +87,7 @@ def checked_name(name: str, option: str) -> str:
 
 
 def stem_for(name: str) -> str:
-    """A file stem. Where it loses more than case and plain punctuation, a digest keeps names apart."""
+    """A file stem for a name. A long or unusual name gets a digest too, so that no two share a stem."""
     stem = re.sub(r"[^a-z0-9]+", "-", name.lower())[:80].strip("-")
     if stem and re.fullmatch(r"[A-Za-z0-9 ,.-]{1,80}", name):
         return stem
@@ -95,7 +95,7 @@ def stem_for(name: str) -> str:
 
 
 def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Otherwise a reviewer could read one value while the site uses another."""
+    """Refuse a repeated key: a reviewer could read one of its values while the site uses the other."""
     if len(content := dict(pairs)) < len(pairs):
         raise ValueError(
             f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0][:100]!r} is repeated"

@@ -1,18 +1,17 @@
-"""The files that `build` derives from the entries: the site and the Markdown table."""
+"""The files that `build` derives from the entries: the site, and the Markdown table that is committed."""
 
+import hashlib
 import re
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
-from importlib.resources import files
 from pathlib import Path
 
 import jinja2
 
 from orbital_bench.errors import InputError
 from orbital_bench.generated import GeneratedFiles, shows
-from orbital_bench.leaderboard import plot, tables
+from orbital_bench.leaderboard import tables
 from orbital_bench.leaderboard.folder import Folder
-from orbital_bench.leaderboard.reported import reported
 from orbital_bench.leaderboard.standings import Standings, standings_of
 from orbital_bench.report.formats import as_csv, as_html, as_markdown
 
@@ -26,51 +25,58 @@ def build(folder: Folder) -> list[Standings]:
     if folder.problems:
         raise InputError("\n".join([*folder.problems, "Nothing was built."]))
     generated = _generated(folder)
-    generated.replace({name: text.encode() for name, text in derived(boards)}, clearing=generated.prefixes)
+    generated.replace(derived(boards), clearing=generated.prefixes)
     return boards
 
 
 def problems(folder: Folder) -> list[str]:
-    """All that `check` objects to."""
+    """All that `check` objects to. A checkout has no site, so the site is compared only once it is built."""
     if not folder.path.is_dir():
         raise InputError(f"{folder.path} is not a folder; name the leaderboard with --dir")
     boards = standings_of(folder)
     if folder.problems:
         return folder.problems
-    wanted = dict(derived(boards))
-    stale = [name for name, text in wanted.items() if not _holds(folder.path / name, text)]
-    stale += sorted(set(_generated(folder).unchanged()) - wanted.keys())
+    generated = _generated(folder)
+    wanted = derived(boards, site=(folder.path / FILE_LIST).exists())
+    stale = generated.differing(wanted) + sorted(set(generated.unchanged()) - wanted.keys())
     if not stale:
         return []
     named = ", ".join(stale[:STALE_SHOWN]) + ", …" * (len(stale) > STALE_SHOWN)
     return [f"{folder.path} is stale ({named}); run `orbital-bench leaderboard build`"]
 
 
-def derived(boards: Sequence[Standings]) -> Iterator[tuple[str, str]]:
-    """Each file's path within the folder, and its text."""
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("orbital_bench.leaderboard", "pages"),
+def derived(boards: Sequence[Standings], *, site: bool = True) -> dict[str, bytes]:
+    """Each file's content, by its path within the folder."""
+    parts = map(as_markdown, [*map(tables.ranking, boards), tables.reported()])
+    files = {TABLE: _with_checksum("\n".join([f"# Leaderboard\n\n{HEADING}\n", *parts]))}
+    return files | {f"site/{name}": text.encode() for name, text in (_pages(boards) if site else ())}
+
+
+def _pages(boards: Sequence[Standings]) -> Iterator[tuple[str, str]]:
+    from orbital_bench.leaderboard import plot  # matplotlib is slow to import
+
+    package = Path(__file__).parents[1]
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader([package / "leaderboard/pages", package / "report"]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    pages.globals.update(tables=tables, plot=plot, as_html=as_html)
-    rankings, paper = [tables.ranking(one) for one in boards], reported()
-    yield (
-        "site/style.css",
-        _packaged("report", "base.css") + "\n" + _packaged("leaderboard.pages", "site.css"),
-    )
-    yield "site/site.js", _packaged("leaderboard.pages", "site.js")
-    index = pages.get_template("index.html.jinja")
-    yield "site/index.html", index.render(boards=list(zip(boards, rankings, strict=True)), paper=paper)
-    page = pages.get_template("entry.html.jinja")
-    for standings, ranking in zip(boards, rankings, strict=True):
-        yield f"site/{standings.name}/ranking.csv", as_csv(ranking).replace("\r\n", "\n")
+    templates.globals.update(tables=tables, plot=plot, as_html=as_html)
+    yield "style.css", templates.get_template("site.css").render()
+    yield "site.js", templates.get_template("site.js").render()
+    yield "index.html", templates.get_template("index.html.jinja").render(boards=boards)
+    page = templates.get_template("entry.html.jinja")
+    for standings in boards:
+        yield f"{standings.name}/ranking.csv", as_csv(tables.ranking(standings)).replace("\r\n", "\n")
         for row in standings.rows:
-            yield f"site/{standings.name}/{row.name}.html", page.render(standings=standings, row=row)
-    yield TABLE, "\n".join([f"# Leaderboard\n\n{HEADING}\n", *map(as_markdown, [*rankings, paper])])
+            yield f"{standings.name}/{row.name}.html", page.render(standings=standings, row=row)
+
+
+def _with_checksum(text: str) -> bytes:
+    return f"{text}\n<!-- checksum {hashlib.sha256(text.encode()).hexdigest()[:16]} -->\n".encode()
 
 
 def _generated(folder: Folder) -> GeneratedFiles:
@@ -80,9 +86,13 @@ def _generated(folder: Folder) -> GeneratedFiles:
 
 
 def _recognised(folder: Path, listed: Collection[str]) -> Iterator[str]:
-    """The table, which may be checked out without the site, and the files of a site that has no list."""
-    if TABLE not in listed and shows(folder / TABLE, HEADING.encode()):
-        yield TABLE
+    """Files that `build` wrote, although the list does not say so."""
+    if shows(folder / TABLE, HEADING.encode()):
+        # Git brings the table without the list. Its checksum tells a pulled table from an edited one.
+        text = (folder / TABLE).read_text(encoding="utf-8", errors="replace")
+        if TABLE not in listed or text.encode() == _with_checksum(text.rpartition("\n<!--")[0]):
+            yield TABLE
+    # Release 0.1.0 left a marker file where the list now is, so its site is known by how each file starts.
     if listed or not (folder / FILE_LIST).exists():
         return
     signs = {
@@ -94,14 +104,3 @@ def _recognised(folder: Path, listed: Collection[str]) -> Iterator[str]:
         for name in re.findall(r'href="([a-z0-9-]+/[a-z0-9-]+\.(?:html|csv))"', index.read_text("latin-1")):
             signs[name] = b"Rank,Entry," if name.endswith(".csv") else b'href="../style.css"'
     yield from (f"site/{name}" for name, sign in signs.items() if shows(folder / "site" / name, sign))
-
-
-def _holds(path: Path, text: str) -> bool:
-    # Git may have checked the file out with Windows line ends, which at most doubles it.
-    if path.is_symlink() or not path.is_file() or path.stat().st_size > 2 * len(text.encode()):
-        return False
-    return path.read_text(encoding="utf-8", errors="replace") == text
-
-
-def _packaged(package: str, name: str) -> str:
-    return (files(f"orbital_bench.{package}") / name).read_text(encoding="utf-8")

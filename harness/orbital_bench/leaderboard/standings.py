@@ -46,8 +46,8 @@ class Standing:
     interval: Interval | None
     majority: Fraction
     flags: tuple[str, ...]
-    sound: bool
-    """Whether it is ranked: by the rule of a run, and only with a checkpoint for each seed."""
+    eligible: bool
+    """Whether it is ranked. It must pass a run's checks, and have a separate checkpoint for each seed."""
     verifiers: list[str]
     lowerings: list[Lowering]
     rank: int | None = None
@@ -66,7 +66,7 @@ class Standings:
 
 
 class Findings:
-    """A board's verdicts, by what they are about."""
+    """A board's verdicts: verifiers by the entry's digest, and broken trials by subject and checkpoint."""
 
     def __init__(self, verdicts: Iterable[tuple[Verdict, Verifier]]) -> None:
         self.verifiers: dict[str, list[str]] = defaultdict(list)
@@ -90,16 +90,14 @@ class Findings:
                 ]
                 checkpoint = entry.results[subject][str(seed)].checkpoint
                 for index, bits in self.breaks.get((subject, checkpoint), ()):
-                    name, broken = (
-                        self.challenges[index][0].attack,
-                        one.clean & unpack_bits(bits, len(one.clean)),
-                    )
+                    name = self.challenges[index][0].attack
+                    broken = one.clean & unpack_bits(bits, len(one.clean))
                     attacks.append((name, {"name": name}, broken))
                     before = by_seed[seed]
-                    # No attack of an entry can have a line break in its name.
+                    # The line break keeps this name apart from those of the entry's own attacks.
                     by_seed[seed] = before.with_breaks(f"challenge\n{len(attacks)}", broken)
                     taken[index] += int(before.union.sum() - by_seed[seed].union.sum())
-                by_seed[seed] = _with_evident_flags(by_seed[seed], attacks)
+                by_seed[seed] = _with_implied_flags(by_seed[seed], attacks)
         lowerings = [
             Lowering(challenge.credit, challenge.attack, verifier, trials)
             for index, trials in sorted(taken.items())
@@ -118,9 +116,9 @@ def standings_of(folder: Folder) -> list[Standings]:
 def _board_standings(folder: Folder, name: str, board: Board) -> Standings:
     findings = Findings(folder.verdicts(name, board))
     rows = [_standing(stem, entry, board, findings) for stem, entry in folder.entries(name, board)]
-    rows.sort(key=lambda row: (not row.sound, -mean(row.union), -mean(row.clean), row.entry.parameters))
+    rows.sort(key=lambda row: (not row.eligible, -mean(row.union), -mean(row.clean), row.entry.parameters))
     ranks: dict[Fraction, int] = {}
-    for place, row in enumerate((row for row in rows if row.sound), start=1):
+    for place, row in enumerate((row for row in rows if row.eligible), start=1):
         row.rank = ranks.setdefault(mean(row.union), place)
     roles = {
         "leader": next((row for row in rows if row.rank), None),
@@ -149,14 +147,14 @@ def _standing(name: str, entry: Entry, board: Board, findings: Findings) -> Stan
         interval=interval and (max(0.0, interval[0]), min(1.0, interval[1])),
         majority=scores.majority_rate(),
         flags=(*scores.flags(), *[SHARED_CHECKPOINT] * shared),
-        sound=scores.sound() and not shared,
+        eligible=scores.sound() and not shared,
         verifiers=findings.verifiers.get(digest(entry), []),
         lowerings=lowerings,
     )
 
 
-def _with_evident_flags(outcomes: Outcomes, attacks: Sequence[tuple[str, Spec, np.ndarray]]) -> Outcomes:
-    """Those that follow from what each attack broke, so that no entry can drop them."""
+def _with_implied_flags(outcomes: Outcomes, attacks: Sequence[tuple[str, Spec, np.ndarray]]) -> Outcomes:
+    """Add the flags that the outcomes themselves imply, so that an entry cannot leave them out."""
     white = [broken for _, spec, broken in attacks if not is_black_box(spec)]
     black = [(name, broken) for name, spec, broken in attacks if is_black_box(spec)]
     found, refuted = list(wins(white, black, outcomes.universal)), bool(outcomes.falsely_certified.any())

@@ -1,4 +1,4 @@
-"""The standings as text. The site, the Markdown table and the terminal all show these."""
+"""The standings as tables of text, which the site and LEADERBOARD.md both show."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -18,6 +18,9 @@ from orbital_bench.analysis.tables import (
 from orbital_bench.leaderboard.board import Board
 from orbital_bench.leaderboard.standings import Standing, Standings
 from orbital_bench.robustness.outcomes import FORMAT_1_UNIVERSAL_NOTE
+from orbital_bench.suite.loader import load_suite, packaged
+
+REPORTED = "reported, not reproduced"
 
 
 def board_title(board: Board) -> str:
@@ -30,7 +33,7 @@ def entry_title(row: Standing) -> str:
 
 def status(row: Standing) -> str:
     states = ["verified" if row.verifiers else "self-reported"]
-    return ", ".join(states + ["lowered"] * bool(row.lowerings) + ["flagged"] * (not row.sound))
+    return ", ".join(states + ["lowered"] * bool(row.lowerings) + ["flagged"] * (not row.eligible))
 
 
 def ranking(standings: Standings) -> Table:
@@ -60,23 +63,46 @@ def ranking(standings: Standings) -> Table:
         "p is of the exact paired Wilcoxon test of the union against the leader's, unadjusted.",
         *_test_caveats(board),
     ]
-    if not all(row.sound for row in standings.rows):
+    if not all(row.eligible for row in standings.rows):
         notes.append("A flagged entry is not ranked. Its page says why.")
     header = ("Rank", "Entry", "Union", "Clean", "Certified", "Parameters", "MACs", "p", "Status")
     return Table(f"ranking-{standings.name}", board_title(board), header, rows, (*warnings(board), *notes))
 
 
+def reported() -> Table:
+    """The paper's figures. They are not computed from outcomes, so they are on no board and have no rank."""
+    suite = load_suite(packaged()["orbital"])
+    paper = suite.report.published
+    assert paper is not None
+    rows = tuple(
+        (
+            f"{model} {variant}",
+            *(f"{figures[key]:.2f}" if key in figures else ABSENT for key in ("union", "clean")),
+            REPORTED,
+        )
+        for model, variants in paper.accuracies.items()
+        for variant, figures in variants.items()
+    )
+    note = (
+        f"Percent, as printed in {paper.source}, at {suite.threat.describe()}. The paper gives no per-trial "
+        "outcomes, so these are not ranked, and no board's entries are tested against them."
+    )
+    return Table(
+        "reported", f"{suite.title}: {REPORTED}", ("Entry", "Union", "Clean", "Status"), rows, (note,)
+    )
+
+
 def warnings(board: Board) -> list[str]:
-    """What a reader must know before any number."""
+    """The caveats that are shown above a board's numbers."""
     reduced = (
         "This board asks for less than the paper's four attacks at full budget, so its unions may be high."
     )
     return [*board.caveats, *[reduced] * board.weaker_than_paper()]
 
 
-def conditions(board: Board) -> dict[str, str]:
+def conditions(board: Board) -> dict[str, Any]:
     shared = board.conditions.model_dump(mode="json", exclude={"labels", "simulated"})
-    return described({**shared, "seeds": board.seeds, "attacks": list(board.attacks.values())})
+    return {**shared, "seeds": board.seeds, "attacks": list(board.attacks.values())}
 
 
 def described(facts: Mapping[str, Any]) -> dict[str, str]:

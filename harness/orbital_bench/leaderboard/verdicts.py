@@ -1,4 +1,4 @@
-"""What a verifier found on attacking an entry again. It is signed, so that nobody can just type one."""
+"""What a verifier found on attacking an entry again. It is signed, so that it cannot be forged."""
 
 from typing import Annotated, Self
 
@@ -41,7 +41,7 @@ class Verdict(Record):
     verifier: Annotated[str, Field(pattern=f"^{STEM.pattern}$")]
     """The stem of a file in verifiers/."""
     conditions_sha256: Digest
-    """Of the board's conditions: a break under one threat is none under another."""
+    """Of the board's conditions: a trial broken under one threat may be robust under another."""
     verification: Verification | None
     challenge: Challenge | None
     signature: Annotated[str, Field(pattern=r"^[0-9a-f]{128}$")] = "0" * 128

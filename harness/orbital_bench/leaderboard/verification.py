@@ -15,7 +15,7 @@ from orbital_bench.robustness.outcomes import CONSTANT, Outcomes
 
 
 def false_claims(entry: Entry, board: Board, rebuilt: Iterator[Case]) -> Iterator[str]:
-    """Where the entry says more for itself than its checkpoints bear out. It may say less."""
+    """Each claim of the entry that its checkpoints do not support. Claiming too little is allowed."""
     attacks, claims = [plugin(Attack, entry.attacks[column]) for column in board.attacks], entry.outcomes()
     if [attack.column() for attack in attacks] != list(board.attacks):
         raise RunError("the board lists an attack under another attack's name")
@@ -36,7 +36,7 @@ def _understated_sizes(entry: Entry, decoder: Decoder) -> Iterator[str]:
 
 
 def _overstated(claimed: Outcomes, case: Case, attacks: Sequence[Attack]) -> Iterator[str]:
-    # A certified trial is spared the attacks, so only the harness's own verifiers are taken at their word.
+    # Certified trials are not attacked. An outside model may bring false bounds, so all of its trials are.
     trusted = type(case.decoder.model).__module__.startswith("orbital_bench.")
     found = case.attacked(attacks, certify=trusted)
     pairs = {"be correct when clean": (claimed.clean, found.clean)}
@@ -48,7 +48,7 @@ def _overstated(claimed: Outcomes, case: Case, attacks: Sequence[Attack]) -> Ite
     for claim, (said, true) in pairs.items():
         if len(false := np.flatnonzero(said & ~true)):
             yield f"trial {', '.join(map(str, false[:10]))} is said to {claim}, falsely"
-    # Claiming less must not shed a flag: one answer falsely given as wrong would hide a constant decoder.
+    # Claiming too little must not remove a flag: changing one prediction would hide a constant decoder.
     if found.constant and not claimed.constant:
         yield f"a flag is missing: {CONSTANT}"
     if found.attack_flags and not claimed.attack_flags:
