@@ -11,8 +11,10 @@ from cryptography.hazmat.primitives.serialization import (
     PrivateFormat,
     load_pem_private_key,
 )
+from filelock import FileLock
 
 from orbital_bench.errors import InputError
+from orbital_bench.files import replacing
 from orbital_bench.leaderboard.board import Board
 from orbital_bench.leaderboard.folder import Folder
 from orbital_bench.leaderboard.records import FORMAT, digest, stem_for
@@ -54,12 +56,20 @@ class Signer:
         return path
 
 
+def _make_key(path: Path) -> None:
+    pem = Ed25519PrivateKey.generate().private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # Of two commands that both found no key, the second must not replace the one that the first signs with.
+    with FileLock(f"{path}.lock"):
+        if not path.exists():
+            with replacing(path) as draft:
+                draft.touch(mode=0o600)
+                draft.write_bytes(pem)
+
+
 def _private_key(path: Path) -> Ed25519PrivateKey:
-    if not path.exists():
-        pem = Ed25519PrivateKey.generate().private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.write(pem)
+    if not os.path.lexists(path):
+        _make_key(path)
     try:
         key = load_pem_private_key(path.read_bytes(), None)
     except (ValueError, TypeError):
