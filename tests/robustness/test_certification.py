@@ -9,7 +9,7 @@ import orbital_bench as ob
 from orbital_bench.decoder.accelerator import Accelerator
 from orbital_bench.errors import RunError
 from orbital_bench.extension import registry
-from orbital_bench.robustness import arena, passes
+from orbital_bench.robustness import passes, runner
 from orbital_bench.robustness.confirmation import confirm
 from orbital_bench.robustness.target import Target
 from orbital_bench.robustness.threat import Threat
@@ -72,7 +72,7 @@ def test_certificates_spare_the_attacks_and_change_no_column(offer):
 
 
 def test_a_trial_both_certified_and_broken_fails_the_run(offer, monkeypatch):
-    monkeypatch.setattr("orbital_bench.robustness.certification.SCOUTING_STEPS", 0)
+    monkeypatch.setattr("orbital_bench.robustness.certification.PGD_STEPS", 0)
     offer(verifier=exact(0, []))
     with pytest.raises(RunError, match="certified, yet"):
         ob.evaluate(NET, X, Y, 3 * EPS, attacks=ATTACKS)
@@ -123,7 +123,7 @@ def test_stopping_at_a_repeat_skips_no_point(offer, monkeypatch):
 @pytest.fixture
 def as_on_a_gpu(monkeypatch):
     def switch():
-        monkeypatch.setattr(arena, "CPU", arena.DEVICE)
+        monkeypatch.setattr(runner, "CPU", runner.GPU)
         monkeypatch.setattr(passes, "is_fused", lambda *tensors: False)
 
     return switch
@@ -144,8 +144,9 @@ def test_the_gpus_way_gives_the_same_outcomes(as_on_a_gpu, norm, eps):
 
 def test_a_model_with_large_activations_gets_small_batches():
     lean, heavy = NET, lambda x: NET(x[..., None].expand(-1, -1, -1, 4096).tanh().mean(3))
-    assert arena.Pace.of(lean, X).samples == arena.CPU.samples
-    assert arena.Pace.of(heavy, X).samples * 4096 == pytest.approx(arena.CPU.activations, rel=0.05)
+    limits, samples = runner.CPU, X[0].numel()
+    assert runner.batch_size(lean, X, limits) == limits.samples // samples
+    assert runner.batch_size(heavy, X, limits) * samples * 4096 == pytest.approx(limits.activations, rel=0.05)
 
 
 class Waits(TorchDispatchMode):

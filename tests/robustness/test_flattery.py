@@ -49,8 +49,8 @@ def test_one_constant_decoder_bars_its_variant_and_one_at_chance_does_not():
 @pytest.mark.parametrize(("seed", "differ"), [(0, True), (1, False), (2, False)])
 def test_a_universal_union_is_what_one_of_the_perturbations_leaves(seed, differ, monkeypatch):
     """The decoder reads each channel's mean, so a perturbation's offset does not matter."""
-    fitted, fit = [], universal.Fitting.fit
-    monkeypatch.setattr(universal.Fitting, "fit", lambda *args: fitted.append(fit(*args)) or fitted[-1])
+    fitted, fit = [], universal.fit_perturbation
+    monkeypatch.setattr(universal, "fit_perturbation", lambda *args: fitted.append(fit(*args)) or fitted[-1])
     net = Linear(3, samples=8, seed=seed)
     net.weight.data = net.weight.data[:, :, :1].repeat(1, 1, 8)
     x, y = trials(net, seed=seed)

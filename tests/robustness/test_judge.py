@@ -7,7 +7,7 @@ import torch
 import orbital_bench as ob
 from orbital_bench.decoder.accelerator import Accelerator
 from orbital_bench.errors import RunError
-from orbital_bench.robustness import arena, contest, passes
+from orbital_bench.robustness import passes, runner
 from orbital_bench.robustness.region import Region
 from orbital_bench.robustness.threat import Threat
 from tests.robustness.cases import Linear, Wrapped, assert_exact, dual, median_radius, trials
@@ -23,10 +23,10 @@ def attack_that(search):
     return Custom()
 
 
-@pytest.fixture(params=["CPU", "DEVICE"], autouse=True)
-def pace(request, monkeypatch):
-    monkeypatch.setattr(arena, "CPU", getattr(arena, request.param))
-    if request.param == "DEVICE":
+@pytest.fixture(params=["CPU", "GPU"], autouse=True)
+def batch_limits(request, monkeypatch):
+    monkeypatch.setattr(runner, "CPU", getattr(runner, request.param))
+    if request.param == "GPU":
         monkeypatch.setattr(passes, "is_fused", lambda *tensors: False)
 
 
@@ -72,7 +72,7 @@ def test_the_attack_goes_on_where_the_kernel_sees_a_break_and_the_judge_does_not
     x, y = trials(net, wrong=0)
     x, y = x[y == 0], y[y == 0]
     biased = Wrapped(net, after=lambda logits: logits + torch.tensor([0, 50]))
-    monkeypatch.setattr(contest, "fast_path", lambda net, x: Accelerator(biased))
+    monkeypatch.setattr(runner, "fast_path", lambda net, x: Accelerator(biased))
     radii = net.radii(x, y, dual("linf"))
     eps = median_radius(radii)
     result = ob.evaluate(net, x, y, eps, attacks={"name": "pgd", "steps": 12, "restarts": 2})

@@ -122,8 +122,8 @@ def test_any_gradient_attack_fits_a_universal_perturbation(attack):
 
 
 def test_a_universal_perturbation_never_sees_test_trials_or_their_offsets(monkeypatch):
-    fitted, fit = [], universal.Fitting.fit
-    monkeypatch.setattr(universal.Fitting, "fit", lambda *args: fitted.append(fit(*args)) or fitted[-1])
+    fitted, fit = [], universal.fit_perturbation
+    monkeypatch.setattr(universal, "fit_perturbation", lambda *args: fitted.append(fit(*args)) or fitted[-1])
     net = Linear(2)
     x, y = trials(net, 180, wrong=0)
     eps = median_radius(net.radii(x, y, dual("linf")))

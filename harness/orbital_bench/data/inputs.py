@@ -30,7 +30,7 @@ def as_arrays(x: Any, y: Any = None) -> tuple[np.ndarray, np.ndarray]:
 
 def check_classes(x: Any, y: Any, labels: np.ndarray, outputs: int) -> None:
     """Refuse the `labels` that `as_arrays(x, y)` gave, unless they are indices among that many outputs."""
-    # A subset of Epochs forgets the other kinds of event, and with them each kind's place in the order.
+    # Epochs are labelled by the rank of their event code, which is wrong if some classes are missing.
     if y is None and _is_a(x, "mne", "BaseEpochs") and len(kinds := set(x.event_id.values())) != outputs:
         raise InputError(
             f"x has {len(kinds)} kinds of event ({_listed(x.event_id)}) and the network {outputs} outputs, "
@@ -51,7 +51,7 @@ def _listed(values: Iterable[Any]) -> str:
 
 
 def _is_a(value: Any, module: str, name: str) -> bool:
-    """`isinstance` that imports nothing: a library that is not loaded has made no object."""
+    """`isinstance` without importing the library: if it is not loaded, `value` cannot be its object."""
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
 
@@ -65,13 +65,12 @@ def _array(values: Any) -> np.ndarray:
 
 def _from_epochs(epochs: Any, labelled: bool) -> tuple[np.ndarray, Any]:
     picks = pick(epochs.info, None, "x", lambda picks: epochs.get_data(picks, verbose="error"))
-    x = epochs.get_data(picks, verbose="error")  # first, since it drops bad epochs and their events
-    names = {code: name for name, code in epochs.event_id.items()}
+    x = epochs.get_data(picks, verbose="error")  # This drops bad epochs, so the events are read after it.
     if not labelled:
         return x, None
-    if len(names) < 2:
+    if len(codes := sorted(set(epochs.event_id.values()))) < 2:
         raise InputError("x knows only one kind of event, so its class index is unknown; pass y")
-    return x, np.searchsorted(sorted(names), epochs.events[:, 2])
+    return x, np.searchsorted(codes, epochs.events[:, 2])
 
 
 def _from_dataset(dataset: Any) -> tuple[list[np.ndarray], list[np.ndarray] | None]:

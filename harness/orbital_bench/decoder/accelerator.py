@@ -14,12 +14,12 @@ class Accelerator:
     def frozen(self) -> nn.Module:
         """Evaluation-mode logits and input gradients, for the weights as they are now.
 
-        Adversarial training asks once a batch. The result may be differentiated several times per call.
+        Adversarial training calls this once a batch. One forward pass may get several backward passes.
         """
         return frozen_copy(self.net)
 
     def summarise(self, x: Tensor) -> Tensor | None:
-        """Whatever `training_logits` can reuse of each trial from epoch to epoch, one row a trial."""
+        """Features that do not depend on the weights, one row a trial, for `training_logits` to reuse."""
         return None
 
     def training_logits(self, x: Tensor, summary: Tensor | None = None) -> Tensor:

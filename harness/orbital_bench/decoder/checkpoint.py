@@ -15,8 +15,8 @@ from orbital_bench.errors import InputError
 
 # Where training scripts, and Lightning, put the model's own weights. These come before any others that fit.
 PREFERRED = (("state_dict",), ("model_state_dict",), ("model",))
-# What training keeps in the network's state dict. Any other tensor there may be a layer that the network
-# lacks, such as a scaler, and to leave it out would be to evaluate another decoder.
+# Tensors that training scripts add to a state dict, which are safe to ignore. Any other extra tensor may
+# belong to a layer that the network lacks, such as a scaler, and so is refused.
 BOOKKEEPING = re.compile(
     r"(^|[._])(loss|criterion|class_weights?|metrics?)([._]|$)"
     r"|(^|[._])(epoch|step|best|score|acc|accuracy|n_averaged|total_ops|total_params)$"
@@ -24,7 +24,7 @@ BOOKKEEPING = re.compile(
 
 
 class MisfitError(InputError):
-    """The checkpoint is sound, but holds no weights for this network."""
+    """The checkpoint can be read, but holds no weights for this network."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class _Candidate:
     """What DataParallel, torch.compile or Lightning put before each name, such as `module.`."""
     weights: dict[str, Tensor]
     fault: str | None
-    """Why these weights are not the network's."""
+    """Why these weights do not fit the network, or None if they do."""
 
     def __str__(self) -> str:
         keys = "".join(f"[{key!r}]" for key in self.place)
@@ -49,7 +49,7 @@ class _Candidate:
 def load_checkpoint(net: nn.Module, path: Path, layout: Layout) -> nn.Module:
     """Fill `net` with the one set of weights in the file that fits it, and put it in evaluation mode."""
     saved, own = state_dicts(path), tuple(net.state_dict())
-    # To try a state dict costs a copy of the network, and an optimiser saves one for each parameter.
+    # Each try copies the network, so skip unrelated dictionaries: an optimiser saves one for each parameter.
     places = [place for place, tensors in saved.items() if any(name.endswith(own) for name in tensors)]
     candidates = [
         each for place in places or list(saved)[:1] for each in _candidates(place, saved[place], net)
@@ -61,7 +61,7 @@ def load_checkpoint(net: nn.Module, path: Path, layout: Layout) -> nn.Module:
             f"{path} does not fit {type(net).__name__} for {len(layout.channels)} channels and "
             f"{layout.samples} samples; check the model's options and classes. {nearest.fault}"
         )
-    net.load_state_dict(_only(fitting, path).weights)
+    net.load_state_dict(_choose(fitting, path).weights)
     if not all(value.isfinite().all() for value in net.state_dict().values()):
         raise InputError(f"{path} holds weights that are not finite; its training diverged")
     net.eval()
@@ -105,7 +105,7 @@ def _under(
 
 
 def _fault(weights: dict[str, Tensor], net: nn.Module) -> str | None:
-    """The network decides what fits, since it may know older names of its layers."""
+    """Why loading fails, if it does. It is really tried, since a network may accept older layer names."""
     try:
         copy_of(net).load_state_dict(weights)
     except RuntimeError as error:
@@ -113,7 +113,7 @@ def _fault(weights: dict[str, Tensor], net: nn.Module) -> str | None:
     return None
 
 
-def _only(fitting: list[_Candidate], path: Path) -> _Candidate:
+def _choose(fitting: list[_Candidate], path: Path) -> _Candidate:
     preferred = ([each for each in fitting if each.place == place] for place in PREFERRED)
     first, *others = next(filter(None, preferred), fitting)
     if different := [other for other in others if not other.equals(first)]:

@@ -9,7 +9,7 @@ from orbital_bench.errors import InputError
 
 
 def copy_of(net: nn.Module) -> nn.Module:
-    """Some layers keep a result of their last pass, such as an attention map, which `deepcopy` refuses."""
+    """A deep copy. Results that layers keep, such as attention maps, are detached, or `deepcopy` fails."""
     results = (
         value for layer in net.modules() for value in vars(layer).values() if isinstance(value, Tensor)
     )
@@ -26,7 +26,7 @@ def frozen_copy(net: nn.Module) -> nn.Module:
     """A copy in evaluation mode whose weights take no gradient."""
     with torch.no_grad():
         net = copy_of(net)
-    # Not chained: an overridden `train` may return nothing, and TorchScript has no `requires_grad_`.
+    # `eval()` returns None if an overridden `train` does, and TorchScript has no `requires_grad_`.
     net.eval()
     for parameter in net.parameters():
         parameter.requires_grad = False

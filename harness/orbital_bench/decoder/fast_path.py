@@ -7,9 +7,9 @@ from orbital_bench.decoder.accelerator import Accelerator
 from orbital_bench.decoder.model import Model
 from orbital_bench.extension import registry
 
-# Relative to the largest logit. Rounding stays near 1e-6, and a different function lands far above.
+# As a share of the largest logit. Rounding errors are near 1e-6, and a wrong kernel's are far larger.
 TOLERANCE = 1e-3
-# A quantised network brings its own accelerator. There, one rounding tie moves a logit by a whole step.
+# For a quantised network's own accelerator, where one tie in rounding moves a logit by a whole step.
 OWN_TOLERANCE = 5e-2
 
 

@@ -24,7 +24,7 @@ MOST_CLASSES = 1000
 def given_network(model: str, options: Mapping[str, Any], checkpoint: Path, layout: Layout) -> nn.Module:
     """`model` is `file.py:factory`, a model plugin's name, or a braindecode class's.
 
-    The network has as many outputs as its weights have. The layout's classes are only the first guess.
+    The number of outputs comes from the checkpoint. The layout's number of classes is tried first.
     """
     build = partial(_from_factory, model, options) if ":" in model else _plugin(model, options).build
     net = build(layout)
@@ -43,7 +43,7 @@ def given_network(model: str, options: Mapping[str, Any], checkpoint: Path, layo
 
 
 def _class_counts(net: nn.Module, checkpoint: Path) -> list[int]:
-    """If only the number of classes is wrong, it is a dimension of a tensor that has no place in `net`."""
+    """Numbers of classes to try: the dimensions of the saved tensors whose shapes `net` lacks."""
     shapes = {value.shape for value in net.state_dict().values() if not is_lazy(value)}
     misfits = (value.shape for value in read_weights(checkpoint).values() if value.shape not in shapes)
     return sorted({size for shape in misfits for size in shape if 0 < size <= MOST_CLASSES})

@@ -17,7 +17,7 @@ from orbital_bench.errors import InputError
 Place = tuple[Any, ...]
 """The keys and indices that lead to a state dict inside a checkpoint."""
 
-# torch cannot list the classes in a file of its format before 1.6, so these are assumed.
+# torch cannot list the classes in a checkpoint from before torch 1.6, so these common ones are assumed.
 USUAL_CLASSES = (
     *(f"numpy.{core}.multiarray.{name}" for core in ("core", "_core") for name in ("scalar", "_reconstruct")),
     *("numpy.dtype", "numpy.ndarray", "argparse.Namespace"),
@@ -25,7 +25,7 @@ USUAL_CLASSES = (
 
 
 class _Skipped(list[Any]):
-    """Takes the place of a saved object, such as a NumPy score. A list, since the loader may append to it."""
+    """Stands in for a saved object that is not a tensor. It is a list, as the loader may append to it."""
 
     __hash__ = object.__hash__  # type: ignore[assignment]
 
@@ -37,7 +37,7 @@ class _Skipped(list[Any]):
 
 
 class _PlainDict:
-    """Takes the place of a `defaultdict` or the like: the loader fills only the standard dictionaries."""
+    """Stands in for a `defaultdict` or the like: the weights-only loader fills only standard ones."""
 
     def __new__(cls, *arguments: Any) -> Any:
         return OrderedDict()

@@ -1,4 +1,4 @@
-"""Breaks trials that an entry counts in its union, with a further attack or with ready inputs."""
+"""Tries to break trials that an entry claims as robust, with another attack or with given inputs."""
 
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -24,10 +24,10 @@ Breaker = Callable[[Case, np.ndarray], np.ndarray]
 def new_breaks(
     outcomes: Mapping[str, Mapping[int, Outcomes]], rebuilt: Iterator[Case], breaker: Breaker
 ) -> Iterator[tuple[Breaks, int]]:
-    """Each case's breaks and how many count, if they lower its union or refute a certificate."""
+    """For each case whose union falls or whose certificate is refuted: the breaks, and how many are new."""
     for case in rebuilt:
         before = outcomes[case.cell.subject][case.cell.seed]
-        # A universal perturbation takes the place of the entry's worst, so it meets every correct trial.
+        # A new universal perturbation competes with the entry's most harmful, so on all correct trials.
         trials = np.flatnonzero(before.clean if before.universal else before.union)
         if not before.union.any():
             continue
@@ -38,9 +38,9 @@ def new_breaks(
 
 
 def by_attack(attack: Attack) -> Breaker:
-    def breaker(case: Case, standing: np.ndarray) -> np.ndarray:
-        found = case.attacked([attack], standing, certify=False, probe=False)
-        return standing[found.clean & ~found.union]
+    def breaker(case: Case, trials: np.ndarray) -> np.ndarray:
+        found = case.attacked([attack], trials, certify=False, probe=False)
+        return trials[found.clean & ~found.union]
 
     return breaker
 
@@ -63,10 +63,10 @@ def by_inputs(path: Path, entry: Entry) -> Breaker:
                 f"{path}: {key[:100]!r} is not SUBJECT/SEED/TRIAL of the entry; trials count from 0"
             )
 
-    def breaker(case: Case, standing: np.ndarray) -> np.ndarray:
+    def breaker(case: Case, trials: np.ndarray) -> np.ndarray:
         x, y = labelled(case.fold.test, "cpu")
         broken = []
-        for trial in standing.tolist():
+        for trial in trials.tolist():
             if (key := f"{case.cell.subject}/{case.cell.seed}/{trial}") not in keys:
                 continue
             if tuple(file.get_slice(key).get_shape()) != x.shape[1:]:

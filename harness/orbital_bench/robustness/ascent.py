@@ -1,4 +1,4 @@
-"""Projected gradient ascent, which PGD, the margin attack and the harness's own quick looks share."""
+"""Projected gradient ascent, for the PGD and margin attacks and for the harness's own checks."""
 
 from torch import Tensor
 
@@ -20,7 +20,7 @@ def ascend(target: Target, points: Tensor, steps: int, size: float) -> None:
 
 
 def lower_margins(target: Target, steps: int) -> None:
-    """Raise each rival class in turn, from the clean point, and never stop at a break.
+    """Raise each rival class's logit against the true one, from the clean trial, and go on past a break.
 
     Within a small ball a decoder is nearly linear, so the first step goes the whole way; later ones shrink.
     """

@@ -16,7 +16,7 @@ OTHER_COLUMNS = (
     *("model", "variant", "subject", "seed", "trial", "day", "run", "onset", "label", "prediction"),
     *("clean", "union", "certified", "status"),
 )
-"""What stands beside the attacks in a table of results."""
+"""The other columns of a table of results, whose names an attack may not take."""
 
 
 class Attack(Plugin):
@@ -39,7 +39,7 @@ class Attack(Plugin):
         """
 
     def runs(self) -> int:
-        """How often to run on each trial that is still standing, each time with fresh randomness."""
+        """How often to run on each trial that is not yet broken, each time with fresh randomness."""
         return 1
 
     def white_box(self) -> bool:
@@ -55,5 +55,5 @@ class Attack(Plugin):
         return ()
 
     def notes(self, classes: int) -> tuple[str, ...]:
-        """Where it departs from what its name suggests."""
+        """Remarks for the report, such as a loss that had to be replaced for this number of classes."""
         return ()

@@ -1,4 +1,4 @@
-"""One small object measures, projects and steps, so that no attack can overspend."""
+"""The ℓ∞ or ℓ2 ball that attacks search: its norm, its projection and its gradient step."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from torch import Tensor
 from orbital_bench.robustness import passes
 from orbital_bench.robustness.threat import Norm
 
-# What a proposal may overshoot by: this share of the radius, and a few roundings of the signal itself.
+# A proposal may exceed the radius by this share of it, plus this many rounding errors of the signal.
 SLACK = 1e-4
 ROUNDINGS = 4
 
@@ -33,11 +33,11 @@ class Ball:
         return flat.abs().amax(1) if self.norm == "linf" else torch.linalg.vector_norm(flat, dim=1)
 
     def dual_length(self, gradient: Tensor) -> Tensor:
-        """How much a linear function with this gradient gains over a step of length one."""
+        """The dual norm: how much a linear function with this gradient gains in a step of length one."""
         return passes.absolute_sums(gradient) if self.norm == "linf" else self.length(gradient)
 
     def steepest(self, gradient: Tensor) -> Tensor:
-        """The step of length one that gains most. A useless gradient gives no step."""
+        """The step of length one that gains most. A zero or non-finite gradient gives no step."""
         gradient = gradient.nan_to_num(0, 0, 0)
         if self.norm == "linf":
             return gradient.sign_()
@@ -52,7 +52,7 @@ class Ball:
 
     @torch.no_grad()
     def ascend_(self, points: Tensor, gradient: Tensor, size: float | Tensor) -> Tensor:
-        """In place: the steepest step of length `size` (one, or one a trial), then the projection."""
+        """In place: the steepest step of length `size` (a number, or one a trial), then the projection."""
         if not isinstance(size, Tensor):
             size = points.new_full((len(points),), size)
         if self.norm == "linf":
@@ -63,12 +63,12 @@ class Ball:
     def coast_(
         self, previous: Tensor, points: Tensor, gradient: Tensor, size: Tensor, momentum: float
     ) -> Tensor:
-        """`ascend_` from `points`, mixed with the move there from `previous`, which it overwrites."""
+        """APGD's step: `ascend_` from `points`, with momentum. The result overwrites `previous`."""
         if self.norm == "linf" and passes.is_fused(previous, points, gradient, self.centre):
-            passes.sign_coast_(previous, points, gradient, size, momentum, self.centre, self.eps)
+            passes.momentum_step_(previous, points, gradient, size, momentum, self.centre, self.eps)
             return previous
         ahead = self.ascend_(points.clone(), gradient, size)
-        return previous.copy_(self.project(passes.coast(previous, points, ahead, momentum)))
+        return previous.copy_(self.project(passes.with_momentum(previous, points, ahead, momentum)))
 
     def random(self, generators: Sequence[np.random.Generator]) -> Tensor:
         """A point for each trial, from its own generator: anywhere in the cube, or on the sphere."""

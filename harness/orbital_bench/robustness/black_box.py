@@ -1,4 +1,4 @@
-"""When an attack without the model's gradients beats those with them. Runs and the leaderboard ask here."""
+"""Finds black-box attacks that beat the white-box ones, which is a sign of masked gradients."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-# Any attack may find a few trials that the others narrowly missed. The union has them, and stays reliable.
+# Any attack may break a few trials that the others narrowly missed. Up to this share, that is no masking.
 STRAY_SHARE = 0.01
 BLACK_BOX = ("square", "noise", "transfer")
 BLACK_BOX_IN_LIBRARY = {
@@ -19,7 +19,7 @@ BLACK_BOX_IN_LIBRARY = {
 class Win:
     flag: str
     stray: bool
-    """It is too small to make the union unreliable."""
+    """Whether it added too few trials to make the union unreliable."""
 
 
 def is_black_box(spec: Mapping[str, Any]) -> bool:
@@ -35,8 +35,8 @@ def wins(
     for name, broken in black:
         if universal:
             # Two universal perturbations of equal strength break different trials, so only the totals tell.
-            fallen = max(white, key=np.count_nonzero, default=np.zeros_like(broken))
-            extra, chance = broken.sum() - fallen.sum(), 2 * np.sqrt((broken ^ fallen).sum())
+            strongest = max(white, key=np.count_nonzero, default=np.zeros_like(broken))
+            extra, chance = broken.sum() - strongest.sum(), 2 * np.sqrt((broken ^ strongest).sum())
         else:
             extra, chance = (broken & ~np.any(white, axis=0)).sum(), 0
         if extra > chance:

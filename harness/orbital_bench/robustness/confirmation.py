@@ -1,4 +1,4 @@
-"""Takes every trial to one of four ends: wrong, broken, certified or undecided."""
+"""The full evaluation, which finds each trial wrong, broken, certified or undecided."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -7,16 +7,18 @@ import numpy as np
 from torch import Tensor, nn
 
 from orbital_bench.errors import InputError, RunError
-from orbital_bench.robustness import black_box, diagnosis, gradient_free
+from orbital_bench.robustness import gradient_free
 from orbital_bench.robustness.attack import Attack
 from orbital_bench.robustness.certification import audited_trials, certified_trials
-from orbital_bench.robustness.contest import Contest
+from orbital_bench.robustness.diagnosis import Diagnosis, diagnose
 from orbital_bench.robustness.outcomes import Outcomes
+from orbital_bench.robustness.problem import Problem
+from orbital_bench.robustness.runner import AttackRunner
 from orbital_bench.robustness.threat import Threat
 from orbital_bench.robustness.torch_state import full_precision, seeded
 from orbital_bench.seeds import seed_from
 
-# What joins the union when gradients are unusable, unless the caller has asked for it already.
+# These attacks are added when a model's gradients are unusable, unless they have already run.
 FALLBACKS = {
     "square": partial(gradient_free.square, queries=500),
     "noise": partial(gradient_free.noise, draws=10),
@@ -39,39 +41,37 @@ def confirm(
     """Attack, and where possible certify, `net` on trials that are on its device.
 
     `training` holds the trials that a universal threat is fitted on, and `sources` the networks that attacks
-    name in `Attack.sources`. Without `probe`, nothing looks for false robustness.
+    name in `Attack.sources`. `probe` turns on the checks for masked gradients and other false robustness.
     """
     columns = _columns(attacks, sources or {})
     with seeded(seed_from(seed, "confirm"), x.device), full_precision(x.device):
-        contest = Contest.prepare(net, x, y, threat, seed_from(seed), training, sources)
-        labels, predictions = y.cpu().numpy().copy(), contest.outputs.argmax(1).cpu().numpy()
+        runner = AttackRunner.prepare(net, x, y, threat, seed_from(seed), training, sources)
+        labels, predictions = y.cpu().numpy().copy(), runner.outputs.argmax(1).cpu().numpy()
         clean = predictions == labels
-        certified = certified_trials(contest, np.flatnonzero(clean)) if certify else None
         trials = np.flatnonzero(clean)
+        certified = certified_trials(runner, trials) if certify else None
         if certified is not None:
-            trials = np.union1d(np.flatnonzero(clean & ~certified), audited_trials(contest, certified))
+            trials = np.union1d(np.flatnonzero(clean & ~certified), audited_trials(runner.problem, certified))
         broken = {
-            name: contest.broken(name, attack.run, trials, attack.runs()) for name, attack in columns.items()
+            name: runner.broken(name, attack.run, trials, attack.runs()) for name, attack in columns.items()
         }
         budgets = {name: attack.spec() for name, attack in columns.items()}
-        found = diagnosis.Diagnosis()
-        if probe:
-            found, probed = _diagnose(contest, clean, columns, broken)
-            if not found.gradients_usable:
-                for name, search in FALLBACKS.items():
-                    if name not in broken:
-                        broken[name] = contest.broken(name, search, trials)
-                        budgets[name] = {"name": name, **search.keywords}
-                broken["square"] |= probed
+        found = diagnose(runner, clean, columns, broken) if probe else Diagnosis()
+        if not found.gradients_usable:
+            for name, search in FALLBACKS.items():
+                if name not in broken:
+                    broken[name] = runner.broken(name, search, trials)
+                    budgets[name] = {"name": name, **search.keywords}
+            broken["square"][found.broken_by_probe] = True
     if certified is not None:
         _check_certificates(certified, broken)
     return Outcomes(
         labels=labels,
         predictions=predictions,
-        survived={name: clean & ~fallen for name, fallen in broken.items()},
+        survived={name: clean & ~by_attack for name, by_attack in broken.items()},
         certified=certified,
         attack_flags=tuple(found.flags),
-        notes=_notes(contest, attacks),
+        notes=_notes(runner.problem, attacks),
         reliable=found.reliable,
         attacks=budgets,
         universal=threat.universal,
@@ -94,31 +94,9 @@ def _columns(attacks: Sequence[Attack], sources: Mapping[str, nn.Module]) -> dic
     return columns
 
 
-def _diagnose(
-    contest: Contest, clean: np.ndarray, columns: Mapping[str, Attack], broken: Mapping[str, np.ndarray]
-) -> tuple[diagnosis.Diagnosis, np.ndarray]:
-    """The findings, and the trials that the probe broke."""
-    white = [broken[name] for name, attack in columns.items() if attack.white_box()]
-    standing = clean & ~np.any(white, axis=0)
-    found = diagnosis.examine(contest, standing)
-    if not white:
-        found.flags.append("no-white-box: no attack followed the model's gradients, so the union flatters it")
-        found.reliable = False
-        return found, np.zeros_like(clean)
-    probed = diagnosis.probe(contest, standing, found)
-    black = [(name, broken[name]) for name, attack in columns.items() if not attack.white_box()]
-    for win in black_box.wins(white, black, universal=contest.fitting is not None):
-        if win.stray:
-            found.flags.append(win.flag)
-        else:
-            found.distrust_gradients(win.flag)
-    return found, probed
-
-
-def _notes(contest: Contest, attacks: Sequence[Attack]) -> tuple[str, ...]:
-    region = contest.arena.region
-    threat, deviation = region.threat, float(region.x[:32].std(correction=0))
-    notes = [note for attack in attacks for note in attack.notes(contest.arena.classes)]
+def _notes(problem: Problem, attacks: Sequence[Attack]) -> tuple[str, ...]:
+    threat, deviation = problem.region.threat, float(problem.region.x[:32].std(correction=0))
+    notes = [note for attack in attacks for note in attack.notes(problem.classes)]
     if threat.norm == "linf" and not threat.relative and threat.eps > deviation > 0:
         notes.append(f"eps exceeds the signal's own deviation, {deviation:.2g}: are both in one unit?")
     if threat.universal and len(attacks) > 1:
@@ -129,8 +107,8 @@ def _notes(contest: Contest, attacks: Sequence[Attack]) -> tuple[str, ...]:
 
 
 def _check_certificates(certified: np.ndarray, broken: Mapping[str, np.ndarray]) -> None:
-    for name, fallen in broken.items():
-        if len(both := np.flatnonzero(certified & fallen)):
+    for name, by_attack in broken.items():
+        if len(both := np.flatnonzero(certified & by_attack)):
             raise RunError(
                 f"trial {both[0]} was certified, yet '{name}' broke it: the model's verifier is unsound. "
                 "Please report this; until it is fixed, turn `certify` off"

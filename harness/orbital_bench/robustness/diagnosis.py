@@ -1,18 +1,20 @@
-"""Looks for signs that a model only seems robust."""
+"""Looks for masked gradients, and other signs that a model only seems robust."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 import torch
 
-from orbital_bench.robustness import losses, passes
+from orbital_bench.robustness import black_box, losses, passes
 from orbital_bench.robustness.ascent import lower_margins
-from orbital_bench.robustness.ball import ROUNDINGS
-from orbital_bench.robustness.contest import Contest
+from orbital_bench.robustness.attack import Attack
+from orbital_bench.robustness.ball import ROUNDINGS, Ball
 from orbital_bench.robustness.gradient_free import square
 from orbital_bench.robustness.judge import plain_outputs
 from orbital_bench.robustness.logits import are_probabilities
+from orbital_bench.robustness.runner import AttackRunner
 from orbital_bench.robustness.target import Target
 
 PROBED_TRIALS, PROBE_QUERIES, PROBE_STEPS = 6, 30, 3
@@ -23,75 +25,89 @@ class Diagnosis:
     flags: list[str] = field(default_factory=list)
     gradients_usable: bool = True
     reliable: bool = True
+    broken_by_probe: list[int] = field(default_factory=list)
 
-    def distrust_gradients(self, flag: str) -> None:
-        self.flags.append(flag)
-        self.gradients_usable = self.reliable = False
+    def flag(self, message: str, *, reliable: bool = True, gradients_usable: bool = True) -> None:
+        self.flags.append(message)
+        self.gradients_usable &= gradients_usable
+        self.reliable &= reliable and gradients_usable
 
 
-def examine(contest: Contest, standing: np.ndarray) -> Diagnosis:
-    """Check the model's outputs and gradients. `standing` marks the trials that white-box attacks left."""
-    diagnosis, arena = Diagnosis(), contest.arena
-    if are_probabilities(contest.outputs):
-        diagnosis.flags.append(
-            "probabilities: the model ends in probabilities; the logits behind were attacked"
-        )
-    first, second = (plain_outputs(contest.plain, arena.region.x[:1]) for _ in range(2))
+def diagnose(
+    runner: AttackRunner, clean: np.ndarray, attacks: Mapping[str, Attack], broken: Mapping[str, np.ndarray]
+) -> Diagnosis:
+    """`clean` marks the correct trials, and `broken` those that each attack broke."""
+    white = [broken[name] for name, attack in attacks.items() if attack.white_box()]
+    black = [(name, broken[name]) for name, attack in attacks.items() if not attack.white_box()]
+    found, survivors = Diagnosis(), clean & ~np.any(white, axis=0)
+    _check_outputs(runner, found)
+    _check_gradients(runner, clean, survivors, found)
+    _check_radius(runner.problem.region.ball, found)
+    if not white:
+        message = "no-white-box: no attack followed the model's gradients, so the union flatters it"
+        found.flag(message, reliable=False)
+        return found
+    _probe(runner, np.flatnonzero(survivors), found)
+    for win in black_box.wins(white, black, universal=runner.training is not None):
+        found.flag(win.flag, gradients_usable=bool(win.stray))
+    return found
+
+
+def _check_outputs(runner: AttackRunner, found: Diagnosis) -> None:
+    if are_probabilities(runner.outputs):
+        found.flag("probabilities: the model ends in probabilities; the logits behind were attacked")
+    first, second = (plain_outputs(runner.plain, runner.problem.region.x[:1]) for _ in range(2))
     if (first - second).abs().max() > 1e-4 * first.abs().max():
-        diagnosis.distrust_gradients("random-outputs: one trial gets different outputs in evaluation mode")
+        message = "random-outputs: one trial gets different outputs in evaluation mode"
+        found.flag(message, gradients_usable=False)
     # Loose, because another batch size rounds differently, and that can move a quantised logit a whole step.
-    elif (first - contest.outputs[:1]).abs().max() > 0.05 * contest.outputs.abs().max():
-        diagnosis.flags.append("batch-dependent: a trial's output depends on the others in its batch")
-        diagnosis.reliable = False
-    correct = np.flatnonzero((contest.outputs.argmax(1) == arena.y).cpu())
-    peaks = []
+    elif (first - runner.outputs[:1]).abs().max() > 0.05 * runner.outputs.abs().max():
+        found.flag("batch-dependent: a trial's output depends on the others in its batch", reliable=False)
+
+
+def _check_gradients(runner: AttackRunner, clean: np.ndarray, left: np.ndarray, found: Diagnosis) -> None:
+    """A faulty gradient matters only on a trial that the white-box attacks have `left` unbroken."""
+    correct, peaks = np.flatnonzero(clean), []
 
     def measure(target: Target) -> None:
         logits, _, gradient = target.gradient(target.x)
         peaks.extend(gradient.abs().flatten(1).amax(1).tolist())
         target.propose(target.x, logits)
 
-    contest.lowest("gradients", measure, correct)
+    runner.lowest("gradients", measure, correct)
     for name, faulty in ("zero", np.equal(peaks, 0)), ("non-finite", ~np.isfinite(peaks)):
-        if faulty.any():
-            flag = f"{name}-gradients: the input gradient is {name} on {faulty.sum()} of the correct trials"
-            if standing[correct[faulty]].any():
-                diagnosis.distrust_gradients(flag)
-            else:
-                diagnosis.flags.append(flag)
-    ball, size = arena.region.ball, arena.region.x[0].numel()
+        if count := faulty.sum():
+            message = f"{name}-gradients: the input gradient is {name} on {count} of the correct trials"
+            found.flag(message, gradients_usable=not left[correct[faulty]].any())
+
+
+def _check_radius(ball: Ball, found: Diagnosis) -> None:
+    size = ball.centre[0].numel()
     rounding = ROUNDINGS * torch.finfo(ball.centre.dtype).eps * passes.absolute_sums(ball.centre) / size
-    reach = ball.eps / (1 if ball.norm == "linf" else size**0.5)
-    if (rounding > reach).any():
-        diagnosis.flags.append("radius-below-rounding: the samples are too large to change by so little")
-        diagnosis.reliable = False
-    return diagnosis
+    if (rounding > ball.eps / (1 if ball.norm == "linf" else size**0.5)).any():
+        found.flag("radius-below-rounding: the samples are too large to change by so little", reliable=False)
 
 
-def probe(contest: Contest, standing: np.ndarray, diagnosis: Diagnosis) -> np.ndarray:
-    """Race a small black-box search against the gradients, on the survivors nearest to breaking.
+def _probe(runner: AttackRunner, survivors: np.ndarray, found: Diagnosis) -> None:
+    """Compare a short Square attack with a few gradient steps, on the survivors with the lowest margins.
 
-    It compares margins, so it can fire long before it could break a trial. Returns those that it broke.
+    Gradients should lower a margin far more than Square does. So masking shows even where nothing breaks.
     """
-    margins = -losses.lead(contest.outputs, contest.arena.y).cpu().numpy()
-    trials = np.flatnonzero(standing)
-    trials = trials[np.argsort(margins[trials], kind="stable")[:PROBED_TRIALS]]
-    blind = contest.lowest("probe", partial(square, queries=PROBE_QUERIES), trials, keep_points=True)
-    guided = contest.lowest("probe", partial(lower_margins, steps=PROBE_STEPS), trials)
-    clean = contest.lowest("probe", lambda target: target.propose(target.x), trials).margins[trials]
-    blind_gain, guided_gain = clean - blind.margins[trials], clean - guided.margins[trials]
-    wins = int((blind_gain > 1.5 * guided_gain + 1e-4 * np.abs(clean)).sum())
+    margins = -losses.lead(runner.outputs, runner.problem.y).cpu().numpy()
+    trials = survivors[np.argsort(margins[survivors], kind="stable")[:PROBED_TRIALS]]
+    black = runner.lowest("probe", partial(square, queries=PROBE_QUERIES), trials, points=True)
+    white = runner.lowest("probe", partial(lower_margins, steps=PROBE_STEPS), trials)
+    clean = runner.lowest("probe", lambda target: target.propose(target.x), trials).margins[trials]
+    black_gain, white_gain = clean - black.margins[trials], clean - white.margins[trials]
+    wins = int((black_gain > 1.5 * white_gain + 1e-4 * np.abs(clean)).sum())
+    flag = f"black-box-wins: {PROBE_QUERIES} blind queries"
     if 2 * wins > len(trials):
-        diagnosis.distrust_gradients(
-            f"black-box-wins: {PROBE_QUERIES} blind queries lowered the margin further than gradients did, "
-            f"on {wins} of {len(trials)} probed trials"
-        )
-    broken = np.zeros_like(standing)
-    for trial in trials[blind.margins[trials] <= 0] if contest.fitting is None else ():
-        replay = partial(Target.propose, points=blind.points[trial][None])
-        broken |= contest.judged("probe", replay, np.array([trial]))
-    if broken.any():
-        diagnosis.distrust_gradients(
-            f"black-box-wins: {PROBE_QUERIES} blind queries broke {broken.sum()} of the white-box survivors"
-        )
-    return broken
+        where = f"on {wins} of {len(trials)} probed trials"
+        found.flag(f"{flag} lowered the margin further than gradients did, {where}", gradients_usable=False)
+    # A perturbation made for one trial is no break under a universal threat.
+    for trial in trials[black.margins[trials] <= 0] if runner.training is None else ():
+        replay = partial(Target.propose, points=black.points[trial][None])
+        if runner.broken("probe", replay, np.array([trial]))[trial]:
+            found.broken_by_probe.append(trial)
+    if count := len(found.broken_by_probe):
+        found.flag(f"{flag} broke {count} of the white-box survivors", gradients_usable=False)

@@ -18,6 +18,7 @@ from orbital_bench.options import first_fault
 from orbital_bench.robustness.attack import Attack
 from orbital_bench.robustness.confirmation import confirm
 from orbital_bench.robustness.judge import outputs_of
+from orbital_bench.robustness.logits import Wrapped
 from orbital_bench.robustness.outcomes import Outcomes
 from orbital_bench.robustness.target import input_gradient
 from orbital_bench.robustness.threat import Norm, Threat
@@ -74,9 +75,11 @@ def evaluate(
                 raise InputError(f"training: {error}") from error
         sources = {name: _copy(one, f"sources['{name}']").to(x) for name, one in (sources or {}).items()}
         fault = _gradient_fault(net, x[[0, -1]])
-    attacked = _WithoutGradients(net) if fault else net
+    if fault:
+        # Zero gradients in place of an error, so that the black-box attacks take over.
+        net = Wrapped(net, lambda net, x: net(x.detach()))
     outcomes = confirm(
-        attacked, x, y, chosen, instances, certify=certify, seed=int(seed), training=training, sources=sources
+        net, x, y, chosen, instances, certify=certify, seed=int(seed), training=training, sources=sources
     )
     if fault:
         return replace(outcomes, attack_flags=(fault, *outcomes.attack_flags), reliable=False)
@@ -137,7 +140,7 @@ def _placement(net: nn.Module, device: str | torch.device | None) -> Tensor:
 def _trials(
     net: nn.Module, x: Any, y: Any, like: Tensor, threat: Threat, given_radius: bool
 ) -> tuple[Tensor, Tensor]:
-    """Tensors that the network takes, or a message that says why these are not."""
+    """The trials and labels as tensors, checked against the network and the threat."""
     signals, labels = as_arrays(x, y)
     exact = torch.from_numpy(np.require(signals, requirements="W"))
     trials = exact.to(like)
@@ -176,7 +179,7 @@ def _count_outputs(net: nn.Module, pair: Tensor) -> int:
 
 
 def _rounding(exact: Tensor, threat: Threat) -> float:
-    """How far float32 moves the trial that it moves most, measured as the radius is."""
+    """The largest error of rounding a trial to float32, in the norm and the unit of the radius."""
     distances = []
     for trial in exact:
         moved = trial.float() - trial
@@ -196,14 +199,3 @@ def _gradient_fault(net: nn.Module, pair: Tensor) -> str | None:
         cause = str(error).partition(". ")[0]
         return f"no-gradients: the model cannot be differentiated ({cause}); write all of it in torch"
     return None
-
-
-class _WithoutGradients(nn.Module):
-    """Gives zero gradients in place of an error, so that the black-box attacks take over."""
-
-    def __init__(self, net: nn.Module) -> None:
-        super().__init__()
-        self.net = net
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.net(x.detach())

@@ -32,15 +32,15 @@ def square(target: Target, queries: int) -> None:
     height = target.ball.eps / (1 if target.ball.norm == "linf" else math.sqrt(channels * samples))
     time = torch.arange(samples).to(target.x)
     channel = torch.arange(channels).to(target.x)
-    dice = torch.from_numpy(np.stack([rng.random((queries, 4)) for rng in target.generators])).to(target.x)
+    draws = torch.from_numpy(np.stack([rng.random((queries, 4)) for rng in target.generators])).to(target.x)
     points = target.x.clone()
     best = target.x.new_full((len(target),), -torch.inf)
     for query in range(queries):
-        top, start, pitch, phase = dice[:, query, :, None].unbind(1)
+        top, start, frequency, phase = draws[:, query, :, None].unbind(1)
         # The first query covers the trial. Then the patch's area falls from a quarter to a 256th.
         side = 2 ** -(1 + 3 * query / queries) if query else 1
         patch = _span(channel, top, side / 2 if query else 1)[:, :, None] & _span(time, start, side)[:, None]
-        cycles = (samples / 2) ** pitch * time / samples + phase
+        cycles = (samples / 2) ** frequency * time / samples + phase
         wave = torch.where(cycles.frac() < 0.5, height, -height).to(points.dtype)
         candidates = torch.where(patch, target.x + wave[:, None], points)
         logits = target.logits(candidates)
@@ -48,7 +48,7 @@ def square(target: Target, queries: int) -> None:
         lead = losses.lead(logits, target.y)
         # Ties are accepted, so that the search can cross the plateaus of a model that rounds.
         points, best = candidates.where(per_trial(lead >= best), points), lead.fmax(best)
-        points, best, dice = target.drop(points, best, dice)
+        points, best, draws = target.drop(points, best, draws)
         if not target:
             return
 

@@ -1,4 +1,4 @@
-"""The harness judges; an attack only proposes."""
+"""Receives what an attack proposes, and decides on the plain model whether it is a misclassification."""
 
 from typing import Protocol
 
@@ -10,17 +10,17 @@ from orbital_bench.errors import RunError
 from orbital_bench.robustness.region import Region
 
 # Samples in one pass of the plain model. On a CPU, larger batches fall out of the cache and run slower.
-CPU_BATCH, DEVICE_BATCH = 2**18, 2**22
+CPU_BATCH, GPU_BATCH = 2**18, 2**22
 
 
 def outputs_of(net: nn.Module, x: Tensor) -> Tensor:
-    """Safe with a model that writes to its input, or squeezes the batch axis off a single trial."""
+    """`net(x)`, also for a model that writes to its input or drops the batch axis of a single trial."""
     return net(x.clone()).reshape(len(x), -1)
 
 
 @torch.no_grad()
 def plain_outputs(net: nn.Module, x: Tensor) -> Tensor:
-    trials = max(1, (CPU_BATCH if x.is_cpu else DEVICE_BATCH) // x[0].numel())
+    trials = max(1, (CPU_BATCH if x.is_cpu else GPU_BATCH) // x[0].numel())
     return torch.cat([outputs_of(net, batch) for batch in x.split(trials)])
 
 
@@ -32,45 +32,44 @@ def fooled(plain: nn.Module, region: Region, inputs: Tensor, y: Tensor) -> np.nd
     return ((outputs.argmax(1) != y) | outputs.isnan().any(1)).cpu().numpy()
 
 
-class Referee(Protocol):
-    settled: np.ndarray
+class Receiver(Protocol):
+    done: np.ndarray
     """The trials that need no more work."""
 
-    def hear(self, trials: np.ndarray, points: Tensor, margins: np.ndarray) -> None:
-        """Consider points of these trials' balls, with the margins that the fast model gives them."""
+    def receive(self, trials: np.ndarray, points: Tensor, margins: np.ndarray) -> None:
+        """Take one proposed point for each entry of `trials`, with its margin on the fast model."""
 
 
 class Judge:
-    """Settles a trial once the plain model misclassifies an input that the threat allows."""
+    """Is done with a trial once the plain model misclassifies an input that the threat allows."""
 
     def __init__(self, plain: nn.Module, region: Region, y: Tensor) -> None:
         self.plain, self.region, self.y = plain, region, y
-        self.settled = np.zeros(len(y), bool)
+        self.done = np.zeros(len(y), bool)
 
-    def hear(self, trials: np.ndarray, points: Tensor, margins: np.ndarray) -> None:
+    def receive(self, trials: np.ndarray, points: Tensor, margins: np.ndarray) -> None:
         claims = np.flatnonzero(margins <= 0)
-        # Several runs may claim one trial at once. The next is heard only if the first fails.
-        while len(claims := claims[~self.settled[trials[claims]]]):
+        # Several restarts may claim to break one trial. The next claim is checked only if the first fails.
+        while len(claims := claims[~self.done[trials[claims]]]):
             first = np.unique(trials[claims], return_index=True)[1]
-            self._try(trials[claims[first]], points[claims[first]])
+            claimed = trials[claims[first]]
+            index = torch.as_tensor(claimed, device=points.device)
+            region = self.region[index]
+            inputs = region.realise(points[claims[first]])
+            self.done[claimed] = fooled(self.plain, region, inputs, self.y[index])
             claims = np.delete(claims, first)
 
-    def _try(self, trials: np.ndarray, points: Tensor) -> None:
-        index = torch.as_tensor(trials, device=points.device)
-        region = self.region[index]
-        self.settled[trials[fooled(self.plain, region, region.realise(points), self.y[index])]] = True
 
-
-class Record:
-    """Keeps each trial's lowest margin, and settles none: the attack runs its whole budget."""
+class LowestMargins:
+    """Keeps each trial's lowest margin, and is never done, so the attack runs its whole budget."""
 
     def __init__(self, trials: int, keep_points: bool = False) -> None:
         self.keep_points = keep_points
-        self.settled = np.zeros(trials, bool)
+        self.done = np.zeros(trials, bool)
         self.margins = np.full(trials, np.inf)
         self.points: dict[int, Tensor] = {}
 
-    def hear(self, trials: np.ndarray, points: Tensor, margins: np.ndarray) -> None:
+    def receive(self, trials: np.ndarray, points: Tensor, margins: np.ndarray) -> None:
         for row, (trial, margin) in enumerate(zip(trials.tolist(), margins, strict=True)):
             if margin < self.margins[trial]:
                 self.margins[trial] = margin

@@ -16,7 +16,7 @@ def are_probabilities(outputs: Tensor) -> bool:
 
 
 class _LastSoftmax(TorchFunctionMode):
-    """Remembers what went into the last softmax, however the model spells it, and what came out."""
+    """Records the input and output of the last softmax, whether that is a layer or a function call."""
 
     seen: tuple[Tensor, Tensor] | None = None
 
@@ -29,33 +29,34 @@ class _LastSoftmax(TorchFunctionMode):
         return result
 
 
-class _BeforeSoftmax(nn.Module):
-    def __init__(self, net: nn.Module) -> None:
+class Wrapped(nn.Module):
+    """A module that computes `function(net, x)`."""
+
+    def __init__(self, net: nn.Module, function: Callable[[nn.Module, Tensor], Tensor]) -> None:
         super().__init__()
-        self.net = net
+        self.net, self.function = net, function
 
     def forward(self, x: Tensor) -> Tensor:
-        with _LastSoftmax() as softmax:
-            outputs = self.net(x)
-        assert softmax.seen is not None
-        return softmax.seen[0].reshape(outputs.shape)
+        return self.function(self.net, x)
 
 
-class _Logarithm(nn.Module):
-    def forward(self, probabilities: Tensor) -> Tensor:
-        return probabilities.clamp(min=torch.finfo(probabilities.dtype).tiny).log()
+def _before_softmax(net: nn.Module, x: Tensor) -> Tensor:
+    with _LastSoftmax() as softmax:
+        outputs = net(x)
+    assert softmax.seen is not None
+    return softmax.seen[0].reshape(outputs.shape)
 
 
 @torch.no_grad()
 def without_softmax(net: nn.Module, x: Tensor) -> nn.Module:
-    """A model of the logits behind `net`'s probabilities. If no softmax gives them, their logarithm does."""
+    """`net` up to its final softmax. If it has none, the logarithm of its probabilities."""
     if type(net) is nn.Sequential and len(net) == 2 and type(net[1]) is nn.Softmax:
-        # The decoder itself, so that its kernel is found.
+        # Unwrapped, so that its fast kernel and its verifier are still found.
         inner = net[0]
         if torch.equal(net(x.clone()), inner(x.clone()).softmax(-1)):
             return inner
     with _LastSoftmax() as softmax:
         outputs = net(x.clone())
     if softmax.seen is not None and torch.equal(softmax.seen[1].flatten(), outputs.flatten()):
-        return _BeforeSoftmax(net)
-    return nn.Sequential(net, _Logarithm())
+        return Wrapped(net, _before_softmax)
+    return Wrapped(net, lambda net, x: net(x).clamp(min=torch.finfo(outputs.dtype).tiny).log())

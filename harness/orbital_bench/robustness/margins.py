@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from orbital_bench.robustness import losses
 from orbital_bench.robustness.ascent import lower_margins
-from orbital_bench.robustness.contest import Contest
 from orbital_bench.robustness.judge import plain_outputs
+from orbital_bench.robustness.runner import AttackRunner
 from orbital_bench.robustness.threat import Threat
 from orbital_bench.robustness.torch_state import full_precision, seeded
 from orbital_bench.seeds import seed_from
@@ -22,13 +22,12 @@ def worst_case(net: nn.Module, x: Tensor, y: Tensor, threat: Threat, seed: int =
 
     Each trial gets its own perturbation, also under a universal threat.
     """
+    threat = threat.model_copy(update={"universal": False})
     with seeded(seed_from(seed, "margins"), x.device), full_precision(x.device):
-        contest = Contest.prepare(net, x, y, threat.model_copy(update={"universal": False}), seed_from(seed))
-        record = contest.lowest(
-            "margin", partial(lower_margins, steps=STEPS), np.arange(len(x)), keep_points=True
-        )
-        inputs = torch.empty_like(contest.arena.region.x)
-        for trial, point in record.points.items():
-            region = contest.arena.region[y.new_tensor([trial])]
+        runner = AttackRunner.prepare(net, x, y, threat, seed_from(seed))
+        lowest = runner.lowest("margin", partial(lower_margins, steps=STEPS), np.arange(len(x)), points=True)
+        inputs = torch.empty_like(runner.problem.region.x)
+        for trial, point in lowest.points.items():
+            region = runner.problem.region[y.new_tensor([trial])]
             inputs[trial] = region.tightened(region.realise(point[None]))[0]
-        return inputs, -losses.lead(plain_outputs(contest.logits_net, inputs), y)
+        return inputs, -losses.lead(plain_outputs(runner.logits_net, inputs), y)

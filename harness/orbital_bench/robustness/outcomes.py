@@ -14,7 +14,7 @@ FORMAT = 2
 CONSTANT = "constant-decoder: it gives one answer on every trial, so its robustness means nothing"
 NOT_ABOVE_MAJORITY = "clean accuracy is not significantly above the majority-class rate"
 FORMAT_1_UNIVERSAL_NOTE = "each attack fitted its own universal perturbation; the union survives all of them"
-"""All that marks a universal threat in format 1. It is no longer true, so readers drop it."""
+"""Format 1 marks a universal threat only by this note. It is no longer true, so it is not shown."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,9 +35,9 @@ class Outcomes:
     reliable: bool = True
     """False where the union may be far above the truth. Such a result is never ranked or selected."""
     attacks: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """The options, and so the budget, behind each entry of `survived`."""
+    """The options, such as the number of steps, of each attack in `survived`."""
     universal: bool = False
-    """Each entry of `survived` is of one perturbation, and an attacker can send only one of them."""
+    """Whether the threat is universal. Each attack then fits one perturbation, and only one can be sent."""
 
     @property
     def clean(self) -> np.ndarray:
@@ -116,8 +116,8 @@ class Outcomes:
         )
 
 
-def beats_rate(correct: Fraction, trials: int, rate: Fraction) -> bool:
-    """Whether that is significantly more than the rate gives: a one-sided binomial test at 5%."""
+def beats_rate(correct: Fraction, trials: int, chance: Fraction) -> bool:
+    """Whether `correct` out of `trials` is significantly above `chance`: a one-sided binomial test at 5%."""
     from scipy.special import bdtrc
 
-    return bool(bdtrc(math.floor(correct) - 1, trials, float(rate)) < 0.05)
+    return bool(bdtrc(math.floor(correct) - 1, trials, float(chance)) < 0.05)

@@ -1,4 +1,4 @@
-"""The passes over whole trials that every step of an attack makes.
+"""The element-wise arithmetic of an attack's step, made fast.
 
 Each formula is written once. On the CPU numba runs it sample by sample, in one pass over memory;
 on any other device torch runs the same lines on whole tensors.
@@ -17,7 +17,7 @@ from torch import Tensor
 
 
 def compiled(function: Callable[..., Any], any_order: bool = False) -> Any:
-    """A sum is vectorised only if its terms may be added in `any_order`."""
+    """Compile with numba, cached on disk. `any_order` lets it reorder a sum, and so vectorise it."""
     dispatcher = numba.njit(
         function, nogil=True, error_model="numpy", fastmath={"reassoc"} if any_order else False
     )
@@ -27,6 +27,7 @@ def compiled(function: Callable[..., Any], any_order: bool = False) -> Any:
 
 
 def is_fused(*tensors: Tensor) -> bool:
+    """Whether the numba loops can take these tensors."""
     return all(tensor.is_cpu and tensor.is_contiguous() for tensor in tensors)
 
 
@@ -83,29 +84,29 @@ def sign_step_(point: Tensor, slope: Tensor, size: Tensor, centre: Tensor, eps: 
 
 
 @register_jitable
-def coast(previous: Any, point: Any, ahead: Any, momentum: Any) -> Any:
+def with_momentum(previous: Any, point: Any, ahead: Any, momentum: Any) -> Any:
     """From `point`, a mix of the move to `ahead` and, with weight `momentum`, the last move again."""
     return ahead + momentum * ((point - previous) - (ahead - point))
 
 
 @compiled
-def _coast_rows(
+def _apgd_rows(
     previous: Any, point: Any, slope: Any, size: Any, momentum: Any, centre: Any, eps: Any
 ) -> None:
     for row in range(len(point)):
         o, p, g, s, c = previous[row], point[row], slope[row], size[row], centre[row]
         for i in range(len(p)):
             ahead = _sign_step(p[i], g[i], s, c[i], eps)
-            o[i] = _clip(coast(o[i], p[i], ahead, momentum), c[i] - eps, c[i] + eps)
+            o[i] = _clip(with_momentum(o[i], p[i], ahead, momentum), c[i] - eps, c[i] + eps)
 
 
-def sign_coast_(
+def momentum_step_(
     previous: Tensor, point: Tensor, slope: Tensor, size: Tensor, momentum: float, centre: Tensor, eps: float
 ) -> None:
-    """`sign_step_`, `coast` and another clip in one pass, written over `previous`. For the CPU only."""
+    """`sign_step_`, momentum and another clip in one pass, written over `previous`. For the CPU only."""
     rows = _rows(previous)
     number = rows.dtype.type
-    _coast_rows(rows, _rows(point), _rows(slope), size.numpy(), number(momentum), _rows(centre), number(eps))
+    _apgd_rows(rows, _rows(point), _rows(slope), size.numpy(), number(momentum), _rows(centre), number(eps))
 
 
 def copy_rows_(chosen: Tensor, *pairs: tuple[Tensor, Tensor]) -> None:
@@ -120,7 +121,7 @@ def copy_rows_(chosen: Tensor, *pairs: tuple[Tensor, Tensor]) -> None:
 
 
 def compacted_(order: Tensor, tensor: Tensor) -> Tensor:
-    """`tensor[order]`, where each row either keeps its place or comes from beyond the end of the result."""
+    """`tensor[order]`, in place. Each row must keep its place, or come from beyond the end of the result."""
     if tensor.ndim < 3 or not is_fused(tensor):
         return tensor.index_select(0, order)
     rows = tensor.detach().numpy()

@@ -14,7 +14,8 @@ from torch import Tensor
 from orbital_bench.robustness.ball import ROUNDINGS, SLACK, Ball, per_trial
 from orbital_bench.robustness.threat import Threat
 
-# Filtering raises a signal's peaks, and scaling them back alone would waste a third of the radius.
+# Band-pass filtering raises a perturbation's peaks above an ℓ∞ radius. Scaling the whole of it down would
+# waste a third of the radius, so the peaks are flattened first, in this many rounds.
 LEVELLING_ROUNDS = 12
 
 
@@ -25,12 +26,12 @@ class Region:
     ball: Ball
     """What attacks search. Under a plain threat it is centred on `x`, and `realise` changes nothing."""
     gain: Tensor | None = None
-    """`(trials, channels, 1)`: each channel's unit of radius, and zero for a channel out of reach."""
+    """`(trials, channels, 1)`: what scales each channel's perturbation; zero where it may not be touched."""
     passband: Tensor | None = None
 
     @classmethod
     def around(cls, x: Tensor, threat: Threat) -> Self:
-        """Where the attacker may pick channels, all stay open until `picking` closes the others."""
+        """Where the attacker may pick channels, all stay open until `on_best_channels` is called."""
         threat.check(*x.shape[1:])
         centre = x = x.detach().contiguous()
         gain = passband = None
@@ -38,26 +39,25 @@ class Region:
             gain = x.std(2, correction=0, keepdim=True)
             centre = (x / gain).nan_to_num(0, 0, 0)
         if isinstance(threat.channels, tuple):
-            reach = x.new_tensor([channel in threat.channels for channel in range(x.shape[1])])
-            gain = reach.view(1, -1, 1).expand(len(x), -1, -1) * (1 if gain is None else gain)
+            allowed = x.new_tensor([channel in threat.channels for channel in range(x.shape[1])])
+            gain = allowed.view(1, -1, 1).expand(len(x), -1, -1) * (1 if gain is None else gain)
         elif threat.channels and gain is None:
             gain = x.new_ones(*x.shape[:2], 1)
         if threat.band:
             passband = x.new_tensor(threat.passband(x.shape[2]))
         return cls(threat, x, Ball(centre, threat.norm, threat.eps), gain, passband)
 
-    def picking(self, merit: Tensor) -> Self:
-        """Leave open only as many channels as the attacker may pick, by `(trials, channels)` merit."""
-        if self.gain is None or not isinstance(self.threat.channels, int):
-            return self
-        picked = torch.zeros_like(merit).scatter_(1, merit.topk(self.threat.channels).indices, 1)
+    def on_best_channels(self, scores: Tensor) -> Self:
+        """Allow only the `threat.channels` highest of each row of scores. One row may serve all trials."""
+        assert self.gain is not None and isinstance(self.threat.channels, int)
+        picked = torch.zeros_like(scores).scatter_(1, scores.topk(self.threat.channels).indices, 1)
         return replace(self, gain=self.gain * picked[..., None])
 
     def __getitem__(self, rows: Tensor) -> Self:
         return self.taking(lambda tensor: tensor.index_select(0, rows))
 
     def taking(self, take: Callable[[Tensor], Tensor]) -> Self:
-        """The region around those trials whose rows `take` picks from a tensor."""
+        """The region around fewer trials. `take` selects their rows from a tensor."""
         ball = replace(self.ball, centre=take(self.ball.centre))
         x = ball.centre if self.x is self.ball.centre else take(self.x)
         return replace(self, x=x, ball=ball, gain=None if self.gain is None else take(self.gain))
@@ -69,7 +69,7 @@ class Region:
         change = points - self.ball.centre
         if self.passband is not None:
             filtered = self._filtered(change)
-            # Gradients follow the filter alone: those of clipping would point only at the highest peaks.
+            # Straight-through: the gradient of the levelling would point only at the highest peaks.
             change = filtered + (self._levelled(filtered.detach(), change.detach()) - filtered.detach())
         return self.x + (change if self.gain is None else change * self.gain)
 
@@ -79,10 +79,10 @@ class Region:
             return self.ball.contains(inputs)
         change = inputs - self.x
         rounding = ROUNDINGS * torch.finfo(inputs.dtype).eps * self.x.abs()
-        spent = (change.abs() - rounding).clamp(min=0)
+        used = (change.abs() - rounding).clamp(min=0)
         if self.gain is not None:
-            spent = torch.where(spent == 0, 0, spent / self.gain)
-        allowed = self.ball.length(spent) <= self.threat.eps * (1 + SLACK)
+            used = torch.where(used == 0, 0, used / self.gain)
+        allowed = self.ball.length(used) <= self.threat.eps * (1 + SLACK)
         if isinstance(self.threat.channels, int):
             allowed &= change.ne(0).any(2).sum(1) <= self.threat.channels
         if self.passband is not None:
@@ -91,15 +91,15 @@ class Region:
         return allowed
 
     def tightened(self, inputs: Tensor) -> Tensor:
-        """Inputs with the rounding that `contains` forgives taken back, so that no break rests on it."""
+        """Pull inputs strictly inside the radius, so that no break relies on the tolerance of `contains`."""
         x = self.x.double()
         change = inputs - x
         if self.threat.norm == "linf":
             limit = self.threat.eps if self.gain is None else self.threat.eps * self.gain.double()
             change = change.clamp_(-limit, limit)  # type: ignore[arg-type]
         else:
-            spent = change if self.gain is None else (change / self.gain).nan_to_num(0, 0, 0)
-            change *= per_trial((self.threat.eps / self.ball.length(spent)).clamp(max=1))
+            used = change if self.gain is None else (change / self.gain).nan_to_num(0, 0, 0)
+            change *= per_trial((self.threat.eps / self.ball.length(used)).clamp(max=1))
         rounded = (x + change).to(inputs.dtype)
         return torch.where((rounded - x).abs_() > change.abs_(), rounded.nextafter(self.x), rounded)
 
@@ -112,7 +112,7 @@ class Region:
         return torch.fft.irfft(torch.fft.rfft(change) * self.passband, change.shape[2])
 
     def _levelled(self, filtered: Tensor, change: Tensor) -> Tensor:
-        """A signal in the band, near `filtered` and no longer than `change`."""
+        """A signal in the band, near `filtered`, whose norm is at most that of `change`."""
         if self.threat.norm == "l2":
             return filtered
         limit = per_trial(self.ball.length(change))

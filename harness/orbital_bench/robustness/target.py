@@ -1,21 +1,21 @@
-"""What an attack is given: a batch of trials, a model to query, and a way to propose."""
-
-from __future__ import annotations
+"""What an attack is given (a batch of trials, a model to query, a way to propose), and how it is run."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple
+from itertools import islice
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from orbital_bench.errors import RunError
+from orbital_bench.errors import InputError, RunError
 from orbital_bench.robustness import losses, passes
 from orbital_bench.robustness.ball import Ball, per_trial
-
-if TYPE_CHECKING:
-    from orbital_bench.robustness.arena import Bout
+from orbital_bench.robustness.judge import Receiver
+from orbital_bench.robustness.problem import Problem
+from orbital_bench.seeds import seed_from
 
 
 class Slope(NamedTuple):
@@ -25,7 +25,7 @@ class Slope(NamedTuple):
 
 
 def input_gradient(outputs: Tensor, inputs: Tensor, weights: Tensor, again: bool = False) -> Tensor:
-    """The gradient of the weighted sum of `outputs`. It is zero where the model has cut the graph."""
+    """The gradient of the weighted sum of `outputs`; zero if the model detaches them from its input."""
     if not outputs.requires_grad:
         return torch.zeros_like(inputs)
     return torch.autograd.grad(outputs, inputs, weights, retain_graph=again, materialize_grads=True)[0]
@@ -34,20 +34,26 @@ def input_gradient(outputs: Tensor, inputs: Tensor, weights: Tensor, again: bool
 class Target:
     """Each row is one run of the attack on one trial. Points are `(rows, channels, samples)`."""
 
-    def __init__(self, bout: Bout, trials: np.ndarray, runs: np.ndarray) -> None:
-        arena = bout.arena
-        self._bout, self._trials = bout, trials
+    def __init__(
+        self,
+        problem: Problem,
+        receiver: Receiver,
+        visited: dict[tuple[int, int], int],
+        trials: np.ndarray,
+        runs: np.ndarray,
+    ) -> None:
+        self._problem, self._receiver, self._trials = problem, receiver, trials
+        # For a trial and a point's fingerprint, the earliest step at which any run was there.
+        self._visited = visited
         self.runs = runs
         """Which of the attack's runs each row is, counted from zero."""
-        self.classes = arena.classes
-        index = torch.as_tensor(trials, device=arena.y.device)
-        self._region = arena.region[index]
-        self.y = arena.y[index]
-        self._held: tuple[Tensor, Tensor] | None = None
-        self._allowed = torch.ones((), dtype=torch.bool, device=self.y.device)
-        self._proposals = 0
-        self._steps = 0
-        self._spent = np.zeros(len(trials), bool)
+        self.classes = problem.classes
+        index = torch.as_tensor(trials, device=problem.y.device)
+        self._region, self.y = problem.region[index], problem.y[index]
+        self._pending: tuple[Tensor, Tensor] | None = None
+        self._all_inside = torch.ones((), dtype=torch.bool, device=self.y.device)
+        self._proposals = self._steps = 0
+        self._repeating = np.zeros(len(trials), bool)
 
     def __len__(self) -> int:
         return len(self._trials)
@@ -65,17 +71,17 @@ class Target:
     @cached_property
     def generators(self) -> list[np.random.Generator]:
         """One for each row, seeded by the trial, the attack and the run, and by nothing else in the batch."""
-        identities, seed = self._bout.arena.identities, self._bout.seed
+        seed, trial_seeds = self._problem.seed, self._problem.trial_seeds
         rows = zip(self._trials, self.runs, strict=True)
-        return [np.random.default_rng([seed, identities[trial], run]) for trial, run in rows]
+        return [np.random.default_rng([seed, trial_seeds[trial], run]) for trial, run in rows]
 
     def random_start(self) -> Tensor:
         return self.ball.random(self.generators)
 
     def logits(self, points: Tensor, source: str | None = None) -> Tensor:
         """The model's differentiable logits, or those of a variant that the attack names in `sources`."""
-        arena = self._bout.arena
-        return (arena.model if source is None else arena.sources[source])(self._region.realise(points))
+        model = self._problem.model if source is None else self._problem.sources[source]
+        return model(self._region.realise(points))
 
     def gradient(
         self, points: Tensor, loss: losses.Loss = losses.log_odds, source: str | None = None
@@ -85,9 +91,8 @@ class Target:
         with torch.enable_grad():
             logits = self.logits(points, source)
             values = loss(logits, self.y)
-        return Slope(
-            logits.detach(), values.detach(), input_gradient(values, points, torch.ones_like(values))
-        )
+        gradient = input_gradient(values, points, torch.ones_like(values))
+        return Slope(logits.detach(), values.detach(), gradient)
 
     def rival_gradients(self, points: Tensor) -> tuple[Tensor, list[Tensor]]:
         """Each rival class's lead over the true one, `(classes − 1, rows)`, and the leads' gradients."""
@@ -110,72 +115,101 @@ class Target:
             return
         points = points.detach()
         inside = self.ball.contains(points)
-        self._allowed &= (inside if where is None else inside | ~where).all()
+        self._all_inside &= (inside if where is None else inside | ~where).all()
         logits = self.logits(points) if logits is None else logits
         margins = losses.lead(logits.detach(), self.y).neg_().nan_to_num_(-torch.inf)
         if where is not None:
             margins.masked_fill_(~where, torch.inf)
         self._proposals += 1
-        if self._held is not None:
-            lower = margins < self._held[1]
-            points, margins = points.where(per_trial(lower), self._held[0]), margins.minimum(self._held[1])
-        elif self._bout.arena.pace.proposals > 1:
+        if self._pending is not None:
+            best_points, best_margins = self._pending
+            points = points.where(per_trial(margins < best_margins), best_points)
+            margins = margins.minimum(best_margins)
+        elif self._problem.judge_every > 1:
             points = points.clone()
-        self._held = points, margins
-        if self._proposals % self._bout.arena.pace.proposals == 0:
-            self._hand_over()
+        self._pending = points, margins
+        if self._proposals % self._problem.judge_every == 0:
+            self._send_pending()
 
     def retire_repeats(self, points: Tensor) -> None:
-        """For an attack whose next point depends on this one alone; call it once a step.
+        """Mark for `drop` the rows that would only repeat earlier work. Call it once a step.
 
-        A row that reaches a point which its trial has reached before, no later in any run, has nothing new
-        ahead. `drop` then removes it.
+        It is for attacks whose next point depends on the current one alone, such as PGD. A row is marked when
+        it reaches a point that any run on its trial has reached, at this step or an earlier one.
         """
-        if not self._bout.arena.repeatable:
+        if not self._problem.stop_at_repeats:
             return
         self._steps += 1
         for row, key in enumerate(zip(self._trials.tolist(), passes.fingerprints(points), strict=True)):
-            if self._bout.visited.get(key, np.inf) <= self._steps:
-                self._spent[row] = True
+            if self._visited.get(key, np.inf) <= self._steps:
+                self._repeating[row] = True
             else:
-                self._bout.visited[key] = self._steps
+                self._visited[key] = self._steps
 
     def drop(self, *state: Tensor) -> tuple[Tensor, ...]:
         """Remove the rows that need no more work, here and in the attack's `state`, which is returned.
 
-        Rows change places, and the tensors that were passed are spoilt. An empty target is false.
+        Rows change order, and the tensors passed in are overwritten. `not target` is true once none is left.
         """
-        kept = ~(self._spent | self._bout.referee.settled[self._trials])
-        if self._held is not None or kept.all():
+        kept = ~(self._repeating | self._receiver.done[self._trials])
+        if self._pending is not None or kept.all():
             return state
         # The last rows fill the holes, so that only they need to move.
         order = np.arange(kept.sum())
         order[~kept[: len(order)]] = len(order) + np.flatnonzero(kept[len(order) :])
         if "generators" in vars(self):
             self.generators = [self.generators[row] for row in order]
-        self._trials, self.runs, self._spent = self._trials[order], self.runs[order], self._spent[order]
+        self._trials, self.runs = self._trials[order], self.runs[order]
+        self._repeating = self._repeating[order]
         take = partial(passes.compacted_, torch.as_tensor(order, device=self.y.device))
         self._region, self.y = self._region.taking(take), take(self.y)
         return tuple(map(take, state))
 
-    def one_by_one(self, search: Callable[[Target], None]) -> None:
+    def one_by_one(self, search: Callable[[Self], None]) -> None:
         """Hand each row to `search` as a target of its own, for an attack that cannot work on batches."""
         for row in range(len(self)):
-            Target(self._bout, self._trials[[row]], self.runs[[row]]).face(search)
+            trial, run = self._trials[[row]], self.runs[[row]]
+            type(self)(self._problem, self._receiver, self._visited, trial, run)._run(search)
             self._proposals += 1
 
-    def face(self, search: Callable[[Target], None]) -> None:
-        """Run an attack to its end."""
+    def _run(self, search: Callable[[Self], None]) -> None:
         search(self)
         if not self._proposals:
             raise RunError("it proposed nothing; call `target.propose(points)`")
-        self._hand_over()
+        self._send_pending()
 
-    def _hand_over(self) -> None:
-        """Pass on each row's best proposal since the last time. Here the host waits for the device."""
-        if self._held is None:
+    def _send_pending(self) -> None:
+        """Send on each row's best proposal since the last call. Only here does the host wait for a GPU."""
+        if self._pending is None:
             return
-        (points, margins), self._held = self._held, None
-        if not self._allowed:
+        (points, margins), self._pending = self._pending, None
+        if not self._all_inside:
             raise RunError("it proposed a point that is not finite or lies outside the threat's ball")
-        self._bout.referee.hear(self._trials, points, margins.cpu().numpy())
+        self._receiver.receive(self._trials, points, margins.cpu().numpy())
+
+
+Search = Callable[[Target], None]
+
+# Visited points are remembered for one group of trials at a time, which bounds their memory.
+GROUP_SIZE = 512
+
+
+@torch.no_grad()
+def run_search(
+    problem: Problem, name: str, search: Search, trials: np.ndarray, receiver: Receiver, runs: int = 1
+) -> None:
+    """Search each trial `runs` times, or until `receiver` is done with it. `name` seeds the search."""
+    problem = replace(problem, seed=seed_from(problem.seed, name))
+    try:
+        for start in range(0, len(trials), GROUP_SIZE):
+            group = trials[start : start + GROUP_SIZE]
+            visited: dict[tuple[int, int], int] = {}
+            waiting = ((trial, run) for run in range(runs) for trial in group if not receiver.done[trial])
+            while batch := list(islice(waiting, problem.batch_size)):
+                Target(problem, receiver, visited, *np.array(batch).T)._run(search)
+    except InputError:
+        raise
+    except RunError as error:
+        raise RunError(f"attack '{name}' failed: {error}") from error
+    except Exception as error:
+        raise RunError(f"attack '{name}' crashed: {error!r}") from error

@@ -44,7 +44,7 @@ class Threat(Options):
         return self
 
     def bound_to(self, layout: Layout) -> Self:
-        """This threat on that data: channel names become indices, and the rate is the data's."""
+        """This threat for that data: channel names become indices, and `rate` is the data's sampling rate."""
         channels = self.channels
         if isinstance(channels, tuple):
             indices = {name.casefold(): index for index, name in enumerate(layout.channels)}
@@ -77,7 +77,7 @@ class Threat(Options):
             )
 
     def check_unit(self, x: np.ndarray, chosen: bool = True) -> None:
-        """Refuse a radius meant for another unit than that of the trials. One not `chosen` is the default."""
+        """Refuse a radius in another unit than the trials. `chosen` is false for the default radius."""
         # Channel by channel, so that neither an electrode's offset nor a few noisy channels count.
         deviations = [channel.std(dtype=np.float64) for channel in x.swapaxes(0, 1) if np.ptp(channel)]
         if self.relative or not deviations:

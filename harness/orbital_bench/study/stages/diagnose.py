@@ -10,10 +10,11 @@ from torch import Tensor, nn
 
 from orbital_bench.artefact import Artefact
 from orbital_bench.robustness.ascent import lower_margins
-from orbital_bench.robustness.contest import Contest
 from orbital_bench.robustness.judge import plain_outputs
 from orbital_bench.robustness.margins import worst_case
 from orbital_bench.robustness.outcomes import Outcomes
+from orbital_bench.robustness.problem import Problem
+from orbital_bench.robustness.runner import AttackRunner
 from orbital_bench.robustness.target import input_gradient
 from orbital_bench.robustness.threat import Threat
 from orbital_bench.robustness.torch_state import full_precision, seeded
@@ -36,74 +37,66 @@ def diagnose(
     """`radii` are multiples of the threat's, in rising order."""
     fold = cell.fold(inputs)
     net, outcomes = decoder_on(inputs["decoder"], device).net, Outcomes.from_artefact(inputs["outcomes"])
-    (x, y), threat, seed = (
-        labelled(fold.test, device),
-        threat.bound_to(fold.layout),
-        cell.seed_for("diagnose"),
-    )
+    x, y = labelled(fold.test, device)
+    threat, seed = threat.bound_to(fold.layout), cell.seed_for("diagnose")
     with seeded(seed, x.device), full_precision(x.device):
-        contest = Contest.prepare(net, x, y, threat, seed)
-        margins = contest.lowest("margin", MARGIN_ATTACK, np.arange(len(x))).margins
+        runner = AttackRunner.prepare(net, x, y, threat, seed)
+        margins = runner.lowest("margin", MARGIN_ATTACK, np.arange(len(x))).margins
         arrays = {
             "margins": margins,
-            "gradient_rms": gradient_rms(contest),
-            "standing": standing_by_radius(contest, outcomes, radii),
+            "gradient_rms": gradient_rms(runner.problem),
+            "standing": survivors_by_radius(runner, outcomes, radii),
         }
         if example:
-            arrays |= _example(net, contest, outcomes, margins)
+            arrays |= _example(net, runner, outcomes, margins)
     return Artefact(arrays, {"radii": list(radii), "steps": STEPS})
 
 
-def gradient_rms(contest: Contest) -> np.ndarray:
-    """Of each clean trial's cross-entropy, with respect to its samples."""
-    arena = contest.arena
-    rows = max(1, arena.pace.samples // arena.region.x[0].numel())
+def gradient_rms(problem: Problem) -> np.ndarray:
+    """The root mean square of each clean trial's input gradient, for the cross-entropy loss."""
 
     def of_batch(x: Tensor, y: Tensor) -> Tensor:
         x = x.detach().requires_grad_()
-        losses = nn.functional.cross_entropy(arena.model(x), y, reduction="none")
+        losses = nn.functional.cross_entropy(problem.model(x), y, reduction="none")
         return input_gradient(losses, x, torch.ones_like(losses)).square().mean((1, 2)).sqrt()
 
-    return torch.cat(list(map(of_batch, arena.region.x.split(rows), arena.y.split(rows)))).cpu().numpy()
+    batches = problem.region.x.split(problem.batch_size), problem.y.split(problem.batch_size)
+    return torch.cat(list(map(of_batch, *batches))).cpu().numpy()
 
 
-def standing_by_radius(contest: Contest, outcomes: Outcomes, radii: Sequence[float]) -> np.ndarray:
+def survivors_by_radius(runner: AttackRunner, outcomes: Outcomes, radii: Sequence[float]) -> np.ndarray:
     """`(radii, trials)`: correct, and not known to break within that radius.
 
-    A break holds for every larger radius, so the rows only fall. Confirmation has settled the threat's own
-    radius: below it only the trials that it broke are attacked, and above it only the others.
+    A trial broken at one radius is broken at all larger ones. `outcomes` already holds the result at the
+    threat's own radius, so only its broken trials are attacked below that, and only its survivors above.
     """
-    region = contest.arena.region
-    standing, rows = outcomes.clean, []
+    region = runner.problem.region
+    survivors, rows = outcomes.clean, []
     for multiple in radii:
         if multiple >= 1:
-            standing = standing & outcomes.union
+            survivors = survivors & outcomes.union
         if multiple != 1:
             eps = multiple * region.threat.eps
-            scaled = replace(
-                region,
-                threat=region.threat.model_copy(update={"eps": eps}),
-                ball=replace(region.ball, eps=eps),
-            )
-            at_radius = replace(contest, arena=replace(contest.arena, region=scaled))
-            trials = np.flatnonzero(standing if multiple > 1 else standing & ~outcomes.union)
-            standing = standing & ~at_radius.judged("margin", MARGIN_ATTACK, trials)
-        rows.append(standing)
+            threat, ball = region.threat.model_copy(update={"eps": eps}), replace(region.ball, eps=eps)
+            problem = replace(runner.problem, region=replace(region, threat=threat, ball=ball))
+            trials = np.flatnonzero(survivors if multiple > 1 else survivors & ~outcomes.union)
+            survivors = survivors & ~replace(runner, problem=problem).broken("margin", MARGIN_ATTACK, trials)
+        rows.append(survivors)
     return np.array(rows)
 
 
 def _example(
-    net: nn.Module, contest: Contest, outcomes: Outcomes, margins: np.ndarray
+    net: nn.Module, runner: AttackRunner, outcomes: Outcomes, margins: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """A typical broken trial, or failing that a typical correct one: that of the median margin."""
+    """The broken trial with the median margin, clean and attacked. If none broke, a correct one."""
     broken = outcomes.clean & (margins < 0)
     trials = np.flatnonzero(broken if broken.any() else outcomes.clean)
     if not len(trials):
         return {}
     trial = int(trials[np.argsort(margins[trials])[len(trials) // 2]])
-    x, y = contest.arena.region.x[[trial]], contest.arena.y[[trial]]
-    attacked, _ = worst_case(net, x, y, contest.arena.region.threat)
-    answer = int(plain_outputs(contest.plain, attacked).argmax())
+    x, y = runner.problem.region.x[[trial]], runner.problem.y[[trial]]
+    attacked, _ = worst_case(net, x, y, runner.problem.region.threat)
+    answer = int(plain_outputs(runner.plain, attacked).argmax())
     return {
         "example/signals": torch.cat([x, attacked]).cpu().numpy(),
         "example/trial": np.array([trial]),
