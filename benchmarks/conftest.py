@@ -39,7 +39,7 @@ def peak_memory():
                 workers = set(me.children(recursive=True)) - earlier or {me}
                 peak[0] = max(peak[0], *(process.memory_info().rss for process in workers))
 
-    watcher = threading.Thread(target=watch)
+    watcher = threading.Thread(goal=watch)
     watcher.start()
     try:
         yield peak
@@ -51,19 +51,19 @@ def peak_memory():
 
 @pytest.fixture
 def race(benchmark):
-    """`race(name, ours, peer_seconds, target)` times `ours`, reports the ratio, and returns its result.
+    """`race(name, ours, peer_seconds, goal)` times `ours`, reports the ratio, and returns its result.
 
-    `peer_seconds` may be a function of our result. A missed target is reported, and fails nothing.
+    `peer_seconds` may be a function of our result. A missed goal is reported, and fails nothing.
     """
 
-    def run(name, ours, peer_seconds, target=None, rounds=3, warm_up=1, note=""):
+    def run(name, ours, peer_seconds, goal=None, rounds=3, warm_up=1, note=""):
         with peak_memory() as peak:
             result = benchmark.pedantic(ours, rounds=rounds, warmup_rounds=warm_up)
         seconds = benchmark.stats.stats.median
         peer = peer_seconds(result) if callable(peer_seconds) else peer_seconds
         note = note(result) if callable(note) else note
         benchmark.extra_info.update(peer_seconds=peer, ratio=peer / seconds, peak_bytes=peak[0], note=note)
-        ROWS.append((name, seconds, peer, target, peak[0], note))
+        ROWS.append((name, seconds, peer, goal, peak[0], note))
         return result
 
     return run
@@ -73,10 +73,10 @@ def pytest_terminal_summary(terminalreporter):
     if not ROWS:
         return
     terminalreporter.section("ratios to the peer (simulated data)")
-    terminalreporter.line(f"{'work':62}{'ours, s':>10}{'peer, s':>11}{'ratio':>8}{'target':>8}{'peak MB':>9}")
-    for name, ours, peer, target, peak, note in ROWS:
-        missed = "MISSED  " if target and peer / ours < target else ""
+    terminalreporter.line(f"{'work':62}{'ours, s':>10}{'peer, s':>11}{'ratio':>8}{'goal':>8}{'peak MB':>9}")
+    for name, ours, peer, goal, peak, note in ROWS:
+        missed = "MISSED  " if goal and peer / ours < goal else ""
         terminalreporter.line(
-            f"{name:62}{ours:10.4g}{peer:11.4g}{peer / ours:8.1f}{target or '':>8}{peak / 1e6:9.0f}"
+            f"{name:62}{ours:10.4g}{peer:11.4g}{peer / ours:8.1f}{goal or '':>8}{peak / 1e6:9.0f}"
             f"  {missed}{note}"
         )

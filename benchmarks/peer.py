@@ -69,14 +69,14 @@ def peer_confirm(net, x, y, eps, *, norm="linf", attacks=ATTACKS, steps=100, res
         for name in attacks:
             torch.manual_seed(0)
             started = time.process_time()
-            standing = logits.argmax(1) == y
+            unbroken = logits.argmax(1) == y
             for run in runs[name]:
-                for rows in filter(len, standing.nonzero()[:, 0].split(BATCH)):
+                for rows in filter(len, unbroken.nonzero()[:, 0].split(BATCH)):
                     change = box.signals(run(box.images(x[rows]), y[rows]).detach()) - x[rows]
                     change = change.clamp(-eps, eps) if norm == "linf" else change.renorm(2, 0, eps)
                     with torch.no_grad():
-                        standing[rows] = net(x[rows] + change).argmax(1) == y[rows]
-            survived[name] = standing.cpu().numpy()
+                        unbroken[rows] = net(x[rows] + change).argmax(1) == y[rows]
+            survived[name] = unbroken.cpu().numpy()
             if seconds is not None:
                 seconds[name] = time.process_time() - started
     return survived

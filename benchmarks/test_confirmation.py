@@ -39,17 +39,15 @@ def agreement(peer_union):
 
 
 @pytest.mark.parametrize(
-    ("model", "certify", "target"),
+    ("model", "certify", "goal"),
     [("eegnet", True, 150), ("eegnet", False, 75), ("shallow", True, 20), ("shallow", False, None)],
 )
-def test_python(race, pytestconfig, model, certify, target):
+def test_python(race, pytestconfig, model, certify, goal):
     count = pytestconfig.getoption("trials")
     net, (x, y) = workload.decoder(model).net, workload.trials("test", count)
     seconds, union = peer_on_workload(model, count)
     name = f"{model} confirmation {'with' if certify else 'without'} certificates, Python"
-    race(
-        name, lambda: ob.evaluate(net, x, y, eps=EPS, certify=certify), seconds, target, note=agreement(union)
-    )
+    race(name, lambda: ob.evaluate(net, x, y, eps=EPS, certify=certify), seconds, goal, note=agreement(union))
 
 
 @pytest.mark.parametrize("model", ["eegnet", "shallow"])

@@ -23,8 +23,8 @@ def answering(path, x):
     return lambda: [session.run(None, feed)[0] for feed in feeds]
 
 
-@pytest.mark.parametrize(("model", "target"), [("eegnet", 6), ("shallow", None)])
-def test_folded_export(race, tmp_path, model, target):
+@pytest.mark.parametrize(("model", "goal"), [("eegnet", 6), ("shallow", None)])
+def test_folded_export(race, tmp_path, model, goal):
     net, x = workload.decoder(model).net, workload.trials("test")[0]
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(net, (x[:1],), tmp_path / "usual.onnx", external_data=False, verbose=False)
@@ -34,4 +34,4 @@ def test_folded_export(race, tmp_path, model, target):
     assert gap <= 1e-4
     seconds = statistics.median(timed(usual)[0] for _ in range(ROUNDS))
     name = f"{model} ONNX export, {len(x)} trials at batch 1"
-    race(name, folded, seconds, target, rounds=ROUNDS, note=f"logits within {gap:.0e}")
+    race(name, folded, seconds, goal, rounds=ROUNDS, note=f"logits within {gap:.0e}")

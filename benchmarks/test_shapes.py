@@ -1,4 +1,4 @@
-"""Shapes that nothing was tuned for, on untrained networks. From 22 channels up, the target is half."""
+"""Shapes that nothing was tuned for, on untrained networks. From 22 channels up, the goal is half."""
 
 from functools import cache
 
@@ -8,7 +8,7 @@ import torch
 import orbital_bench as ob
 from benchmarks import workload
 from benchmarks.test_confirmation import peer
-from benchmarks.test_training import TARGETS, race_an_epoch
+from benchmarks.test_training import GOALS, race_an_epoch
 from orbital_bench.data.layout import Layout
 from orbital_bench.extension import registry
 
@@ -34,10 +34,10 @@ def peer_on_a_pair(model, channels, samples, classes):
 
 
 @pytest.mark.parametrize(
-    ("model", "certify", "target"), [("eegnet", True, 75), ("eegnet", False, 37.5), ("shallow", True, 10)]
+    ("model", "certify", "goal"), [("eegnet", True, 75), ("eegnet", False, 37.5), ("shallow", True, 10)]
 )
 @pytest.mark.parametrize(("channels", "samples", "classes", "trials"), SHAPES)
-def test_confirmation(race, model, certify, target, channels, samples, classes, trials):
+def test_confirmation(race, model, certify, goal, channels, samples, classes, trials):
     net, x, y, eps, seconds = peer_on_a_pair(model, channels, samples, classes)
     ob.evaluate(net, x, y, eps=eps, certify=certify)
     x, y = x.repeat(trials // 2, 1, 1), y.repeat(trials // 2)
@@ -46,7 +46,7 @@ def test_confirmation(race, model, certify, target, channels, samples, classes, 
         f"{channels} × {samples} × {classes}, {trials} trials",
         lambda: ob.evaluate(net, x, y, eps=eps, certify=certify),
         seconds * (trials // 2),
-        target if channels >= 22 else None,
+        goal if channels >= 22 else None,
         rounds=1,
         warm_up=0,
         note=lambda ours: (
@@ -55,12 +55,12 @@ def test_confirmation(race, model, certify, target, channels, samples, classes, 
     )
 
 
-@pytest.mark.parametrize(("model", "objective"), TARGETS)
+@pytest.mark.parametrize(("model", "objective"), GOALS)
 @pytest.mark.parametrize(("channels", "samples", "classes"), [shape[:3] for shape in SHAPES])
 def test_epoch(race, model, objective, channels, samples, classes):
     net = untrained(model, channels, samples, classes)
     x, y = torch.randn(32, channels, samples), torch.arange(32) % classes
-    target = TARGETS[model, objective] / 2 if channels >= 22 else None
+    goal = GOALS[model, objective] / 2 if channels >= 22 else None
     race_an_epoch(
-        race, f"{model} {objective} epoch, {channels} × {samples} × {classes}", net, objective, x, y, target
+        race, f"{model} {objective} epoch, {channels} × {samples} × {classes}", net, objective, x, y, goal
     )

@@ -41,7 +41,7 @@ def peer_seconds(run):
     }
 
     @cache
-    def pace(model, widths):
+    def seconds_per_trial(model, widths):
         where = (model, samples[model, widths].name, 1, 1)
         net = Decoder.from_artefact(run.read("decoder", *where)).net
         outcomes = Outcomes.from_artefact(run.read("confirm", *where))
@@ -57,7 +57,7 @@ def peer_seconds(run):
 
     total = 0
     for variant, subject in product(variants, subjects):
-        seconds = pace(variant.model, variant.widths)
+        seconds = seconds_per_trial(variant.model, variant.widths)
         for seed in variant.seeds:
             where = (variant.model, variant.name, subject, seed)
             epochs = run.read("decoder", *where).facts.get("epochs", 0)

@@ -12,7 +12,7 @@ from orbital_bench.training.loop import Trainer
 from orbital_bench.training.objective import Objective
 from orbital_bench.training.recipe import Recipe
 
-TARGETS = {
+GOALS = {
     ("eegnet", "clean"): 15,
     ("eegnet", "trades"): 25,
     ("shallow", "clean"): 5,
@@ -20,15 +20,15 @@ TARGETS = {
 }
 
 
-def race_an_epoch(race, name, net, objective, x, y, target):
+def race_an_epoch(race, name, net, objective, x, y, goal):
     ours = Trainer(
         copy.deepcopy(net), registry.create(Objective, objective), Recipe(rate=1e-4), (x, y), seed=0
     )
     peer_seconds, _ = timed(peer_epoch(net, objective, x, y, Recipe().batch))
-    race(name, ours.epoch, peer_seconds, target, rounds=5)
+    race(name, ours.epoch, peer_seconds, goal, rounds=5)
 
 
-@pytest.mark.parametrize(("model", "objective"), TARGETS)
+@pytest.mark.parametrize(("model", "objective"), GOALS)
 def test_epoch(race, model, objective):
     net, (x, y) = workload.decoder(model).net, workload.trials("train")
-    race_an_epoch(race, f"{model} {objective} epoch", net, objective, x, y, TARGETS[model, objective])
+    race_an_epoch(race, f"{model} {objective} epoch", net, objective, x, y, GOALS[model, objective])
