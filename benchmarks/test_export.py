@@ -10,15 +10,15 @@ import torch
 import orbital_bench as ob
 from benchmarks import workload
 from benchmarks.conftest import timed
-from orbital_bench.deploy.board.ort import imported
+from orbital_bench.deploy.board.ort import import_onnxruntime
 
 ROUNDS = 15
 
 
 def answering(path, x):
-    options = imported().SessionOptions()
+    options = import_onnxruntime().SessionOptions()
     options.intra_op_num_threads = 1
-    session = imported().InferenceSession(path, options)
+    session = import_onnxruntime().InferenceSession(path, options)
     feeds = [{session.get_inputs()[0].name: trial[None]} for trial in x.numpy()]
     return lambda: [session.run(None, feed)[0] for feed in feeds]
 

@@ -109,17 +109,6 @@ def momentum_step_(
     _apgd_rows(rows, _rows(point), _rows(slope), size.numpy(), number(momentum), _rows(centre), number(eps))
 
 
-def copy_rows_(chosen: Tensor, *pairs: tuple[Tensor, Tensor]) -> None:
-    """In each pair, overwrite the chosen rows of the first tensor with those of the second."""
-    for destination, source in pairs:
-        if is_fused(destination, source):
-            into, rows = destination.numpy(), source.numpy()
-            for row in np.flatnonzero(chosen.numpy()):
-                into[row] = rows[row]
-        else:
-            torch.where(chosen.view(-1, 1, 1), source, destination, out=destination)
-
-
 def compacted_(order: Tensor, tensor: Tensor) -> Tensor:
     """`tensor[order]`, in place. Each row must keep its place, or come from beyond the end of the result."""
     if tensor.ndim < 3 or not is_fused(tensor):
