@@ -9,7 +9,7 @@ import orbital_bench as ob
 from orbital_bench.decoder.accelerator import Accelerator
 from orbital_bench.errors import RunError
 from orbital_bench.extension import registry
-from orbital_bench.robustness import passes, runner
+from orbital_bench.robustness import runner
 from orbital_bench.robustness.confirmation import confirm
 from orbital_bench.robustness.target import Target
 from orbital_bench.robustness.threat import Threat
@@ -122,11 +122,7 @@ def test_stopping_at_a_repeat_skips_no_point(offer, monkeypatch):
 
 @pytest.fixture
 def as_on_a_gpu(monkeypatch):
-    def switch():
-        monkeypatch.setattr(runner, "CPU", runner.GPU)
-        monkeypatch.setattr(passes, "is_fused", lambda *tensors: False)
-
-    return switch
+    return lambda: monkeypatch.setattr(torch.Tensor, "is_cpu", property(lambda tensor: False))
 
 
 @pytest.mark.parametrize(("norm", "eps"), [("linf", 0.04), ("l2", 0.2)])
