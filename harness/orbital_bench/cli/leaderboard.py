@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,11 +15,10 @@ from orbital_bench.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from orbital_bench.leaderboard.cases import Case
-    from orbital_bench.leaderboard.entry import Entry
     from orbital_bench.leaderboard.folder import Folder
+    from orbital_bench.leaderboard.verdicts import Challenge, Verification
 
 CLAIMS_SHOWN = 20
-NOT_RECORDED = "Nothing was recorded: a verifier does that with --sign NAME."
 
 
 def _open_folder(context: click.Context, parameter: click.Parameter, path: Path) -> Folder:
@@ -39,7 +39,7 @@ folder_option = click.option(
 )
 
 
-def attacking_options(function: Callable[..., None]) -> Callable[..., None]:
+def review_options(function: Callable[..., None]) -> Callable[..., None]:
     options = [
         click.argument("name", metavar="ENTRY"),
         click.option(
@@ -64,6 +64,33 @@ def attacking_options(function: Callable[..., None]) -> Callable[..., None]:
     for option in reversed(options):
         function = option(function)
     return function
+
+
+class Review:
+    """What `verify` and `challenge` share: an entry, its checkpoints, and who signs the finding."""
+
+    def __init__(
+        self, name: str, checkpoints: Path, data: Path | None, sign: str | None, key: Path, folder: Folder
+    ) -> None:
+        from orbital_bench.leaderboard.signing import Signer
+
+        self.folder, self.checkpoints, self.data = folder, checkpoints, data and data.expanduser().resolve()
+        self.board_name, self.board, self.name, self.entry = folder.find(name)
+        self.signer = None if sign is None else Signer.named(sign, key, folder)
+
+    def cases(self) -> Iterator[Case]:
+        from orbital_bench.leaderboard.cases import cases
+
+        for case in cases(self.entry, self.checkpoints, self.data):
+            click.echo(f"Attacking subject {case.cell.subject}, seed {case.cell.seed}", err=True)
+            yield case
+
+    def record(self, finding: Verification | Challenge) -> None:
+        if self.signer:
+            path = self.signer.record(self.board_name, self.board, self.name, finding)
+            click.echo(f"Recorded in {path}. `orbital-bench leaderboard build` updates the site.")
+        else:
+            click.echo("Nothing was recorded: a verifier does that with --sign NAME.")
 
 
 @click.group("leaderboard")
@@ -124,29 +151,22 @@ def check(folder: Folder, as_json: bool) -> None:
 
 
 @command.command()
-@attacking_options
-def verify(
-    name: str, checkpoints: Path, data: Path | None, sign: str | None, key: Path, folder: Folder
-) -> None:
+@review_options
+def verify(**options: Any) -> None:
     """Attack an entry's checkpoints again, and fail if it claims too much.
 
     ENTRY is the entry's file, or its name as BOARD/ENTRY.
     """
-    from itertools import islice
-
     from orbital_bench.leaderboard.records import digest
-    from orbital_bench.leaderboard.signing import Signer
     from orbital_bench.leaderboard.verdicts import Verification
 
-    board_name, board, entry_name, entry = folder.find(name)
-    signer = None if sign is None else Signer.named(sign, key, folder)
+    review = Review(**options)
     from orbital_bench.leaderboard.verification import false_claims  # torch loads once the input is checked
 
-    if claims := list(islice(false_claims(entry, board, _cases(entry, checkpoints, data)), CLAIMS_SHOWN)):
-        raise RunError("\n  ".join([f"{entry_name} claims more than its checkpoints give:", *claims]))
-    click.echo(f"{entry_name} holds: it claims no more than its checkpoints give.")
-    finding = Verification(entry_sha256=digest(entry))
-    click.echo(_recorded(signer.record(board_name, board, entry_name, finding)) if signer else NOT_RECORDED)
+    if claims := list(islice(false_claims(review.entry, review.board, review.cases()), CLAIMS_SHOWN)):
+        raise RunError("\n  ".join([f"{review.name} claims more than its checkpoints give:", *claims]))
+    click.echo(f"{review.name} holds: it claims no more than its checkpoints give.")
+    review.record(Verification(entry_sha256=digest(review.entry)))
 
 
 @command.command()
@@ -158,24 +178,13 @@ def verify(
     help="Or ready inputs: safetensors, with one trial under each key SUBJECT/SEED/TRIAL.",
 )
 @click.option("--credit", metavar="NAME", required=True, help="Whose attack it is.")
-@attacking_options
-def challenge(
-    name: str,
-    attack: str | None,
-    inputs: Path | None,
-    credit: str,
-    checkpoints: Path,
-    data: Path | None,
-    sign: str | None,
-    key: Path,
-    folder: Folder,
-) -> None:
+@review_options
+def challenge(attack: str | None, inputs: Path | None, credit: str, **options: Any) -> None:
     """Lower an entry's union by the trials that a stronger attack breaks.
 
     ENTRY is the entry's file, or its name as BOARD/ENTRY.
     """
     from orbital_bench.leaderboard.records import checked_name
-    from orbital_bench.leaderboard.signing import Signer
     from orbital_bench.leaderboard.standings import Findings
     from orbital_bench.leaderboard.verdicts import Challenge
     from orbital_bench.robustness.attack import Attack
@@ -184,31 +193,17 @@ def challenge(
     if (attack is None) == (inputs is None):
         raise InputError("give either --attack or --inputs")
     credit = checked_name(credit, "--credit")
-    board_name, board, entry_name, entry = folder.find(name)
-    signer = None if sign is None else Signer.named(sign, key, folder)
+    review = Review(**options)
     from orbital_bench.leaderboard import cases, challenges  # torch loads once the input is checked
 
     if inputs is None:
         chosen = cases.plugin(Attack, parse(str(attack), "--attack", numbered=False).values)
         label, breaker = chosen.column(), challenges.by_attack(chosen)
     else:
-        label, breaker = "submitted inputs", challenges.by_inputs(inputs, entry)
-    outcomes, _ = Findings(folder.verdicts(board_name, board)).lowered(entry)
-    found = list(challenges.new_breaks(outcomes, _cases(entry, checkpoints, data), breaker))
+        label, breaker = "submitted inputs", challenges.by_inputs(inputs, review.entry)
+    outcomes, _ = Findings(review.folder.verdicts(review.board_name, review.board)).lowered(review.entry)
+    found = list(challenges.new_breaks(outcomes, review.cases(), breaker))
     if not found:
-        raise RunError(f"no trial that {entry_name} counts in its union was broken; it stands")
-    click.echo(f"Trials broken that {entry_name} counts in its union: {sum(count for _, count in found)}")
-    finding = Challenge(credit=credit, attack=label, breaks=tuple(breaks for breaks, _ in found))
-    click.echo(_recorded(signer.record(board_name, board, entry_name, finding)) if signer else NOT_RECORDED)
-
-
-def _cases(entry: Entry, checkpoints: Path, data: Path | None) -> Iterator[Case]:
-    from orbital_bench.leaderboard.cases import cases
-
-    for case in cases(entry, checkpoints, data and data.expanduser().resolve()):
-        click.echo(f"Attacking subject {case.cell.subject}, seed {case.cell.seed}", err=True)
-        yield case
-
-
-def _recorded(path: Path) -> str:
-    return f"Recorded in {path}. `orbital-bench leaderboard build` updates the site."
+        raise RunError(f"no trial that {review.name} counts in its union was broken; it stands")
+    click.echo(f"Trials broken that {review.name} counts in its union: {sum(count for _, count in found)}")
+    review.record(Challenge(credit=credit, attack=label, breaks=tuple(breaks for breaks, _ in found)))
