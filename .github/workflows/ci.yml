@@ -50,7 +50,7 @@ jobs:
       - name: Install without torch
         run: |
           pip install --no-deps .
-          pip install click cryptography filelock jinja2 matplotlib numpy pluggy pydantic ruamel.yaml safetensors scipy
+          pip install click cryptography filelock jinja2 lazy-loader matplotlib numpy pluggy pydantic ruamel.yaml safetensors scipy
       - name: Check the entries, and that LEADERBOARD.md is up to date
         run: orbital-bench leaderboard check
       - name: Build the site

@@ -5,7 +5,9 @@ import pstats
 import re
 import subprocess
 import sys
+import tomllib
 from fractions import Fraction
+from pathlib import Path
 
 import pytest
 from scipy.stats import ttest_1samp, wilcoxon
@@ -17,6 +19,7 @@ from tests.leaderboard import made_up
 from tests.leaderboard.made_up import first
 
 BETTER = [21, 22, 23, 24, 25, 26, 13]
+BROUGHT_BY_OTHERS = ("markupsafe", "pydantic-core")
 
 
 def rows_of(folder, entries, **board):
@@ -168,6 +171,16 @@ def test_the_figures_are_the_same_in_every_release(cli, folder):
         assert list(csv.reader(file))[1][:5] == ["1", "net B", "55.00", "80.00", "26.79"]
 
 
+def not_installed_by_the_workflow():
+    """The modules of our dependencies that its leaderboard job does without."""
+    root = Path(__file__).parents[2]
+    listed = re.search(r"pip install (click .*)", (root / ".github/workflows/ci.yml").read_text())[1].split()
+    declared = tomllib.loads((root / "pyproject.toml").read_text(encoding="utf-8"))["project"]["dependencies"]
+    absent = {re.match(r"[\w.-]+", one)[0] for one in declared} - {*listed, *BROUGHT_BY_OTHERS}
+    assert "torch" in absent
+    return sorted(name.replace("-", "_") for name in absent)
+
+
 def test_another_process_without_torch_builds_the_same_bytes(cli, folder, tmp_path):
     entries = {
         f"e{n}": made_up.entry(f"V{n}", model=f"réseau {n % 7}", union=BETTER[n % 7]) for n in range(9)
@@ -177,10 +190,8 @@ def test_another_process_without_torch_builds_the_same_bytes(cli, folder, tmp_pa
         other := tmp_path / "other", dict(reversed(entries.items())), content=made_up.board(baseline="e0")
     )
     cli("build")
-    # All that the workflow's leaderboard job leaves uninstalled.
-    absent = "torch mne numba braindecode pandas onnx rich psutil loky"
     script = (
-        f"import sys; sys.modules.update(dict.fromkeys({absent.split()}));"
+        f"import sys; sys.modules.update(dict.fromkeys({not_installed_by_the_workflow()}));"
         "from orbital_bench.cli.main import main; main()"
     )
     environment = {**os.environ, "PYTHONHASHSEED": "7", "LC_ALL": "C", "PYTHONUTF8": "0", "TZ": "Asia/Tokyo"}
