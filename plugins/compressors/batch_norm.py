@@ -35,6 +35,6 @@ class BatchNorm(ob.Compressor):
         batches = torch.randperm(len(calibration)).tensor_split(math.ceil(len(calibration) / self.batch))
         ob.reestimate(scratch, (ob.Batch(accelerator, calibration[rows], no_labels) for rows in batches))
         for norm, fresh in zip(net.modules(), scratch.modules(), strict=True):
-            if isinstance(norm, _BatchNorm):
+            if isinstance(norm, _BatchNorm) and isinstance(fresh, _BatchNorm):
                 norm.running_mean, norm.running_var = fresh.running_mean, fresh.running_var
         return replace(decoder, net=net.eval())
