@@ -220,6 +220,20 @@ def test_a_digest_follows_every_constant_and_no_comment(tmp_path):
             assert digests(ast.unparse(tree)) != before
 
 
+def test_code_that_differs_only_in_its_shape_has_another_digest(tmp_path):
+    texts = [
+        *("x = [[1], 2]", "x = [[1, 2]]", "x = [1, [2]]", "x = ([1], 2)"),
+        *("x = a[b:]", "x = a[:b]", "x = a[::b]", "x = a - b", "x = b - a", "x = a + b"),
+        *("x = 1", "x = True", "x = '1'", "x = b'1'", "x = a", "x = 'a'"),
+        *("if a: b()\nc()", "if a: b(); c()", "if a: b()\nelse: c()", "if a: pass\nelse: b(); c()"),
+    ]
+    digests = set()
+    for text in texts:
+        (tmp_path / "module.py").write_text(text)
+        digests.add(sources.parts_of("module", tmp_path / "module.py")[sources.ALWAYS].digest)
+    assert len(digests) == len(texts)
+
+
 def test_the_device_counts_where_it_computes():
     assert changed(keys(), keys(device="cuda")) == TRAINING
     assert keys(device="cuda:1") == keys(device="cuda")
