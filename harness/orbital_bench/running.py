@@ -10,7 +10,7 @@ from orbital_bench.analysis.recordings import by_subject
 from orbital_bench.analysis.summary import Summary
 from orbital_bench.errors import InputError, RunError
 from orbital_bench.generated import remove_empty
-from orbital_bench.report.build import write_report
+from orbital_bench.report.build import publish
 from orbital_bench.report.terminal import show
 from orbital_bench.study import recordings
 from orbital_bench.study.execution.cluster import ClusterWorkers
@@ -22,7 +22,6 @@ from orbital_bench.study.folder import DERIVED, LOGS, MANIFEST, RERUN, Manifest,
 from orbital_bench.study.planning.plan import Plan
 from orbital_bench.study.planning.task import Task
 from orbital_bench.study.provenance import manifest_of
-from orbital_bench.study.results import write_results
 from orbital_bench.suite.loader import Overrides, load_suite
 
 FAILURES_SHOWN = 5
@@ -79,9 +78,7 @@ def run(
             failures |= execute(middle, folder.store, workers, progress)
             failures |= execute(last, folder.store, local, progress)
         try:
-            with (working if failures else folder).updating(manifest) as draft:
-                summary = write_results(draft)
-                write_report(draft)
+            summary = publish(working if failures else folder, manifest)
         finally:
             # Also where a full disk has just refused the results.
             if failures:

@@ -47,7 +47,7 @@ def test_exactly_the_tolerance_is_feasible():
 
 def test_a_full_width_or_flagged_candidate_is_never_a_point():
     constant = replace(
-        FULL, name="constant", parameters=9, union=1, sound_on_screen=False, sound_on_test=False
+        FULL, name="constant", parameters=9, union=1, eligible_on_screen=False, eligible_on_test=False
     )
     assert points([replace(FULL, name="Full-TRADES"), constant]) == (None, None, None)
 
@@ -106,6 +106,6 @@ def test_a_comparison_of_gains_averages_seeds_first():
 def test_a_constant_decoder_is_flagged():
     labels = np.arange(288) % 4
     constant = Outcomes(labels, np.zeros_like(labels), {"pgd": labels == 0})
-    assert not Scores({"1": {1: constant}}).sound()
+    assert not Scores({"1": {1: constant}}).eligible()
     assert Scores({"1": {1: constant}}).majority_rate() == Fraction(1, 4)
-    assert scores((3,), trials=40).sound()
+    assert scores((3,), trials=40).eligible()

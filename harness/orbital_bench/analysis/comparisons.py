@@ -7,9 +7,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from orbital_bench.analysis.scores import BATCH_NORM, Scores
+from orbital_bench.analysis.scores import BATCH_NORM, Scores, Variant
 from orbital_bench.analysis.statistics import PairedTest, holm, paired_test
-from orbital_bench.options import Options
+from orbital_bench.errors import InputError
+from orbital_bench.options import Options, suggestion
 
 Side = Annotated[
     tuple[str, ...],
@@ -36,6 +37,13 @@ class Comparison(Options):
     def title(self) -> str:
         return self.name or f"{' over '.join(self.of)} vs. {' over '.join(self.against)}"
 
+    def check(self, variants: Collection[str]) -> None:
+        if unknown := [name for name in self.of + self.against if name not in variants]:
+            raise InputError(
+                f"the comparison '{self.title}' needs {unknown[0]}, which the suite does not make; "
+                f"change it, or set `comparisons: []`; {suggestion(unknown[0], variants)}"
+            )
+
     def test(self, scores: Mapping[str, Scores]) -> PairedTest:
         """Over subjects, on the seeds that every variant in it has."""
         seeds = min(
@@ -49,20 +57,18 @@ class Comparison(Options):
         return paired_test(side(self.of), side(self.against))
 
 
-def over_batch_norm(names: Sequence[str], variants: Collection[str]) -> dict[str, str]:
+def over_batch_norm(names: Sequence[str], variants: Mapping[str, Variant]) -> dict[str, str]:
     """For each raw variant that `names` set against its own recovery, the batch-norm control, if any."""
     return {
         raw: control
-        for raw in names
-        for width in [raw.removesuffix("-raw")]
-        if raw != width
-        and (control := f"{width}-{BATCH_NORM}") in variants
-        and control not in names
-        and any(name != raw and name.startswith(f"{width}-") for name in names)
+        for name in names
+        if name in variants
+        for raw, control in [[variants[name].control(last, variants) for last in (None, BATCH_NORM)]]
+        if raw and control and raw in names and control not in names
     }
 
 
-def comparison_family(study: Mapping[str, Any], variants: Collection[str]) -> list[Comparison]:
+def comparison_family(study: Mapping[str, Any], variants: Mapping[str, Variant]) -> list[Comparison]:
     """Those that a model's part of a stored suite declares.
 
     A gain over raw includes re-estimating batch norm, so each is followed by the gain beyond that.

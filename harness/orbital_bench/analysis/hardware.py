@@ -13,6 +13,8 @@ NOT_MEASURED = "not measured"
 MARK = " *"
 WIDER = {"int8": ("fp16", "fp32"), "fp16": ("fp32",), "fp32": ()}
 
+Parents = dict[str, str | None]
+
 
 def hardware_tables(summary: Summary) -> list[Table]:
     """Up to three tables for each model on each device and runtime."""
@@ -21,11 +23,12 @@ def hardware_tables(summary: Summary) -> list[Table]:
         groups.setdefault((one.model, one.place), []).append(one)
     tables = []
     for number, ((model, place), rows) in enumerate(groups.items(), start=1):
+        parents = {v.name: v.parent for v in summary.variants if (v.model, v.role) == (model, "quantised")}
         rows.sort(key=lambda one: (not one.folded, len(WIDER[one.precision])))
         for name, title, (header, cells, notes) in [
             ("hardware", "Table III. Latency, power and energy", _cost(rows)),
             ("engines", "Accuracy of the timed engines", _accuracy(rows)),
-            ("precision", "Lower precision against higher", _precisions(rows)),
+            ("precision", "Lower precision against higher", _precisions(rows, parents)),
         ]:
             if cells:
                 heading = titled(summary, f"{title}: {model} on {place}")
@@ -108,9 +111,9 @@ def _accuracy(rows: list[Measurement]) -> Body:
     return header, cells, notes
 
 
-def _precisions(rows: list[Measurement]) -> Body:
+def _precisions(rows: list[Measurement], parents: Parents) -> Body:
     header = ("Variant", "Graph", "Precision", "Against", "Latency", "Energy", "Agreement")
-    pairs = list(precision_pairs(rows))
+    pairs = list(precision_pairs(rows, parents))
     cells = tuple(
         (
             *_named(low),
@@ -129,11 +132,11 @@ def _precisions(rows: list[Measurement]) -> Body:
     return header, cells, (*notes, *_marks(one for pair in pairs for one in pair))
 
 
-def precision_pairs(rows: list[Measurement]) -> Iterator[tuple[Measurement, Measurement]]:
-    """Each row with the next wider precision of the same graph. A QAT variant meets its source."""
+def precision_pairs(rows: list[Measurement], parents: Parents) -> Iterator[tuple[Measurement, Measurement]]:
+    """Each row with the next wider precision of the same graph. A quantised variant meets its parent."""
     by_key = {(one.name, one.folded, one.precision): one for one in rows}
     for low in rows:
-        keys = [(low.name.removesuffix("-QAT"), low.folded, wider) for wider in WIDER[low.precision]]
+        keys = [(parents.get(low.name) or low.name, low.folded, wider) for wider in WIDER[low.precision]]
         if high := next((by_key[key] for key in keys if key in by_key), None):
             yield low, high
 

@@ -18,7 +18,7 @@ def by_subject(subjects: Sequence[SubjectRead], simulated: bool) -> Table:
     def side(subject: SubjectRead, name: str) -> str:
         shares = [share for share in subject.shares if share.side == name]
         cells = (f"{_place(share, subject)}: {'/'.join(map(str, share.trials.values()))}" for share in shares)
-        return "; ".join(cells) or "the other subjects"
+        return "; ".join(cells) or {"train": "other subjects", "test": NONE}[name]
 
     rows = tuple(
         (one.subject, side(one, "train"), side(one, "test"), omitted(one.days.values(), MARKS_SHOWN))

@@ -1,9 +1,9 @@
 """A variant's accuracies, as exact fractions of its trials."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -23,19 +23,56 @@ class Variant(Options):
 
     model: str
     name: str
+    short_name: str
+    """For a figure's axis. The variants that `widths` makes of one width share it."""
     role: Role
     """The baseline is the standard full-width model. Selection chooses among the candidates."""
+    parent: str | None
+    steps: tuple[dict[str, Any], ...]
+    """As a suite would write them, with every option. A new network's first is its `architecture`."""
     target: float
-    """The width target in percent that names it."""
+    """The percentage of the width that its steps, and its ancestors', were asked to remove."""
+    resized: bool
+    """Whether its layers differ from the baseline's, so that it has costs of its own."""
     widths: tuple[int, ...]
     recovery: str | None
-    """The objective's label, or `BATCH_NORM`; None for the baseline and for raw pruning."""
+    """The label of its last step's objective, or `BATCH_NORM`. None for the baseline and for raw pruning."""
     seeds: tuple[int, ...]
+
+    def __hash__(self) -> int:
+        return hash((self.model, self.name))
 
     @property
     def contends(self) -> bool:
         """Whether it is screened and takes part in selection: the baseline, and the candidates."""
         return self.role in ("baseline", "candidate")
+
+    def lineage(self, variants: Mapping[str, "Variant"]) -> list[dict[str, Any]]:
+        """Every step since its network was new. `variants` are its model's, by name."""
+        steps, ancestor = list(self.steps), self
+        while ancestor.parent and "architecture" not in steps[0]:
+            ancestor = variants[ancestor.parent]
+            steps[:0] = ancestor.steps
+        return steps
+
+    def control(self, recovery: str | None, variants: Mapping[str, "Variant"]) -> str | None:
+        """The variant that differs only in its last step: it has that recovery, or lacks the step."""
+        before = self.lineage(variants)[:-1]
+        for other in variants.values():
+            steps = other.lineage(variants)
+            if (
+                other.name != self.name
+                and (steps[:-1] if recovery else steps) == before
+                and recovery in (None, other.recovery)
+            ):
+                return other.name
+        return None
+
+
+def named_from(model: str, variants: Sequence[Variant]) -> dict[str, Variant]:
+    """As one model's comparisons name them: any variant as `MODEL/NAME`, and its own by name alone too."""
+    own = {variant.name: variant for variant in variants if variant.model == model}
+    return own | {f"{variant.model}/{variant.name}": variant for variant in variants}
 
 
 @dataclass(frozen=True)
@@ -103,7 +140,7 @@ class Scores:
     def reliable(self) -> bool:
         return all(outcomes.reliable for outcomes in self.all())
 
-    def sound(self) -> bool:
+    def eligible(self) -> bool:
         """Whether it may be selected and ranked."""
         return self.beats_majority() and self.reliable() and not self.constant()
 

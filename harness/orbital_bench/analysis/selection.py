@@ -29,9 +29,9 @@ class Candidate:
     screened_clean: Fraction
     screened_robust: Fraction
     union: Fraction
-    sound_on_screen: bool = True
+    eligible_on_screen: bool = True
     """From screening alone: no test outcome may move feasibility, the Pareto set or the constraint point."""
-    sound_on_test: bool = True
+    eligible_on_test: bool = True
     energy: Cost | None = None
     latency: Cost | None = None
 
@@ -52,7 +52,7 @@ class Selection:
 
 
 def select(full: Candidate, candidates: Sequence[Candidate], tolerances: Tolerances) -> Selection:
-    screened = [candidate for candidate in candidates if candidate.sound_on_screen]
+    screened = [candidate for candidate in candidates if candidate.eligible_on_screen]
     feasible = [
         candidate
         for candidate in screened
@@ -63,7 +63,7 @@ def select(full: Candidate, candidates: Sequence[Candidate], tolerances: Toleran
 
     # Smallest first, so that every tie goes to the smaller model.
     compressed = sorted((c for c in candidates if c.parameters < full.parameters), key=lambda c: c.parameters)
-    confirmed = [candidate for candidate in compressed if candidate.sound_on_test]
+    confirmed = [candidate for candidate in compressed if candidate.eligible_on_test]
     close = [candidate for candidate in confirmed if _within(candidate.union, full.union, tolerances.union)]
     cost, field = next(
         (cost, field)

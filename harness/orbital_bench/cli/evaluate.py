@@ -88,7 +88,7 @@ def command(
         "certified": None if outcomes.certified is None else outcomes.certified.mean(),
         "majority": float(scores.majority_rate()),
         "flags": scores.flags(),
-        "sound": scores.sound(),
+        "sound": scores.eligible(),
         "notes": notes + outcomes.notes,
         "read": result.given.facts(),
         "status": outcomes.status.tolist(),

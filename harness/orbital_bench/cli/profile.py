@@ -63,12 +63,11 @@ def command(
     """
     from orbital_bench.analysis.hardware import hardware_tables
     from orbital_bench.analysis.tables import operating_points
-    from orbital_bench.report.build import write_report
+    from orbital_bench.report.build import publish
     from orbital_bench.report.terminal import show
     from orbital_bench.study.folder import RunFolder
     from orbital_bench.study.measuring import hardware
     from orbital_bench.study.measuring.bundle import read_result
-    from orbital_bench.study.results import write_results
 
     if result and (bundle or backend or precisions or overrides):
         raise InputError("--import takes its settings from the bundle; give it no other option but --json")
@@ -92,10 +91,12 @@ def command(
             _bundle(run, profiling, bundle.expanduser(), as_json)
             return
         elif profiling:
-            _measure(run, profiling)
-        with run.updating(run.manifest) as draft:
-            summary = write_results(draft)
-        write_report(run)
+            profiling.availability()  # Before the wait for torch.
+            from orbital_bench.study.measuring.profiler import measure_here
+
+            say(f"Each export takes {profiling.duration:g} s. Keep the machine idle.")
+            measure_here(run, profiling, say)
+        summary = publish(run, run.manifest)
     if as_json:
         click.echo(summary.model_dump_json(indent=1))
     else:
@@ -107,7 +108,7 @@ def command(
 def _settings(
     run: RunFolder, backend: str | None, precisions: tuple[str, ...], overrides: tuple[str, ...]
 ) -> Profiling:
-    from orbital_bench.deploy.settings import Profiling, Target
+    from orbital_bench.deploy.settings import Deployment, Profiling
     from orbital_bench.suite.document import Document, parse
     from orbital_bench.suite.loader import validated
 
@@ -116,8 +117,10 @@ def _settings(
     targets = profiling.targets
     if backend:
         asked = parse(backend, "--backend", numbered=False).values
-        named = [one for target in targets for one in target.chain() if one.backend.name == asked]
-        chosen = named[0] if named else validated(Target, Document({"backend": asked}, {(): "--backend"}), ())
+        named = [one for deployment in targets for one in deployment.chain() if one.backend.name == asked]
+        chosen = (
+            named[0] if named else validated(Deployment, Document({"backend": asked}, {(): "--backend"}), ())
+        )
         targets = (chosen.model_copy(update={"otherwise": None}),)
     if precisions:
         # Whatever took its place would not be asked for these precisions.
@@ -127,18 +130,10 @@ def _settings(
     return profiling.model_copy(update={"targets": targets})
 
 
-def _measure(run: RunFolder, profiling: Profiling) -> None:
-    profiling.availability()  # Before the wait for torch.
-    from orbital_bench.study.measuring.profiler import Profiler
-
-    say(f"Each export takes {profiling.duration:g} s. Keep the machine idle.")
-    Profiler(run, profiling, say).measure_here()
-
-
 def _bundle(run: RunFolder, profiling: Profiling, folder: Path, as_json: bool) -> None:
-    from orbital_bench.study.measuring.profiler import Profiler
+    from orbital_bench.study.measuring.profiler import bundle
 
-    count = Profiler(run, profiling, say).bundle(folder, profiling.targets[0])
+    count = bundle(run, profiling, folder, say)
     minutes = count * profiling.duration / 60
     say(f"Wrote {count} exports to {folder} ({minutes:.1f} min of timing). Copy it to the board, and there:")
     say(f"  sudo -E python3 {shlex.quote(str(Path(folder.resolve().name, 'run.py')))}")

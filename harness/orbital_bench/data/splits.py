@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
-from typing import Literal, Self
+from itertools import compress, pairwise
+from typing import Literal, Self, TypeVar
 
 import numpy as np
 from pydantic import ConfigDict, Field, model_validator
@@ -18,6 +18,7 @@ from orbital_bench.errors import InputError
 from orbital_bench.options import Options
 from orbital_bench.seeds import seed_from
 
+Name = TypeVar("Name", bound=Subject)
 Picks = dict[Subject, np.ndarray]
 """Indices into each subject's trials."""
 
@@ -43,9 +44,9 @@ class Fold:
         return self._gather("test")
 
     def read_of(self, subject: Subject) -> SubjectRead:
-        """What was read of the tested subject, and on which side it lies."""
+        """What was read of a subject, and on which side it lies."""
         own = self.trials[subject]
-        tested, shares = np.isin(np.arange(len(own)), self.picks["test"][subject]), []
+        tested, shares = np.isin(np.arange(len(own)), self.picks["test"].get(subject, [])), []
         for day, is_test in dict.fromkeys(zip(own.day.tolist(), tested.tolist(), strict=True)):
             rows = (own.day == day) & (tested == is_test)
             counts = np.bincount(own.y[rows], minlength=len(own.layout.classes)).tolist()
@@ -83,7 +84,9 @@ class Split(Options):
     by: Literal["day", "run", "time", "subject"] = "day"
     """What is held out for testing: days, runs, the subject's last trials, or the whole subject."""
     test: tuple[str, ...] = ()
-    """The days or runs to test on. By default, the last."""
+    """The days, runs or subjects to test on. By default the last day or run, or each subject in turn."""
+    folds: int | None = Field(default=None, ge=2)
+    """With `by: subject`, hold out the subjects in this many groups, each tested on one decoder."""
     test_fraction: float = Field(default=0.3, gt=0, lt=1)
     """With `by: time`, the share of trials to test on."""
     validation: float = Field(default=0.2, gt=0, lt=1)
@@ -91,14 +94,28 @@ class Split(Options):
 
     @model_validator(mode="after")
     def _test_names_something(self) -> Self:
-        if self.test and self.by not in ("day", "run"):
-            raise ValueError(f"`test` names days or runs, so it has no meaning with `by: {self.by}`")
+        if self.test and self.by == "time":
+            raise ValueError("`test` names days, runs or subjects, so it has no meaning with `by: time`")
+        if self.folds and (self.test or self.by != "subject"):
+            raise ValueError("`folds` goes with `by: subject`, and without `test`")
         return self
 
     @property
     def shares_training(self) -> bool:
         """Whether different subjects' decoders train on the same trials."""
         return self.by == "subject"
+
+    def groups(self, subjects: Sequence[Name]) -> list[list[Name]]:
+        """The subjects to test, in groups that share a decoder. Their order in the suite does not matter."""
+        ordered = sorted(subjects, key=lambda name: (len(str(name)), str(name)))
+        if self.by == "subject" and self.test:
+            names = np.array(ordered, dtype=str)
+            return [list(compress(ordered, self._named(names, "the dataset")))]
+        if (count := self.folds or len(ordered)) > len(ordered):
+            raise InputError(
+                f"split.folds: {count} folds need as many subjects, but there are {len(ordered)}"
+            )
+        return [ordered[first::count] for first in range(count)]
 
     def sources(self, subject: Subject, subjects: Sequence[Subject]) -> tuple[Subject, ...]:
         """The subjects whose trials this subject's fold needs."""
@@ -112,9 +129,16 @@ class Split(Options):
         for name, own in trials.items():
             if difference := mismatch(own.layout, layout):
                 raise InputError(f"subjects {name} and {first} {difference}")
-        random = np.random.default_rng(seed_from("split", str(subject), seed))
-        divide = self._across_subjects if self.shares_training else self._within_subject
-        fold = Fold(layout, trials, divide(trials, subject, random))
+        group = (
+            next(group for group in self.groups(list(trials)) if subject in group)
+            if self.shares_training
+            else [subject]
+        )
+        random = np.random.default_rng(seed_from("split", str(group[0]), seed))
+        if self.shares_training:
+            fold = Fold(layout, trials, self._across_subjects(trials, subject, group, random))
+        else:
+            fold = Fold(layout, trials, self._within_subject(trials, subject, random))
         _require_every_class(fold, subject)
         _refuse_shared_trials(fold, subject)
         return fold
@@ -130,19 +154,29 @@ class Split(Options):
                 + f" (ignored marks: {', '.join(list(ignored)[:20])})" * bool(ignored)
                 + "; list every spelling of its mark under `dataset.classes`, or change `split`"
             )
-        first = next(iter(fold.trials))
-        if difference := scale_mismatch(own, fold.trials[first]):
-            raise InputError(f"subjects {subject} and {first} {difference}")
-        refuse_copied_runs(own, subject)
+        for name in self.described_with(subject, list(fold.trials)):
+            if difference := scale_mismatch(fold.trials[name], fold.trials[first := next(iter(fold.trials))]):
+                raise InputError(f"subjects {name} and {first} {difference}")
+            refuse_copied_runs(fold.trials[name], name)
+
+    def described_with(self, subject: Subject, subjects: Sequence[Subject]) -> list[Subject]:
+        """Subjects that only train have no fold of their own, so they go with the first that is tested."""
+        if not (self.shares_training and self.test) or subject != (tested := self.groups(subjects)[0])[0]:
+            return [subject]
+        return [*(name for name in subjects if name not in tested), subject]
 
     def _across_subjects(
-        self, trials: Mapping[Subject, Trials], subject: Subject, random: np.random.Generator
+        self,
+        trials: Mapping[Subject, Trials],
+        subject: Subject,
+        held_out: list[Subject],
+        random: np.random.Generator,
     ) -> dict[str, Picks]:
-        others = [name for name in trials if name != subject]
+        others = [name for name in trials if name not in held_out]
         if len(others) < 2:
             raise InputError(
-                f"split: `by: subject` needs three subjects, to train, validate and test, but has "
-                f"{len(trials)}; add subjects, or split by day, run or time"
+                f"split: `by: subject` needs three subjects or more, of which two train and validate, but "
+                f"tests on {len(held_out)} of {len(trials)}; add subjects, or split by day, run or time"
             )
         held = random.permutation(len(others)) < _share(self.validation, len(others))
         parts = {
@@ -181,16 +215,17 @@ class Split(Options):
             )
         if not self.test and self.by in trials.inventory.unordered:
             _require_order(trials, subject, [self.by])
-        # File names pad their numbers, and YAML drops the padding.
-        named = {name.lstrip("0") for name in self.test or present[-1:]}
-        if missing := [
-            name for name in self.test if name.lstrip("0") not in {p.lstrip("0") for p in present}
-        ]:
+        return self._named(groups, f"subject {subject}") if self.test else groups == present[-1]
+
+    def _named(self, names: np.ndarray, owner: str) -> np.ndarray:
+        """A mask of those that `test` names. File names pad their numbers, and YAML drops the padding."""
+        unpadded = np.char.lstrip(names, "0")
+        if missing := [name for name in self.test if name.lstrip("0") not in unpadded]:
             raise InputError(
-                f"subject {subject} has no {self.by} {', '.join(missing)}; "
-                f"choose `split.test` from {', '.join(present)}"
+                f"{owner} has no {self.by} {', '.join(missing)}; "
+                f"choose `split.test` from {', '.join(dict.fromkeys(names.tolist()))}"
             )
-        return np.isin(np.char.lstrip(groups, "0"), list(named))
+        return np.isin(unpadded, [name.lstrip("0") for name in self.test])
 
 
 def refuse_copied_runs(trials: Trials, subject: Subject) -> None:

@@ -18,7 +18,7 @@ Form = Literal["folded", "unfolded"]
 LONGEST = 3600
 
 
-class Target(Options):
+class Deployment(Options):
     """A backend, and the precisions to measure on it."""
 
     backend: Annotated[Backend, ByName(Backend)]
@@ -26,11 +26,11 @@ class Target(Options):
         default_factory=lambda given: given["backend"].usual_precisions() if given else (), min_length=1
     )
     """int8 is measured on the QAT variants, and the others on the rest. By default, the backend's usual."""
-    otherwise: Target | None = None
+    otherwise: Deployment | None = None
     """What to measure where this backend is absent. The run says so. Without it, absence is an error."""
 
-    def chain(self) -> list[Target]:
-        """This target, and each that may take its place."""
+    def chain(self) -> list[Deployment]:
+        """This deployment, and each that may take its place."""
         return [self, *(self.otherwise.chain() if self.otherwise else [])]
 
 
@@ -45,7 +45,7 @@ class Jetson(Options):
 
 @dataclass(frozen=True)
 class Availability:
-    ready: tuple[tuple[Target, Platform], ...]
+    ready: tuple[tuple[Deployment, Platform], ...]
     """What this machine measures."""
     substitutions: tuple[str, ...]
     """A line to show for each target that gave way to its `otherwise`."""
@@ -54,8 +54,8 @@ class Availability:
 class Profiling(Options):
     """How the exported decoders are measured, one trial at a time."""
 
-    targets: tuple[Target, ...] = Field(
-        default_factory=lambda: (Target.model_validate({"backend": "onnxruntime"}),), min_length=1
+    targets: tuple[Deployment, ...] = Field(
+        default_factory=lambda: (Deployment.model_validate({"backend": "onnxruntime"}),), min_length=1
     )
     graphs: tuple[Form, ...] = Field(("folded",), min_length=1)
     """`unfolded` is the graph layer for layer, as in the paper. A QAT variant keeps the form it learned."""
@@ -88,24 +88,24 @@ class Profiling(Options):
     def availability(self) -> Availability:
         """Which targets this machine measures. Raises `InputError` if one can be neither met nor replaced."""
         ready, substitutions = [], []
-        for index, target in enumerate(self.targets):
+        for index, deployment in enumerate(self.targets):
             place = f"profiling.targets.{index}"
             while True:
                 try:
-                    platform = target.backend.platform()
+                    platform = deployment.backend.platform()
                     break
                 except InputError as error:
-                    if target.otherwise is None:
+                    if deployment.otherwise is None:
                         raise InputError(f"{place}: {error}") from error
-                    names = target.otherwise.backend.name, target.backend.name
+                    names = deployment.otherwise.backend.name, deployment.backend.name
                     substitutions.append(f"Profiling with {names[0]} in the place of {names[1]}: {error}.")
-                    target, place = target.otherwise, f"{place}.otherwise"
+                    deployment, place = deployment.otherwise, f"{place}.otherwise"
             try:
-                for precision in target.precisions:
+                for precision in deployment.precisions:
                     platform.require(precision)
             except InputError as error:
                 raise InputError(f"{place}.precisions: {error}") from error
             if platform.stand_in:
                 raise InputError(f"{place}: {platform.runtime} is a stand-in, so its figures mean nothing")
-            ready.append((target, platform))
+            ready.append((deployment, platform))
         return Availability(tuple(ready), tuple(substitutions))

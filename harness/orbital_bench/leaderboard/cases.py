@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from pydantic import ValidationError
 
 from orbital_bench.data.dataset import Dataset
@@ -29,6 +28,7 @@ from orbital_bench.study.cell import Cell
 from orbital_bench.study.provenance import data_sha256
 from orbital_bench.study.stages.tensors import labelled
 from orbital_bench.study.store import DamagedFile, read_artefact
+from orbital_bench.threads import one_thread
 
 
 @dataclass(frozen=True)
@@ -44,11 +44,11 @@ class Case:
     def attacked(
         self, attacks: Sequence[Attack], trials: np.ndarray | None = None, **options: Any
     ) -> Outcomes:
-        """With the seeds that the run had."""
+        """With the seeds that the run had, and on one thread as in the run."""
         test = self.fold.test if trials is None else self.fold.test.take(trials)
         training = labelled(self.fold.train, "cpu") if self.threat.universal else None
         seed = self.cell.seed_for("attacks")
-        return confirm(
+        return one_thread()(confirm)(
             self.decoder.net,
             *labelled(test, "cpu"),
             self.threat,
@@ -68,15 +68,14 @@ def cases(entry: Entry, checkpoints: Path, root: Path | None) -> Iterator[Case]:
     if data_sha256(dataset, root) != conditions.data_sha256:
         raise InputError("the recordings are not those that the board was made from; check --data")
     subjects = {str(subject): subject for subject in dataset.subject_names(root)}
-    if subjects.keys() != conditions.labels.keys() or dataset.simulated != conditions.simulated:
+    tested = {name for group in conditions.split.groups(list(subjects)) for name in group}
+    if tested != conditions.labels.keys() or dataset.simulated != conditions.simulated:
         raise RunError("the board misstates its data set: its subjects, or whether it is simulated")
 
     @lru_cache(len(subjects) if conditions.split.shares_training else 1)
     def trials_of(subject: Subject) -> Trials:
         return load_trials(dataset, subjects[str(subject)], conditions.preprocessing, root)
 
-    # As in a worker, so that sums round as they did in the run.
-    torch.set_num_threads(1)
     for subject, by_seed in entry.results.items():
         sources = {source: trials_of(source) for source in conditions.split.sources(subject, list(subjects))}
         for seed, result in by_seed.items():

@@ -7,14 +7,27 @@ from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 
-from orbital_bench.study.folder import REPORT_CONTENTS, REPORT_FILES, REPORT_PAGE, RunFolder
+from orbital_bench.analysis.summary import Summary
+from orbital_bench.study.folder import REPORT_CONTENTS, REPORT_FILES, REPORT_PAGE, Manifest, RunFolder
 from orbital_bench.study.planning.fingerprint import file_digest, library_versions, source_digest
+from orbital_bench.study.results import Results
 from orbital_bench.suite.reporting import Pair
 
 FORMAT = 1
 
 
-def write_report(run: RunFolder, pairs: Sequence[Pair] = (), *, force: bool = False) -> Path:
+def publish(run: RunFolder, manifest: Manifest) -> Summary:
+    """Write the summary, the outcomes and the report. They replace the run's own together."""
+    with run.updating(manifest) as draft:
+        results = Results.of(draft)
+        results.write(draft)
+        write_report(draft, results=results)
+    return results.summary
+
+
+def write_report(
+    run: RunFolder, pairs: Sequence[Pair] = (), *, force: bool = False, results: Results | None = None
+) -> Path:
     """From the store alone, also while the run goes on. `pairs` join the suite's. Returns the page's path."""
     page = run.path / REPORT_PAGE
     run.manifest  # noqa: B018 (refuse a folder that is no run's, before the lock is put there)
@@ -29,7 +42,7 @@ def write_report(run: RunFolder, pairs: Sequence[Pair] = (), *, force: bool = Fa
         from orbital_bench.report.evidence import Evidence
         from orbital_bench.report.page import render
 
-        html, parts = render(Evidence.of(run, pairs))
+        html, parts = render(Evidence.of(run, pairs, results))
         files = {REPORT_PAGE: html.encode()} | {REPORT_FILES + name: part for name, part in parts.items()}
         contents = {"orbital_bench_report": FORMAT, "inputs": inputs, "files": list(files)}
         files[REPORT_CONTENTS] = json.dumps(contents, indent=1).encode()

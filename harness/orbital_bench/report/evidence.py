@@ -9,13 +9,13 @@ import numpy as np
 
 from orbital_bench.analysis.comparisons import Comparison, comparison_family
 from orbital_bench.analysis.per_trial import BySubjectAndSeed, Estimate, margin_shifts
-from orbital_bench.analysis.scores import FULL, Scores
+from orbital_bench.analysis.scores import FULL, Scores, Variant
 from orbital_bench.analysis.summary import Point, Summary, VariantSummary
 from orbital_bench.artefact import Artefact
 from orbital_bench.data.layout import Layout
 from orbital_bench.robustness.threat import Threat
 from orbital_bench.study.folder import RunFolder
-from orbital_bench.study.results import Finished, finished_variants, summarise
+from orbital_bench.study.results import Finished, Results, scores_for
 from orbital_bench.suite.reporting import Pair, Reporting
 
 
@@ -39,7 +39,10 @@ class ModelEvidence:
     number: int
     """What the names of its files end in."""
     variants: dict[str, VariantSummary]
+    planned: dict[str, Variant]
+    """The unfinished ones too."""
     scores: dict[str, Scores]
+    """Other models' too, as `MODEL/NAME`."""
     diagnoses: dict[str, Mapping[str, Mapping[int, Artefact]]]
     """Only of the variants that have one for every subject and seed."""
     points: dict[str, Point]
@@ -50,18 +53,15 @@ class ModelEvidence:
 
     @property
     def contenders(self) -> list[VariantSummary]:
-        """The baseline, and then the candidates from the widest down."""
+        """The baseline, and then the candidates."""
         return [variant for variant in self.variants.values() if variant.contends]
 
     def label(self, variant: str) -> str:
         """A decoder that always gives one answer looks very robust, so none is shown unmarked."""
-        return variant if self.variants[variant].sound else f"{variant} (flagged)"
+        return variant if self.scores[variant].eligible() else f"{variant} (flagged)"
 
     def control(self, variant: VariantSummary, recovery: str | None) -> VariantSummary | None:
-        """The network of the same width with that recovery, or with none."""
-        wanted = (variant.target, recovery)
-        alike = (one for one in self.variants.values() if (one.target, one.recovery) == wanted)
-        return next((one for one in alike if one.role in ("baseline", "control")), None)
+        return self.variants.get(variant.control(recovery, self.planned) or "")
 
     def diagnosed(self, variant: str, array: str) -> BySubjectAndSeed:
         return {
@@ -106,7 +106,7 @@ class Evidence:
     unfinished: int
 
     @classmethod
-    def of(cls, run: RunFolder, pairs: Sequence[Pair] = ()) -> Self:
+    def of(cls, run: RunFolder, pairs: Sequence[Pair] = (), results: Results | None = None) -> Self:
         manifest = run.manifest
         # Counted first: a run that goes on meanwhile may only be understated.
         unfinished = sum(not run.has(name) for name in manifest.tasks)
@@ -115,8 +115,8 @@ class Evidence:
             for pair in (*_settings(manifest.suite).pairs, *pairs)
             for of, against in pair.among(manifest.variants)
         ]
-        finished = finished_variants(run)
-        summary = summarise(run, finished)
+        results = results or Results.of(run)
+        summary, finished = results.summary, results.finished
         models = tuple(
             _model(run, summary, model, number, finished, asked)
             for number, model in enumerate(dict.fromkeys(v.model for v in summary.variants), start=1)
@@ -184,12 +184,13 @@ def _model(
     widest = [name for name, variant in variants.items() if variant.role == "candidate"][:1]
     pairs = [(name, FULL) for name in list(filter(None, chosen)) or widest]
     pairs += [(of, against) for owner, of, against in asked if owner == model]
-    planned = [variant.name for variant in run.manifest.variants if variant.model == model]
+    planned = run.variants_of(model)
     return ModelEvidence(
         name=model,
         number=number,
         variants=variants,
-        scores={one.variant.name: one.test for one in finished if one.variant.model == model},
+        planned=planned,
+        scores=scores_for(model, finished),
         diagnoses={
             name: {
                 subject: {seed: run.read("diagnose", model, name, subject, seed) for seed in variant.seeds}

@@ -31,10 +31,10 @@ def outcome_groups(evidence: Evidence) -> Table:
     for model in evidence.models:
         declared = [(*one.of, *one.against) for one in model.declared if len(one.of) == 1]
         quantised = [
-            (v.name, v.name.removesuffix("-QAT")) for v in model.variants.values() if v.role == "quantised"
+            (v.name, v.parent) for v in model.variants.values() if v.role == "quantised" and v.parent
         ]
         controlled = [
-            tuple(over_batch_norm(pair, model.variants).get(name, name) for name in pair)
+            tuple(over_batch_norm(pair, model.planned).get(name, name) for name in pair)
             for pair in model.pairs
         ]
         for of, against in dict.fromkeys([*model.pairs, *controlled, *declared, *quantised]):

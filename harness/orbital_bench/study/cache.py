@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 
+from orbital_bench.study.decoders import checkpoint_path
 from orbital_bench.study.folder import Manifest, RunFolder
 
 UNUSED = "unused"
@@ -40,4 +41,4 @@ def prune(folder: RunFolder) -> None:
 def _checkpoints(manifest: Manifest) -> Iterator[Path]:
     patterns = filter(None, (study.get("checkpoint") for study in manifest.suite["models"].values()))
     for pattern, subject, seed in product(patterns, manifest.setting.subjects, manifest.suite["seeds"]):
-        yield Path(pattern.replace("{subject}", subject).replace("{seed}", str(seed))).expanduser()
+        yield checkpoint_path(pattern, subject, seed)

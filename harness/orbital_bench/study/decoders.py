@@ -90,6 +90,11 @@ def of_run(run: RunFolder, model: str, variant: str, subject: str, seed: int) ->
     return StoredDecoder(run.store.path(run.key(*name)), artefact, run.manifest.suite["dataset"])
 
 
+def checkpoint_path(pattern: str, subject: str, seed: int) -> Path:
+    """The file that a suite's `checkpoint` names."""
+    return Path(pattern.replace("{subject}", subject).replace("{seed}", str(seed))).expanduser()
+
+
 def in_file(path: Path) -> StoredDecoder | None:
     """None for anyone else's weights."""
     if not _is_ours(path):

@@ -23,11 +23,12 @@ from orbital_bench.generated import GeneratedFiles, remove_empty, shows
 from orbital_bench.options import Options, suggestion
 from orbital_bench.robustness.outcomes import Outcomes
 from orbital_bench.study.cell import TRIALS, Cell
+from orbital_bench.study.migrations import migrated
 from orbital_bench.study.planning.task import task_name
 from orbital_bench.study.store import Store
 
 MANIFEST = "run.json"
-FORMAT = 1
+FORMAT = 2
 SUMMARY, OUTCOMES, REPORT_PAGE = "summary.json", "outcomes.csv", "report.html"
 REPORT_FILES, REPORT_CONTENTS, LOGS = "report/", "report/contents.json", "logs/"
 DERIVED = (SUMMARY, OUTCOMES, REPORT_PAGE, REPORT_FILES)
@@ -40,7 +41,7 @@ FILE_LIST, FILES_LOCK, RUN_LOCK = ".orbital-bench.files", ".report.lock", ".orbi
 class Manifest(Options):
     """All that is needed to read the store, even where the run's plugins are not installed."""
 
-    orbital_bench_run: Literal[1] = 1
+    orbital_bench_run: Literal[2] = 2
     """The format's version."""
     setting: Setting
     suite: dict[str, Any]
@@ -94,7 +95,7 @@ class RunFolder:
         try:
             content = json.loads(file.read_bytes())
             refuse_newer(file, content["orbital_bench_run"], FORMAT)
-            return Manifest.model_validate(content)
+            return Manifest.model_validate(migrated(content))
         except InputError:
             raise
         except (OSError, ValueError, LookupError, TypeError) as error:
@@ -218,6 +219,9 @@ class RunFolder:
             raise InputError(f"{' and '.join(v.model for v in found)} each have a {name}; name the model")
         return found[0]
 
+    def variants_of(self, model: str) -> dict[str, Variant]:
+        return {variant.name: variant for variant in self.manifest.variants if variant.model == model}
+
     def key(self, *name: str | int) -> str:
         return self.manifest.tasks[task_name(*name)]
 
@@ -239,7 +243,10 @@ class RunFolder:
 
     def trials_for(self, cell: Cell) -> dict[str, Artefact]:
         """The inputs that `cell.fold` takes."""
-        sources = cell.split.sources(cell.subject, self.manifest.setting.subjects)
+        sources = cell.split.sources(
+            cell.subject,
+            [name.removeprefix(TRIALS) for name in self.manifest.tasks if name.startswith(TRIALS)],
+        )
         return {f"{TRIALS}{source}": self.read("trials", source) for source in sources}
 
     def fold(self, subject: str, seed: int) -> Fold:
@@ -251,6 +258,9 @@ class RunFolder:
         subjects, name = self.manifest.setting.subjects, (stage, variant.model, variant.name)
         if not all(self.has(*name, subject, seed) for subject in subjects for seed in variant.seeds):
             return None
+        if stage == "screen":
+            # Subjects that share a decoder share its validation trials, which must count once.
+            subjects = tuple({self.key(*name, one, variant.seeds[0]): one for one in subjects}.values())
         return Scores(
             {
                 subject: {seed: _compact(self.read(*name, subject, seed)) for seed in variant.seeds}

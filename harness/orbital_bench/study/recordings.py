@@ -32,13 +32,13 @@ def read_ahead(plan: Plan, store: Store) -> list[SubjectRead]:
         return results[task]
 
     splits = (result(plan.tasks[task_name("split", subject)]) for subject in plan.subjects)
-    return [SubjectRead(**split.facts["read"]) for split in splits]
+    return [SubjectRead(**read) for split in splits for read in split.facts["read"]]
 
 
 def of_run(run: RunFolder) -> tuple[SubjectRead, ...]:
     """Empty for a run of release 0.1.0, which did not record it."""
     splits = (run.read("split", name) for name in run.manifest.setting.subjects if run.has("split", name))
-    return tuple(SubjectRead(**split.facts["read"]) for split in splits if "read" in split.facts)
+    return tuple(SubjectRead(**read) for split in splits for read in split.facts.get("read", ()))
 
 
 def test_places(run: RunFolder, subject: str) -> list[tuple[str, str, float]]:

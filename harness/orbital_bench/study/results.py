@@ -3,17 +3,19 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from operator import attrgetter
+from typing import Self
 
 from orbital_bench.analysis.comparisons import Comparison, comparison_family, tested_family
 from orbital_bench.analysis.measurements import Costs, costs
-from orbital_bench.analysis.scores import FULL, Scores, Variant
+from orbital_bench.analysis.scores import FULL, Scores, Variant, named_from
 from orbital_bench.analysis.selection import Candidate, Selection, Tolerances, select
 from orbital_bench.analysis.summary import ComparisonSummary, Point, Screening, Summary, VariantSummary
 from orbital_bench.analysis.trial_table import write_outcomes
 from orbital_bench.files import write_text
 from orbital_bench.study import recordings
-from orbital_bench.study.folder import RunFolder
+from orbital_bench.study.folder import OUTCOMES, SUMMARY, RunFolder
 from orbital_bench.study.measuring.hardware import measurements
+from orbital_bench.study.planning.profiling import profiled
 
 CLEAN, UNION, CERTIFIED = attrgetter("clean"), attrgetter("union"), attrgetter("certified")
 
@@ -44,13 +46,22 @@ def finished_variants(run: RunFolder) -> list[Finished]:
     return found
 
 
-def write_results(run: RunFolder) -> Summary:
-    finished = finished_variants(run)
-    summary = summarise(run, finished)
-    places = {name: recordings.test_places(run, name) for name in summary.subjects if finished}
-    write_outcomes(run.path / "outcomes.csv", {one.variant: one.test for one in finished}, places)
-    write_text(run.path / "summary.json", summary.model_dump_json(indent=1) + "\n")
-    return summary
+@dataclass(frozen=True)
+class Results:
+    """What a run found. It is made once, for its files and for its report."""
+
+    finished: list[Finished]
+    summary: Summary
+
+    @classmethod
+    def of(cls, run: RunFolder) -> Self:
+        finished = finished_variants(run)
+        return cls(finished, summarise(run, finished))
+
+    def write(self, run: RunFolder) -> None:
+        places = {name: recordings.test_places(run, name) for name in self.summary.subjects if self.finished}
+        write_outcomes(run.path / OUTCOMES, {one.variant: one.test for one in self.finished}, places)
+        write_text(run.path / SUMMARY, self.summary.model_dump_json(indent=1) + "\n")
 
 
 def summarise(run: RunFolder, finished: list[Finished]) -> Summary:
@@ -66,16 +77,16 @@ def summarise(run: RunFolder, finished: list[Finished]) -> Summary:
         selection = None
         # A choice among some of the candidates would pass for a choice among all.
         if not any(v.model == model and v.contends for v in missing):
-            shipped = [
-                FULL,
-                *(n for n, one in own.items() if one.variant.role == "candidate" and one.variant.target),
-            ]
-            cost = costs(measured, model, shipped)
+            cost = costs(
+                measured,
+                model,
+                [n for n, one in own.items() if one.variant.contends and profiled(one.variant)],
+            )
             selection = _select(run, own, cost)
             points += _points(run, model, selection, cost)
         variants += [_variant_summary(one, selection) for one in own.values()]
-        family = comparison_family(study, [one.name for one in manifest.variants if one.model == model])
-        comparisons += _comparisons(model, family, own)
+        family = comparison_family(study, run.variants_of(model))
+        comparisons += _comparisons(model, family, scores_for(model, finished))
     return Summary(
         **dict(manifest.setting),
         recordings=recordings.of_run(run),
@@ -91,6 +102,12 @@ def summarise(run: RunFolder, finished: list[Finished]) -> Summary:
     )
 
 
+def scores_for(model: str, finished: list[Finished]) -> dict[str, Scores]:
+    """By the names that this model's comparisons use."""
+    scores = {one.variant: one.test for one in finished}
+    return {name: scores[variant] for name, variant in named_from(model, list(scores)).items()}
+
+
 def _select(run: RunFolder, own: Mapping[str, Finished], cost: Costs | None) -> Selection:
     rows = cost.rows if cost else {}
     candidates = {
@@ -101,8 +118,8 @@ def _select(run: RunFolder, own: Mapping[str, Finished], cost: Costs | None) -> 
             screened_clean=one.screen.mean(CLEAN),
             screened_robust=one.screen.mean(UNION),
             union=one.test.mean(UNION),
-            sound_on_screen=one.screen.sound(),
-            sound_on_test=one.test.sound(),
+            eligible_on_screen=one.screen.eligible(),
+            eligible_on_test=one.test.eligible(),
             energy=rows[name].energy if name in rows else None,
             latency=rows[name].latency if name in rows else None,
         )
@@ -122,7 +139,8 @@ def _points(run: RunFolder, model: str, selection: Selection, cost: Costs | None
         name=selection.constraint,
         rule=f"fewest parameters within {clean} (clean) and {robust} (robust) points of Full "
         f"on {suite['screen_on']} trials",
-        observed=suite["screen_on"] == "test" or run.manifest.setting.shares_training,
+        observed=suite["screen_on"] == "test"
+        or (run.manifest.setting.shares_training and not suite["split"]["test"]),
     )
     yield Point(
         model=model, point="robustness", name=selection.robustness, rule="highest mean union", observed=True
@@ -157,14 +175,13 @@ def _variant_summary(one: Finished, selection: Selection | None) -> VariantSumma
         screening=screening,
         flags=test.flags(),
         reliable=test.reliable(),
-        sound=test.sound(),
+        sound=test.eligible(),
     )
 
 
 def _comparisons(
-    model: str, declared: list[Comparison], own: Mapping[str, Finished]
+    model: str, declared: list[Comparison], scores: Mapping[str, Scores]
 ) -> Iterator[ComparisonSummary]:
-    scores = {name: one.test for name, one in own.items()}
     for comparison, test, p_holm in tested_family(declared, scores):
         yield ComparisonSummary(
             model=model,

@@ -60,7 +60,7 @@ def merge(old: Any, new: Any) -> Any:
     if isinstance(old, str) and "name" not in new:
         return {"name": old, **new}
     if not isinstance(old, dict) or any(
-        key in old and new.get(key, old[key]) != old[key] for key in IDENTIFYING_KEYS
+        isinstance(old.get(key), str) and new.get(key, old[key]) != old[key] for key in IDENTIFYING_KEYS
     ):
         return new
     return old | {key: merge(old.get(key), value) for key, value in new.items()}

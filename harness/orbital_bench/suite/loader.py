@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from orbital_bench.analysis.scores import Variant, named_from
 from orbital_bench.errors import InputError
 from orbital_bench.options import Options, suggestion
 from orbital_bench.suite.document import IDENTIFYING_KEYS, Address, Document, merge, parse, read_file
@@ -41,11 +42,15 @@ def load_suite(suite: str | Path, overrides: Overrides = ()) -> Suite:
     """`overrides` are `KEY=VALUE` strings, or a mapping from dotted keys to values."""
     document = _read_with_parents(_locate(suite, Path()), ())
     loaded = validated(Suite, document, overrides)
-    for model in loaded.models:
-        try:
-            variants_of(loaded, model)
-        except InputError as error:
-            raise InputError(f"{document.place_of(('models', model))}: models.{model}: {error}") from error
+    variants: list[Variant] = []
+    try:
+        for model in loaded.models:
+            variants += [one.variant for one in variants_of(loaded, model).values()]
+        for model, study in loaded.models.items():
+            for comparison in study.comparisons:
+                comparison.check(named_from(model, variants))
+    except InputError as error:
+        raise InputError(f"{document.place_of(('models', model))}: models.{model}: {error}") from error
     return loaded
 
 

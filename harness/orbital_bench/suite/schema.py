@@ -4,14 +4,13 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, ConfigDict, Field, field_validator
 
 from orbital_bench.analysis.comparisons import Comparison
 from orbital_bench.analysis.selection import Tolerances
 from orbital_bench.data.dataset import Dataset
 from orbital_bench.data.preprocessing import Preprocessing
 from orbital_bench.data.splits import Split
-from orbital_bench.decoder.decoder import Compressor
 from orbital_bench.decoder.model import Model
 from orbital_bench.deploy.settings import Profiling
 from orbital_bench.extension.fields import ByName
@@ -20,10 +19,10 @@ from orbital_bench.robustness.attack import Attack
 from orbital_bench.robustness.threat import Threat
 from orbital_bench.suite.document import merge
 from orbital_bench.suite.reporting import Reporting
-from orbital_bench.training.objective import Objective
+from orbital_bench.suite.steps import AnyCompressor, AnyObjective, Declared, Listed, Percent
 from orbital_bench.training.recipe import Recipe, RecoveryRecipe
 
-MOST_MODELS, MOST_WIDTHS, MOST_SEEDS = 100, 100, 1_000
+MOST_MODELS, MOST_WIDTHS, MOST_DECLARED, MOST_SEEDS = 100, 100, 1_000, 1_000
 
 
 def _distinct(values: Sequence[Hashable]) -> Sequence[Hashable]:
@@ -35,19 +34,14 @@ def _distinct(values: Sequence[Hashable]) -> Sequence[Hashable]:
     return values
 
 
-def _target(percent: float) -> float:
-    if 0 < percent < 1:
-        raise ValueError(f"width targets are in percent: write {percent * 100:g}, not {percent:g}")
-    return percent
+def _fit_to_name(name: str) -> str:
+    if not name.strip() or len(name) > 60 or "/" in name or not name.isprintable():
+        raise ValueError("a variant's name has 1 to 60 printable characters, and no /")
+    return name
 
 
-Listed = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
 Distinct = AfterValidator(_distinct)
-Targets = Annotated[
-    tuple[Annotated[float, Field(ge=0, lt=100), AfterValidator(_target)], ...],
-    Field(max_length=MOST_WIDTHS),
-    Listed,
-]
+Widths = Annotated[tuple[Percent, ...], Field(max_length=MOST_WIDTHS), Listed]
 Seeds = Annotated[
     tuple[Annotated[int, Field(ge=0, strict=True)], ...],
     Field(max_length=MOST_SEEDS),
@@ -57,8 +51,6 @@ Seeds = Annotated[
 ]
 
 AnyAttack = Annotated[Attack, ByName(Attack)]
-AnyCompressor = Annotated[Compressor, ByName(Compressor)]
-AnyObjective = Annotated[Objective, ByName(Objective)]
 
 
 def _default(written: Any) -> Any:
@@ -78,7 +70,7 @@ class Recovery(RecoveryRecipe):
 class Quantisation(Options):
     """Quantisation-aware training of the candidates at some widths."""
 
-    widths: Targets
+    widths: Widths
     seeds: int = Field(1, ge=1)
     """How many of the suite's seeds, from the first."""
     compressor: AnyCompressor = _default("qat")
@@ -94,13 +86,19 @@ class ModelStudy(Options):
     training: Recipe = Recipe()
     checkpoint: str | None = None
     """Start from these weights instead of training. `{subject}` and `{seed}` are filled in."""
-    widths: Targets = (0,)
-    """Percentages of the width to remove. Targets that give the same network are computed once."""
-    random_control: Targets = ()
-    """Targets at which random channels are kept too, and recovered like the candidates."""
+    widths: Widths | None = (0,)
+    """Percentages to remove. Those that give one network are computed once. `null` makes none."""
+    random_control: Widths = ()
+    """Widths at which random channels are kept too, and recovered like the candidates."""
     qat: Quantisation | None = None
+    variants: dict[Annotated[str, AfterValidator(_fit_to_name)], Declared | None] = Field(
+        default_factory=dict, max_length=MOST_DECLARED
+    )
+    """Any further variants, by name. `null` drops one that an extended suite has."""
+    candidates: Annotated[tuple[str, ...], Listed] | None = None
+    """The variants that selection chooses among. By default, `variants` and each width's last objective."""
     comparisons: tuple[Comparison, ...] = ()
-    """Paired tests. Holm's adjustment takes one model's comparisons as a family."""
+    """Paired tests, in which `shallow/Full` is another model's. Holm's adjustment takes them as a family."""
 
 
 class Setup(Options):

@@ -1,130 +1,110 @@
-"""The variants that a suite makes of one architecture, and how each comes from another."""
+"""The graph of variants that a suite makes: each is a chain of steps from its parent."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
-from orbital_bench.analysis.scores import BATCH_NORM, FULL, Role, Variant
+from pydantic import ValidationError
+
+from orbital_bench.analysis.scores import BATCH_NORM, FULL, Variant
 from orbital_bench.decoder.decoder import Compressor
 from orbital_bench.decoder.model import Model
 from orbital_bench.errors import InputError
 from orbital_bench.extension import registry
-from orbital_bench.options import suggestion
-from orbital_bench.suite.schema import Suite
-from orbital_bench.training.objective import Objective
-from orbital_bench.training.recipe import RecoveryRecipe
+from orbital_bench.options import first_fault, suggestion
+from orbital_bench.suite.document import merge
+from orbital_bench.suite.schema import ModelStudy, Suite
+from orbital_bench.suite.shorthand import Named, expanded
+from orbital_bench.suite.steps import RECIPE_KEYS, Declared, Step
+from orbital_bench.training.objective import Objective, label_of
+from orbital_bench.training.recipe import Recipe, RecoveryRecipe
 
-RAW = "raw"
-"""The labels of a pruned network as it is, and with only its batch-norm statistics re-estimated."""
+MOST_VARIANTS = 2_000
+
+
+@dataclass(frozen=True)
+class Compression:
+    compressor: Compressor
+    percent: float
+    quantises: bool
+
+    def written(self) -> dict[str, Any]:
+        return {"compress": self.compressor.spec(), "by": self.percent}
+
+
+@dataclass(frozen=True)
+class Training:
+    objective: Objective
+    recipe: Recipe
+
+    def written(self) -> dict[str, Any]:
+        return {"train": self.objective.spec(), **self.recipe.model_dump()}
 
 
 @dataclass(frozen=True)
 class Derivation:
-    """Take the source variant, or the base model if there is none; compress it; recover it."""
+    """A variant, and how to compute it."""
 
     variant: Variant
-    source: str | None = None
-    compressor: Compressor | None = None
-    reduction: float = 0
-    objective: Objective | None = None
-    recipe: RecoveryRecipe | None = None
+    new: Model | None
+    """What to build, if it is a new network."""
+    steps: tuple[Compression | Training, ...]
+    architecture: Model
+    """After the steps."""
 
 
 def variants_of(suite: Suite, model: str) -> dict[str, Derivation]:
-    """By name, each after its source."""
+    """By name, each after its parent."""
     study = suite.models[model]
-    recipe = RecoveryRecipe.model_validate(suite.recovery.model_dump(exclude={"objectives"}))
-    objectives = [objective.against(suite.threat) for objective in suite.recovery.objectives]
-    target_of = _realised_targets(study.architecture, (0, *study.widths))
-    _refuse_equal_labels(objectives)
+    written = [Named(name, declared) for name, declared in study.variants.items() if declared]
+    full = next((one.declared for one in written if one.name == FULL), None)
+    if full and (full.parent or full.sweep or full.seeds or full.architecture or study.checkpoint):
+        raise InputError(
+            f"variants.{FULL} is the model's own new network, so it takes only `steps`, and no `checkpoint`"
+        )
+    baseline = Named(FULL, full or Declared.model_validate({"steps": {"train": "clean"}}), "baseline")
+    waiting = [baseline, *expanded(suite, study), *(one for one in written if one.name != FULL)]
+
     made: dict[str, Derivation] = {}
-
-    def add(
-        name: str,
-        role: Role,
-        target: float,
-        seeds: tuple[int, ...] = suite.seeds,
-        recovery: str | None = None,
-        **steps: Any,
-    ) -> None:
-        if name.casefold() in map(str.casefold, made):
-            raise InputError(f"two variants would be called {name}; give the objective another `label`")
-        narrow = study.architecture.narrowed(target / 100) if target else study.architecture
-        objective = steps.get("objective")
-        variant = Variant(
-            model=model,
-            name=name,
-            role=role,
-            target=target,
-            widths=narrow.widths(),
-            recovery=_label(objective) if objective else recovery,
-            seeds=seeds,
+    # For each name as it was written, its variants by the ends of their names. A sweep gives several.
+    families: dict[str | None, dict[str, str | None]] = {None: {"": None}}
+    while waiting:
+        named = next((one for one in waiting if one.declared.parent in families), None) or _refuse_orphan(
+            waiting, made
         )
-        made[name] = Derivation(variant, **steps)
+        waiting.remove(named)
+        family = families.setdefault(named.name, {})
+        try:
+            for suffix, member in _members(named, families[named.declared.parent], study, len(made)):
+                if member.name.casefold() in map(str.casefold, made):
+                    raise InputError(f"two variants would be called {member.name}; rename one")
+                made[member.name] = _derivation(suite, model, member, made.get(member.declared.parent or ""))
+                family[suffix] = member.name
+                families.setdefault(member.name, {"": member.name})
+        except (InputError, ValidationError) as error:
+            cause = first_fault(error) if isinstance(error, ValidationError) else error
+            raise InputError(f"{named.name}: {cause}") from error
 
-    def listed(targets: tuple[float, ...], key: str) -> list[float]:
-        if absent := [target for target in targets if target not in target_of]:
+    # Selection compares means over the same seeds, and costs at one precision.
+    comparable = [
+        n for n, one in made.items() if one.variant.seeds == suite.seeds and one.variant.role != "quantised"
+    ]
+    chosen: set[str | None] = {name for name in comparable if made[name].variant.role == "candidate"}
+    if study.candidates is not None:
+        if unknown := [name for name in study.candidates if name not in families]:
             raise InputError(
-                f"`{key}` has the target {absent[0]:g}, which `widths` lacks; add it there or drop it"
+                f"`candidates` has {unknown[0]}, which is no variant; {suggestion(unknown[0], made)}"
             )
-        return list(dict.fromkeys(target_of[target] for target in targets))
-
-    add(FULL, "baseline", 0)
-    for target in sorted(set(target_of.values())):
-        raw = f"{_stem(target)}-{RAW}" if target else FULL
-        if target:
-            add(raw, "control", target, source=FULL, compressor=suite.pruning, reduction=target / 100)
-            add(
-                f"{_stem(target)}-{BATCH_NORM}",
-                "control",
-                target,
-                recovery=BATCH_NORM,
-                source=raw,
-                compressor=registry.create(Compressor, {"name": "batch-norm", "batch": recipe.batch}),
+        chosen = {member for name in study.candidates for member in families[name].values()}
+        if unfit := chosen.difference(comparable):
+            raise InputError(
+                f"{unfit.pop()} is quantised or lacks a seed, so it cannot be among the `candidates`"
             )
-        for objective in objectives:
-            role: Role = "candidate" if objective is objectives[-1] else "control"
-            add(
-                f"{_stem(target)}-{_label(objective)}",
-                role,
-                target,
-                source=raw,
-                objective=objective,
-                recipe=recipe,
-            )
-
-    chosen = _label(objectives[-1])
-    for target in filter(None, listed(study.random_control, "random_control")):
-        add(
-            f"{_stem(target)}-random-{chosen}",
-            "control",
-            target,
-            source=FULL,
-            compressor=registry.create(Compressor, "random"),
-            reduction=target / 100,
-            objective=objectives[-1],
-            recipe=recipe,
-        )
-    if qat := study.qat:
-        for target in listed(qat.widths, "qat.widths"):
-            source = f"{_stem(target)}-{chosen}"
-            add(
-                f"{source}-QAT",
-                "quantised",
-                target,
-                suite.seeds[: qat.seeds],
-                source=source,
-                compressor=qat.compressor,
-                objective=qat.objective.against(suite.threat),
-                recipe=qat.training,
-            )
-
-    for comparison in study.comparisons:
-        for name in comparison.of + comparison.against:
-            if name not in made:
-                raise InputError(
-                    f"the comparison '{comparison.title}' needs {name}, which the suite does not make; "
-                    f"change it, or set `comparisons: []`; {suggestion(name, made)}"
-                )
+    for name, one in made.items():
+        if one.variant.role in ("candidate", "control"):
+            role = "candidate" if name in chosen else "control"
+            made[name] = replace(one, variant=one.variant.model_copy(update={"role": role}))
     for attack in (*suite.attacks, suite.screening):
         for name in attack.sources():
             if name not in made or made[name].variant.seeds != suite.seeds:
@@ -135,37 +115,91 @@ def variants_of(suite: Suite, model: str) -> dict[str, Derivation]:
     return made
 
 
-def _refuse_equal_labels(objectives: list[Objective]) -> None:
-    """Without regard to case, as in the names of files."""
-    owners = {label.casefold(): f"the {label} control" for label in (RAW, BATCH_NORM)}
-    for objective in objectives:
-        label, owner = _label(objective), f"the objective '{objective.name}'"
-        if first := owners.get(label.casefold()):
+def _refuse_orphan(waiting: list[Named], made: dict[str, Derivation]) -> Named:
+    names = [one.name for one in waiting]
+    for one in waiting:
+        if (parent := str(one.declared.parent)) not in names:
             raise InputError(
-                f"{first} and {owner} would both label their variants {label}; "
-                f"give {type(objective).__name__} another `label`"
+                f"{one.name} is `from` {parent}, which is no variant; {suggestion(parent, [*made, *names])}"
             )
-        owners[label.casefold()] = owner
+    raise InputError(f"the `from` of {', '.join(names)} lead in a circle; start one from {FULL}")
 
 
-def _realised_targets(model: Model, targets: tuple[float, ...]) -> dict[float, float]:
-    """For each target, the one that names its network: of those that give it, the nearest to the real cut."""
-    narrow = {target: model.narrowed(target / 100) for target in targets if target}
-    named = {0.0: 0.0}
-    for target, network in narrow.items():
-        if network == model:
-            raise InputError(
-                f"the width target {target:g} removes nothing from widths {model.widths()}; raise it"
+def _members(
+    named: Named, parents: dict[str, str | None], study: ModelStudy, so_far: int
+) -> Iterator[tuple[str, Named]]:
+    """A variant for each of its sweep's values, and for each of its parent's."""
+    declared, architecture = named.declared, None
+    if so_far + len(parents) * math.prod(map(len, declared.sweep.values())) > MOST_VARIANTS:
+        raise InputError(f"a model may have {MOST_VARIANTS:,} variants; sweep fewer values")
+    if declared.architecture is not None or declared.parent is None:
+        architecture = registry.create(
+            Model, merge(study.architecture.spec(), declared.architecture or {})
+        ).spec()
+    for inherited, parent in parents.items():
+        for own, member in declared.swept(architecture):
+            suffix, member = inherited + own, member.model_copy(update={"parent": parent})
+            yield suffix, replace(named, name=named.name + suffix, declared=member)
+
+
+def _derivation(suite: Suite, model: str, named: Named, parent: Derivation | None) -> Derivation:
+    study, declared = suite.models[model], named.declared
+    new = registry.create(Model, declared.architecture) if declared.architecture else None
+    source = None if new else parent
+    architecture = source.architecture if source else new or study.architecture
+    quantised, trained = bool(source and source.variant.role == "quantised"), source is not None
+    kept = 1 - source.variant.target / 100 if source else 1.0
+    steps: list[Compression | Training] = []
+    for step in declared.steps:
+        if step.train:
+            steps.append(
+                Training(
+                    step.train.against(suite.threat),
+                    _recipe(step, suite.recovery if trained else study.training),
+                )
             )
-        realised = 100 * (1 - sum(network.widths()) / sum(model.widths()))
-        alike = sorted(other for other in narrow if narrow[other] == network)
-        named[target] = min(alike, key=lambda other: abs(other - realised))
-    return named
+            trained = True
+        elif step.compress:
+            if quantised:
+                raise InputError(f"{step.compress.name} cannot follow quantisation; compress first")
+            if step.by and (narrow := architecture.narrowed(step.by / 100)) == architecture:
+                raise InputError(
+                    f"{step.by:g}% removes nothing from the widths {architecture.widths()}; raise it"
+                )
+            architecture, kept = narrow if step.by else architecture, kept * (1 - step.by / 100)
+            quantised = step.compress.quantises or named.role == "quantised"
+            steps.append(Compression(step.compress, step.by, quantised))
+    if not trained:
+        raise InputError("a new network needs a `train` step; or say which variant it is `from`")
+
+    last, record = steps[-1], [step.written() for step in steps]
+    recovery = (
+        label_of(last.objective)
+        if isinstance(last, Training)
+        else {"batch-norm": BATCH_NORM}.get(last.compressor.name)
+    )
+    if named.role == "baseline":
+        recovery, record = None, [{"checkpoint": study.checkpoint}] if study.checkpoint else record
+    resized = architecture != study.architecture or any(step.compress for step in declared.steps)
+    variant = Variant(
+        model=model,
+        name=named.name,
+        short_name=named.short_name or named.name,
+        role="quantised" if quantised else named.role,
+        parent=declared.parent,
+        steps=(*([{"architecture": new.spec()}] if new else []), *record),
+        target=round(100 * (1 - kept), 9),
+        resized=resized or bool(source and source.variant.resized),
+        widths=architecture.widths(),
+        recovery=recovery,
+        seeds=(parent.variant.seeds if parent else suite.seeds)[: declared.seeds],
+    )
+    return Derivation(variant, new, tuple(steps), architecture)
 
 
-def _stem(target: float) -> str:
-    return f"S{target:g}" if target else FULL
-
-
-def _label(objective: Objective) -> str:
-    return objective.label or objective.name
+def _recipe(step: Step, base: Recipe) -> Recipe:
+    kind = RecoveryRecipe if isinstance(base, RecoveryRecipe) else Recipe
+    written = base.model_dump() | step.model_dump()
+    if kind is Recipe and "anchor" in written:
+        raise InputError("`anchor` holds weights near their start, so a new network's training has none")
+    return kind.model_validate({key: written[key] for key in RECIPE_KEYS if key in written})

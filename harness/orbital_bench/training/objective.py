@@ -31,3 +31,7 @@ class Objective(Plugin):
     def against(self, threat: Threat) -> Self:
         """This objective under the suite's threat. One that ignores it survives a change of threat."""
         return self
+
+
+def label_of(objective: Objective) -> str:
+    return objective.label or objective.name

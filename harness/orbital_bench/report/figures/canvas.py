@@ -14,7 +14,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from orbital_bench.analysis.per_trial import Estimate
-from orbital_bench.analysis.scores import Variant
 from orbital_bench.report.evidence import Evidence
 
 COLUMN_INCHES = 3.5
@@ -113,7 +112,3 @@ def strips(figure: Figure, axes: Axes, estimates: Mapping[str, Estimate | None])
         (entries["Mean"],) = axes.plot(position + 0.1, estimate.mean, "D", color="black")
     name_ticks(axes, list(estimates))
     legend(figure, entries, columns=3)
-
-
-def width_label(variant: Variant) -> str:
-    return variant.name.partition("-")[0]

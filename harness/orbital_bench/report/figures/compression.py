@@ -19,7 +19,6 @@ from orbital_bench.report.figures.canvas import (
     canvas,
     legend,
     strips,
-    width_label,
 )
 
 # Outlines that nest, so that points on one variant all show.
@@ -46,13 +45,13 @@ def trade_off(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
         for name, point in model.points.items():
             if point.name:
                 marker, size, colour = POINTS[name]
-                (entries[f"{name.capitalize()}: {width_label(model.variants[point.name])}"],) = axes.plot(
+                (entries[f"{name.capitalize()}: {model.variants[point.name].short_name}"],) = axes.plot(
                     cut[point.name], height[point.name], marker, ms=size, color=colour, mfc="none", mew=1.2
                 )
         axes.set_ylabel(f"{metric.capitalize()} accuracy (%)")
         axes.margins(0.08, 0.22)
     panels[1].set_xlabel("Parameters removed (%)")
-    _name_widths(panels[0], {width_label(variant): cut[variant.name] for variant in candidates})
+    _name_widths(panels[0], {variant.short_name: cut[variant.name] for variant in candidates})
     figure.align_ylabels()
     legend(figure, dict(sorted(entries.items(), key=lambda entry: ":" in entry[0])))
     caption = (
@@ -127,7 +126,7 @@ def _gain(
             mine, theirs = (
                 model.scores[one.name].by_subject(attrgetter("union")) for one in (variant, control)
             )
-            label = width_label(variant) + _dagger(variant, control)
+            label = variant.short_name + _dagger(variant, control)
             gains[label] = Estimate.of([100 * (a - b) for a, b in zip(mine, theirs, strict=True)])
     if not gains:
         return
@@ -147,7 +146,7 @@ def _gain(
 
 def gradients(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
     estimates: dict[str, Estimate | None] = {
-        (width_label(variant) if variant.target else variant.name.replace("-", "-\n"))
+        (variant.short_name if variant.target else variant.name.replace("-", "-\n"))
         + _dagger(variant): Estimate.of(
             (1e3 * subject_means(model.diagnosed(variant.name, "gradient_rms"))).tolist()
         )

@@ -13,7 +13,6 @@ from orbital_bench.report.figures.canvas import (
     canvas,
     legend,
     name_ticks,
-    width_label,
 )
 
 LOOKS = {"fp32": (BLUE, ""), "fp16": (SKY, ""), "int8": (ORANGE, "////")}
@@ -34,7 +33,7 @@ def precision_costs(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
         for one in sorted(
             rows, key=lambda one: (model.variants[one.name].target, list(LOOKS).index(one.precision))
         ):
-            by_width.setdefault(width_label(model.variants[one.name]), []).append(one)
+            by_width.setdefault(model.variants[one.name].short_name, []).append(one)
         step = 0.8 / max(2, *map(len, by_width.values()))
         entries = {}
         for axes, (cost, label) in zip(panels, costs.items(), strict=True):

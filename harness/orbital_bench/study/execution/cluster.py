@@ -116,14 +116,11 @@ def _execute(
     placement: tuple[str, tuple[str, ...]],
     options: bytes,
 ) -> Artefact:
-    import torch
     from distributed import get_worker
-    from threadpoolctl import threadpool_limits
 
     asked, workers = placement
     device = device_of(get_worker().address, workers, asked)
-    with _one_at_a_time, threadpool_limits(1):
+    with _one_at_a_time:
         _require_same_code(*expectation)
-        torch.set_num_threads(1)
         # Dask keeps one copy for every task on this worker, and a stage may write to what it is given.
         return call(function, copy.deepcopy(inputs), device, pickle.loads(options))

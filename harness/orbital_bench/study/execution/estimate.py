@@ -9,8 +9,6 @@ from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
-from threadpoolctl import threadpool_limits
 
 from orbital_bench.artefact import Artefact
 from orbital_bench.data.splits import Fold
@@ -40,9 +38,7 @@ def estimate(plan: Plan, missing: Sequence[Task], store: Store, devices: Sequenc
     for task in missing:
         by_kind[task.kind].append(task)
     rehearsal, seconds, disk = Rehearsal(plan, store, devices[0]), 0.0, 0.0
-    # As in a worker.
-    torch.set_num_threads(1)
-    with threadpool_limits(1), redirect_stdout(sys.stderr):
+    with redirect_stdout(sys.stderr):
         for tasks in by_kind.values():
             if tasks[0].duration:
                 seconds += len(tasks) * tasks[0].duration

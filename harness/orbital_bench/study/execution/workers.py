@@ -13,6 +13,7 @@ from typing import Any, Protocol, Self
 import loky
 from tqdm import tqdm
 
+from orbital_bench import threads
 from orbital_bench.artefact import Artefact
 from orbital_bench.extension import registry
 from orbital_bench.files import draft_beside
@@ -20,11 +21,8 @@ from orbital_bench.study.execution.devices import WORKER_BYTES
 from orbital_bench.study.planning.task import Task, call
 from orbital_bench.study.store import Store, read_artefact, write_artefact
 
-ENVIRONMENT = {
-    **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"),
-    # loky replaces a worker that has grown by this much, and by default importing torch is enough.
-    "LOKY_MAX_MEMORY_LEAK_SIZE": str(WORKER_BYTES),
-}
+# loky replaces a worker that has grown by this much, and by default importing torch is enough.
+ENVIRONMENT = {"LOKY_MAX_MEMORY_LEAK_SIZE": str(WORKER_BYTES), **dict.fromkeys(threads.VARIABLES, "1")}
 
 
 class Workers(Protocol):

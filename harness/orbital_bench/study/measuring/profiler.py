@@ -1,77 +1,80 @@
-"""Profile a finished run: on this machine, or through a bundle on a board."""
+"""Profile a finished run with the tasks that a run would plan: here, or through a bundle on a board."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from orbital_bench.analysis.measurements import Measurement
-from orbital_bench.analysis.scores import Variant
 from orbital_bench.artefact import Artefact
 from orbital_bench.decoder.model import Model
-from orbital_bench.deploy.board.engine import Precision
-from orbital_bench.deploy.settings import Profiling, Target
+from orbital_bench.deploy.board.engine import Platform
+from orbital_bench.deploy.settings import Deployment, Profiling
 from orbital_bench.errors import InputError
 from orbital_bench.extension import registry
 from orbital_bench.robustness.threat import Threat
 from orbital_bench.study import decoders
-from orbital_bench.study.cell import Cell
 from orbital_bench.study.folder import RunFolder
 from orbital_bench.study.measuring import hardware
 from orbital_bench.study.measuring.bundle import Cargo, write_bundle
-from orbital_bench.study.planning.profiling import exports, options, profiled
-from orbital_bench.study.stages import profile as stage
+from orbital_bench.study.planning.profiling import profiled, profiling_tasks
+from orbital_bench.study.planning.task import Task, call
+from orbital_bench.study.stages.profile import prepare
+
+Say = Callable[[str], object]
 
 
-@dataclass(frozen=True)
-class Profiler:
-    run: RunFolder
-    profiling: Profiling
-    say: Callable[[str], object]
+def measure_here(run: RunFolder, profiling: Profiling, say: Say) -> None:
+    """Each row is kept as soon as it is measured."""
+    available = profiling.availability()
+    for line in available.substitutions:
+        say(line)
+    for task, inputs in _exports(run, profiling, available.ready, say):
+        hardware.add(run, [Measurement(**call(task.function, inputs, "cpu", task.options).facts)])
 
-    def measure_here(self) -> None:
-        """Each row is kept as soon as it is measured."""
-        available = self.profiling.availability()
-        for line in available.substitutions:
-            self.say(line)
-        for target, platform in available.ready:
-            for inputs, variant, folded, precision in self._exports(target):
-                arguments = options(variant, folded, precision, target, platform, self.profiling)
-                facts = stage.profile(inputs, "cpu", self._cell, **arguments).facts
-                hardware.add(self.run, [Measurement(**facts)])
 
-    def bundle(self, folder: Path, target: Target) -> int:
-        cargo = (
-            Cargo(
-                *stage.prepare(inputs, self._cell, variant, folded, precision),
-                inputs["replay"].arrays["worst"],
-            )
-            for inputs, variant, folded, precision in self._exports(target)
+def bundle(run: RunFolder, profiling: Profiling, folder: Path, say: Say) -> int:
+    """For the first of the targets. Returns the number of exports."""
+    deployment = profiling.targets[0]
+    cargo = (
+        Cargo(
+            *prepare(inputs, task.options["cell"], task.options["export"]), inputs["replay"].arrays["worst"]
         )
-        trials = self.run.fold(self._cell.subject, self._cell.seed).test.x
-        return write_bundle(self.run, folder, target.backend, self.profiling, trials, cargo)
+        for task, inputs in _exports(run, profiling, [(deployment, None)], say)
+    )
+    trials = run.fold(run.manifest.setting.subjects[0], run.manifest.suite["seeds"][0]).test.x
+    return write_bundle(run, folder, deployment.backend, profiling, trials, cargo)
 
-    @property
-    def _cell(self) -> Cell:
-        return self.run.cell(self.run.manifest.setting.subjects[0], self.run.manifest.suite["seeds"][0])
 
-    def _exports(self, target: Target) -> Iterator[tuple[dict[str, Artefact], Variant, bool, Precision]]:
-        run, cell, suite = self.run, self._cell, self.run.manifest.suite
-        wanted = {}
-        for variant in profiled(run.manifest.variants):
-            decoder = decoders.of_run(run, variant.model, variant.name, cell.subject, cell.seed).artefact
-            architecture = registry.create(Model, decoder.facts["model"])
-            if forms := list(exports(variant, architecture, target, self.profiling)):
-                wanted[variant] = decoder, forms
-        if not wanted:
-            raise InputError(f"int8 is measured on QAT variants, and {run.path} has none; add a `qat` block")
-        trials = run.trials_for(cell)
-        for variant, (decoder, forms) in wanted.items():
-            inputs, name = {**trials, "decoder": decoder}, ("replay", variant.model, variant.name)
-            self.say(f"{variant.model} {variant.name}")
-            inputs["replay"] = (
-                run.read(*name)
-                if run.has(*name)
-                else stage.replay(inputs, "cpu", cell, Threat(**suite["threat"]))
+def _exports(
+    run: RunFolder, profiling: Profiling, deployments: Sequence[tuple[Deployment, Platform | None]], say: Say
+) -> Iterator[tuple[Task, dict[str, Artefact]]]:
+    """Each task that measures an export, with its inputs."""
+    suite = run.manifest.suite
+    cell = run.cell(run.manifest.setting.subjects[0], suite["seeds"][0])
+    results: dict[Task, Artefact] = {}
+
+    def finished(result: Artefact) -> Task:
+        results[task := Task("", "")] = result
+        return task
+
+    sources = {}
+    for variant in filter(profiled, run.manifest.variants):
+        stored = decoders.of_run(run, variant.model, variant.name, cell.subject, cell.seed).artefact
+        sources[variant] = finished(stored), registry.create(Model, stored.facts["model"])
+    trials = {name: finished(stored) for name, stored in run.trials_for(cell).items()}
+    if not (
+        tasks := list(
+            profiling_tasks(profiling, deployments, sources, cell, trials, Threat(**suite["threat"]))
+        )
+    ):
+        raise InputError(f"int8 is measured on QAT variants, and {run.path} has none; add a `qat` block")
+    for task in tasks:
+        inputs = {name: results[source] for name, source in task.inputs.items()}
+        if task.exclusive:
+            say(task.name)
+            yield task, inputs
+        else:
+            results[task] = (
+                run.read(task.name)
+                if run.has(task.name)
+                else call(task.function, inputs, "cpu", task.options)
             )
-            for folded, precision in forms:
-                yield inputs, variant, folded, precision

@@ -11,20 +11,16 @@ from typing import Any
 from orbital_bench.analysis.scores import FULL, Variant
 from orbital_bench.data.recording import Subject
 from orbital_bench.errors import InputError
-from orbital_bench.extension import registry
 from orbital_bench.study import decoders
 from orbital_bench.study.cell import TRIALS, Cell
-from orbital_bench.study.planning.diagnostics import add_diagnostics
 from orbital_bench.study.planning.fingerprint import file_digest, forget_sources
-from orbital_bench.study.planning.profiling import add_profiling
-from orbital_bench.study.planning.task import Task, task_name
+from orbital_bench.study.planning.profiling import profiled, profiling_tasks
+from orbital_bench.study.planning.task import STAGES, Task, task_name
 from orbital_bench.study.store import Store
 from orbital_bench.suite.schema import Suite
-from orbital_bench.suite.variants import Derivation, variants_of
-from orbital_bench.training.objective import Objective
+from orbital_bench.suite.variants import Derivation, Training, variants_of
 
 MOST_SUBJECTS, MOST_DECODERS = 1_000, 100_000
-STAGES = "orbital_bench.study.stages"
 
 
 class Plan:
@@ -37,14 +33,19 @@ class Plan:
         self.tasks: dict[str, Task] = {}
         self.data_digests: dict[str, list[str]] = {}
         subjects = suite.dataset.subject_names(root)
-        self.subjects = tuple(map(str, subjects))
         if len(subjects) > MOST_SUBJECTS:
             raise InputError(
                 f"the suite has {len(subjects):,} subjects, and the limit is {MOST_SUBJECTS:,}; divide it"
             )
+        names = tuple(map(str, subjects))
+        self._leaders = {name: group[0] for group in suite.split.groups(names) for name in group}
+        self.subjects = tuple(name for name in names if name in self._leaders)
+        """Those that are tested."""
         derivations = [one for model in suite.models for one in variants_of(suite, model).values()]
         self.variants = tuple(derivation.variant for derivation in derivations)
-        if (count := len(subjects) * sum(len(variant.seeds) for variant in self.variants)) > MOST_DECODERS:
+        if (
+            count := len(self.subjects) * sum(len(variant.seeds) for variant in self.variants)
+        ) > MOST_DECODERS:
             raise InputError(
                 f"the suite makes {count:,} decoders, and the limit is {MOST_DECODERS:,}; divide it"
             )
@@ -52,21 +53,13 @@ class Plan:
         for subject in subjects:
             self._add_trials(subject, download)
         self._trials_of_fold = {
-            subject: {
-                f"{TRIALS}{source}": self.tasks[task_name("trials", source)]
-                for source in suite.split.sources(subject, self.subjects)
+            name: {
+                f"{TRIALS}{one}": self.tasks[task_name("trials", one)]
+                for one in suite.split.sources(name, names)
             }
-            for subject in self.subjects
+            for name in self.subjects
         }
-        for subject in self.subjects:
-            name = task_name("split", subject)
-            self.add_on_fold(name, f"{STAGES}.load:split", subject, suite.seeds[0], {"threat": suite.threat})
-        models = {name: study.architecture for name, study in suite.models.items()}
-        split = self.tasks[task_name("split", self.subjects[0])]
-        self.add(Task("build", f"{STAGES}.train:try_building", {"models": models}, {"split": split}))
-        for (model, study), seed, subject in product(suite.models.items(), suite.seeds, self.subjects):
-            if study.checkpoint is not None:
-                self._add_checkpoint(model, study.checkpoint, subject, seed)
+        self._add_checks(derivations)
         self.checks = tuple(self.tasks.values())
         """The tasks that read the user's files. They all pass before any training starts."""
 
@@ -75,27 +68,27 @@ class Plan:
         for seed, subject in product(suite.seeds, self.subjects):
             present = [derivation for derivation in derivations if seed in derivation.variant.seeds]
             for derivation in present:
-                self._add_decoder(derivation, subject, seed)
+                self._add_steps(derivation, subject, seed)
             for derivation in present:
                 self._add_attacks(derivation.variant, subject, seed)
-        add_diagnostics(self)
-        self.notices = add_profiling(self, suite.profiling) if suite.profiling else ()
+        self._add_diagnostics()
+        self.notices = self._add_profiling(derivations)
         """What the user should hear before the run starts."""
 
     def missing_from(self, store: Store) -> list[Task]:
         """Tasks with one key compute the same, so one stands for them all."""
         return list({task.key: task for task in self.tasks.values() if not store.holds(task.key)}.values())
 
-    def decoder(self, variant: Variant, subject: str, seed: int) -> Task:
-        return self.tasks[task_name("decoder", variant.model, variant.name, subject, seed)]
+    def _decoder(self, model: str, variant: str, subject: str, seed: int) -> Task:
+        return self.tasks[task_name("decoder", model, variant, subject, seed)]
 
-    def add_on_fold(
+    def _add_on_fold(
         self,
         name: str,
         function: str,
         subject: str,
         seed: int,
-        options: Mapping[str, Any] | None = None,
+        options: Mapping[str, Any],
         inputs: Mapping[str, Task] | None = None,
         **fields: Any,
     ) -> Task:
@@ -103,9 +96,9 @@ class Plan:
         cell = Cell(split=self.suite.split, subject=subject, seed=seed)
         # Chained, since a fold that leaves one subject out has every subject as an input.
         all_inputs = ChainMap(dict(inputs or {}), self._trials_of_fold[subject])
-        return self.add(Task(name, function, {"cell": cell, **(options or {})}, all_inputs, **fields))
+        return self._add(Task(name, f"{STAGES}.{function}", {"cell": cell, **options}, all_inputs, **fields))
 
-    def add(self, task: Task) -> Task:
+    def _add(self, task: Task) -> Task:
         task = self.tasks[task.name] = replace(task, device=self._device)
         return task
 
@@ -118,7 +111,7 @@ class Plan:
         self.data_digests[str(subject)] = digests
         # Only this subject, so that adding another recomputes nothing of this one's.
         alone = dataset.model_copy(update={"subjects": (subject,)})
-        self.add(
+        self._add(
             Task(
                 task_name("trials", subject),
                 f"{STAGES}.load:load",
@@ -128,10 +121,25 @@ class Plan:
             )
         )
 
+    def _add_checks(self, derivations: list[Derivation]) -> None:
+        suite = self.suite
+        for subject in self.subjects:
+            self._add_on_fold(
+                task_name("split", subject), "load:split", subject, suite.seeds[0], {"threat": suite.threat}
+            )
+        models = {
+            one.variant.model + f".variants.{one.variant.name}" * (one.variant.role != "baseline"): one.new
+            for one in derivations
+            if one.new
+        }
+        split = self.tasks[task_name("split", self.subjects[0])]
+        self._add(Task("build", f"{STAGES}.train:try_building", {"models": models}, {"split": split}))
+        for (model, study), seed, subject in product(suite.models.items(), suite.seeds, self.subjects):
+            if study.checkpoint is not None:
+                self._add_checkpoint(model, study.checkpoint, subject, seed)
+
     def _add_checkpoint(self, model: str, pattern: str, subject: str, seed: int) -> None:
-        path = (
-            Path(pattern.replace("{subject}", subject).replace("{seed}", str(seed))).expanduser().absolute()
-        )
+        path = decoders.checkpoint_path(pattern, subject, seed).absolute()
         if not path.is_file():
             raise InputError(f"models.{model}.checkpoint: subject {subject} has no file {path}")
         options: dict[str, Any] = {"model": self.suite.models[model].architecture}
@@ -140,33 +148,42 @@ class Plan:
                 "preprocessing" in self.suite.model_fields_set, "state it in the suite"
             )
             options |= {"layout": stored.layout, "front_end": stored.front_end}
-        self.add_on_fold(
-            task_name("decoder", model, FULL, subject, seed),
-            f"{STAGES}.train:adopt",
-            subject,
-            seed,
-            options,
-            local={"checkpoint": path},
-            identity=file_digest(path),
-        )
+        # Each subject's trials are checked against it. Subjects that share a file and a fold share a decoder.
+        leader = subject if "{subject}" in pattern else self._leaders[subject]
+        for stage, whose in {"checkpoint": subject, "decoder": leader}.items():
+            name = task_name(stage, model, FULL, subject, seed)
+            fields = {"local": {"checkpoint": path}, "identity": file_digest(path)}
+            self._add_on_fold(name, "train:adopt", whose, seed, options, None, **fields)
 
-    def _add_decoder(self, derivation: Derivation, subject: str, seed: int) -> None:
-        variant = derivation.variant
-        study = self.suite.models[variant.model]
-        name = task_name("decoder", variant.model, variant.name, subject, seed)
-        cost = f"{_network(variant)} {variant.recovery}"
-        if derivation.source is not None:
-            steps = {
-                step: getattr(derivation, step) for step in ("compressor", "reduction", "objective", "recipe")
-            }
-            source = self.tasks[task_name("decoder", variant.model, derivation.source, subject, seed)]
-            self.add_on_fold(
-                name, f"{STAGES}.train:derive", subject, seed, steps, {"source": source}, cost_class=cost
+    def _add_steps(self, derivation: Derivation, subject: str, seed: int) -> None:
+        """A task for each step. Equal steps from an equal start have one key, and so are computed once."""
+        variant, new = derivation.variant, derivation.new
+        place = variant.model, variant.name, subject, seed
+        if task_name("decoder", *place) in self.tasks:  # It comes from a checkpoint.
+            return
+        parent = (
+            {"parent": self._decoder(variant.model, variant.parent, subject, seed)} if variant.parent else {}
+        )
+        inputs = {} if new else {"source": parent["parent"]}
+        for number, step in enumerate(derivation.steps, start=1):
+            name = (
+                task_name("decoder", *place)
+                if number == len(derivation.steps)
+                else task_name("step", *place, number)
             )
-        elif study.checkpoint is None:
-            clean = registry.create(Objective, "clean")
-            options = {"model": study.architecture, "objective": clean, "recipe": study.training}
-            self.add_on_fold(name, f"{STAGES}.train:train", subject, seed, options, cost_class=cost)
+            if isinstance(step, Training):
+                function, cost, inputs = (
+                    "train:train",
+                    f"{step.objective.name} {step.recipe.epochs}",
+                    inputs | parent,
+                )
+            else:
+                function, cost = "train:compress", step.compressor.name
+            options, cost = {"new": new, **vars(step)}, f"{_network(variant)} {cost}"
+            task = self._add_on_fold(
+                name, function, self._leaders[subject], seed, options, inputs, cost_class=cost
+            )
+            new, inputs = None, {"source": task}
 
     def _add_attacks(self, variant: Variant, subject: str, seed: int) -> None:
         suite = self.suite
@@ -181,20 +198,66 @@ class Plan:
                 "probe": False,
             }
         for stage, options in passes.items():
-            sources = {
-                f"source/{source}": self.tasks[task_name("decoder", variant.model, source, subject, seed)]
-                for attack in options["attacks"]
-                for source in attack.sources()
-            }
-            self.add_on_fold(
+            names = {f"source/{name}": name for attack in options["attacks"] for name in attack.sources()}
+            self._add_on_fold(
                 task_name(stage, variant.model, variant.name, subject, seed),
-                f"{STAGES}.attack:attack",
-                subject,
+                "attack:attack",
+                subject if options["part"] == "test" else self._leaders[subject],
                 seed,
                 {"threat": suite.threat, **options},
-                {"decoder": self.decoder(variant, subject, seed), **sources},
+                {
+                    role: self._decoder(variant.model, name, subject, seed)
+                    for role, name in {"decoder": variant.name, **names}.items()
+                },
                 cost_class=f"{_network(variant)} {stage}",
             )
+
+    def _add_diagnostics(self) -> None:
+        """Margins, gradients and accuracy curves, for the variants that a figure can show."""
+        suite = self.suite
+        paired = {
+            variant for pair in suite.report.pairs for both in pair.among(self.variants) for variant in both
+        }
+        # They attack each trial alone, which says nothing of one perturbation for all trials.
+        if not suite.report.diagnostics or suite.threat.universal:
+            return
+        options = {"threat": suite.threat, "radii": sorted({1.0, *suite.report.radii})}
+        for variant in (variant for variant in self.variants if variant.contends or variant in paired):
+            for subject, seed in product(self.subjects, variant.seeds):
+                place = variant.model, variant.name, subject, seed
+                example = variant.role == "baseline" and (subject, seed) == (self.subjects[0], suite.seeds[0])
+                self._add_on_fold(
+                    task_name("diagnose", *place),
+                    "diagnose:diagnose",
+                    subject,
+                    seed,
+                    {**options, "example": example},
+                    {"decoder": self._decoder(*place), "outcomes": self.tasks[task_name("confirm", *place)]},
+                    cost_class=variant.model,
+                )
+
+    def _add_profiling(self, derivations: list[Derivation]) -> tuple[str, ...]:
+        """Raises `InputError` if a backend is absent. Returns a line for each that another stands in for."""
+        if not (profiling := self.suite.profiling):
+            return ()
+        available, subject, seed = profiling.availability(), self.subjects[0], self.suite.seeds[0]
+        sources = {
+            one.variant: (self._decoder(one.variant.model, one.variant.name, subject, seed), one.architecture)
+            for one in derivations
+            if profiled(one.variant)
+        }
+        cell = Cell(split=self.suite.split, subject=subject, seed=seed)
+        for task in profiling_tasks(
+            profiling,
+            available.ready,
+            sources,
+            cell,
+            self._trials_of_fold[subject],
+            self.suite.threat,
+            self._device,
+        ):
+            self.tasks[task.name] = task
+        return available.substitutions
 
 
 def _network(variant: Variant) -> str:

@@ -15,6 +15,9 @@ from orbital_bench.artefact import Artefact
 from orbital_bench.extension import registry
 from orbital_bench.extension.plugin import Plugin
 from orbital_bench.study.planning.fingerprint import code_of
+from orbital_bench.threads import one_thread
+
+STAGES = "orbital_bench.study.stages"
 
 
 def task_name(*parts: str | int) -> str:
@@ -81,7 +84,8 @@ def call(function: str, inputs: Mapping[str, Artefact], device: str, options: Ma
     gc.collect()
     gc.freeze()
     module, _, name = function.partition(":")
-    return getattr(import_module(module), name)(inputs, device, **options)
+    with one_thread():
+        return getattr(import_module(module), name)(inputs, device, **options)
 
 
 def _plain(value: BaseModel) -> dict[str, Any]:

@@ -33,7 +33,10 @@ def split(inputs: Mapping[str, Artefact], device: str, cell: Cell, threat: Threa
             "trials": sizes,
             "layout": fold.layout.model_dump(mode="json"),
             "microvolts": fold.trials[cell.subject].microvolts,
-            "read": fold.read_of(cell.subject).model_dump(mode="json"),
+            "read": [
+                fold.read_of(name).model_dump(mode="json")
+                for name in cell.split.described_with(cell.subject, list(fold.trials))
+            ],
             "test": fold.test_places(cell.subject),
         }
     )

@@ -7,11 +7,10 @@ from typing import Any
 import torch
 
 from orbital_bench.analysis.measurements import Shipped
-from orbital_bench.analysis.scores import Variant
 from orbital_bench.artefact import Artefact
 from orbital_bench.decoder.decoder import Decoder
 from orbital_bench.deploy.backend import Backend
-from orbital_bench.deploy.board.engine import Graph, Precision
+from orbital_bench.deploy.board.engine import Graph
 from orbital_bench.deploy.board.measure import measure
 from orbital_bench.deploy.conversion import convert
 from orbital_bench.deploy.export import metadata
@@ -37,30 +36,22 @@ def replay(inputs: Mapping[str, Artefact], device: str, cell: Cell, threat: Thre
     )
 
 
-def prepare(
-    inputs: Mapping[str, Artefact],
-    cell: Cell,
-    variant: Variant,
-    folded: bool,
-    precision: Precision,
-) -> tuple[Graph, Job]:
+def prepare(inputs: Mapping[str, Artefact], cell: Cell, export: dict[str, Any]) -> tuple[Graph, Job]:
+    """`export` has the `model`, the variant's `name`, the `precision`, and whether it is to be `folded`."""
     decoder, test = Decoder.from_artefact(inputs["decoder"]), cell.fold(inputs).test
-    conversion = convert(decoder.net, torch.from_numpy(test.x), folded)
+    conversion = convert(decoder.net, torch.from_numpy(test.x), export["folded"])
     source = inputs["replay"].facts
     clean, replayed = accuracies(test.y, source["predictions"], source["worst_predictions"])
     shipped = Shipped(
-        model=variant.model,
-        name=variant.name,
+        **export | {"folded": conversion.folded},
         subject=cell.subject,
         seed=cell.seed,
-        folded=conversion.folded,
-        precision=precision,
         nominal_macs=inputs["decoder"].facts["size"]["macs"],
         executed_macs=conversion.executed_macs(),
         source_clean=clean,
         source_replay=replayed,
     )
-    graph = conversion.graph(precision, metadata(decoder.layout, decoder.preprocessing))
+    graph = conversion.graph(shipped.precision, metadata(decoder.layout, decoder.preprocessing))
     return graph, Job(shipped=shipped, labels=test.y.tolist(), predictions=source["predictions"])
 
 
@@ -68,9 +59,7 @@ def profile(
     inputs: Mapping[str, Artefact],
     device: str,
     cell: Cell,
-    variant: Variant,
-    folded: bool,
-    precision: Precision,
+    export: dict[str, Any],
     backend: Backend,
     planned: dict[str, Any],
     method: dict[str, Any],
@@ -82,7 +71,7 @@ def profile(
             f"this worker has {platform.runtime} on {platform.device}, but the run was planned for "
             f"{planned['runtime']} on {planned['device']}; use `orbital-bench profile` afterwards"
         )
-    graph, job = prepare(inputs, cell, variant, folded, precision)
+    graph, job = prepare(inputs, cell, export)
     trials, worst = cell.fold(inputs).test.x, inputs["replay"].arrays["worst"]
     reading = Reading(**measure(backend.load(graph), platform, trials, worst, **profiling.timing()))
     return Artefact(facts=job.scored(reading, backend.spec(), profiling).model_dump(mode="json"))

@@ -1,4 +1,4 @@
-"""Make a variant's decoder: train or import the base model, compress it, recover it."""
+"""The steps that make a variant's decoder: import a network, compress it, train it."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, replace
@@ -17,25 +17,49 @@ from orbital_bench.decoder.model import Model
 from orbital_bench.decoder.size import count_macs, count_parameters
 from orbital_bench.errors import InputError
 from orbital_bench.study.cell import Cell
-from orbital_bench.study.stages.tensors import labelled
+from orbital_bench.study.stages.tensors import decoder_on, labelled
 from orbital_bench.training.loop import fit
 from orbital_bench.training.objective import Objective
-from orbital_bench.training.recipe import Recipe
+from orbital_bench.training.recipe import Recipe, RecoveryRecipe
+
+Size = dict[str, int]
 
 
 def train(
     inputs: Mapping[str, Artefact],
     device: str,
     cell: Cell,
-    model: Model,
+    new: Model | None,
     objective: Objective,
     recipe: Recipe,
 ) -> Artefact:
+    fold, parent = cell.fold(inputs), None
+    decoder, size = _start(inputs, cell, fold, new)
+    if "parent" in inputs:
+        parent = decoder_on(inputs["parent"], device)
+        parent.net.requires_grad_(False)
+    seed = cell.seed_for("recovery" if isinstance(recipe, RecoveryRecipe) else "training")
+    parts = labelled(fold.train, device), labelled(fold.validation, device)
+    return _stored(
+        decoder, size, **asdict(fit(decoder.net.to(device), objective, recipe, *parts, seed, parent))
+    )
+
+
+def compress(
+    inputs: Mapping[str, Artefact],
+    device: str,
+    cell: Cell,
+    new: Model | None,
+    compressor: Compressor,
+    percent: float,
+    quantises: bool,
+) -> Artefact:
     fold = cell.fold(inputs)
-    torch.manual_seed(cell.seed_for("initial weights"))
-    decoder = Decoder(model, fold.layout, model.build(fold.layout), front_end=_front_end(fold))
-    size = _size(decoder)
-    return _stored(decoder, size, **_fit(decoder, fold, objective, recipe, cell.seed_for("training"), device))
+    decoder, size = _start(inputs, cell, fold, new)
+    torch.manual_seed(cell.seed_for("compression"))
+    decoder = decoder.compressed(compressor, percent / 100, *labelled(fold.train, "cpu"))
+    # A quantised variant keeps its source's nominal size, whatever graph it was rewritten into.
+    return _stored(decoder, size if quantises else _size(decoder))
 
 
 def try_building(inputs: Mapping[str, Artefact], device: str, models: Mapping[str, Model]) -> Artefact:
@@ -80,45 +104,23 @@ def adopt(
     return _stored(decoder, _size(decoder))
 
 
-def derive(
-    inputs: Mapping[str, Artefact],
-    device: str,
-    cell: Cell,
-    compressor: Compressor | None,
-    reduction: float,
-    objective: Objective | None,
-    recipe: Recipe,
-) -> Artefact:
-    fold = cell.fold(inputs)
-    decoder, size = Decoder.from_artefact(inputs["source"]), inputs["source"].facts["size"]
-    front_end = _front_end(fold, decoder.front_end)
-    if compressor is not None:
-        torch.manual_seed(cell.seed_for("compression"))
-        decoder = compressor.compress(decoder, reduction, torch.from_numpy(fold.train.x))
-        # A quantised variant keeps its source's nominal size, whatever graph it was rewritten into.
-        size = _size(decoder) if reduction else size
-    decoder = replace(decoder, front_end=front_end)
-    if objective is None:
-        return _stored(decoder, size)
-    return _stored(decoder, size, **_fit(decoder, fold, objective, recipe, cell.seed_for("recovery"), device))
+def _start(inputs: Mapping[str, Artefact], cell: Cell, fold: Fold, new: Model | None) -> tuple[Decoder, Size]:
+    """The new network, or else the result of the step before. It will have seen this fold's trials."""
+    if new is None:
+        decoder, size = Decoder.from_artefact(inputs["source"]), inputs["source"].facts["size"]
+    else:
+        torch.manual_seed(cell.seed_for("initial weights"))
+        decoder = Decoder(new, fold.layout, new.build(fold.layout))
+        size = _size(decoder)
+    front_end = (decoder.front_end or FrontEnd.of(fold.train)).including([fold.train, fold.validation])
+    return replace(decoder, front_end=front_end), size
 
 
-def _fit(
-    decoder: Decoder, fold: Fold, objective: Objective, recipe: Recipe, seed: int, device: str
-) -> dict[str, int]:
-    parts = labelled(fold.train, device), labelled(fold.validation, device)
-    return asdict(fit(decoder.net.to(device), objective, recipe, *parts, seed))
-
-
-def _front_end(fold: Fold, before: FrontEnd | None = None) -> FrontEnd:
-    return (before or FrontEnd.of(fold.train)).including([fold.train, fold.validation])
-
-
-def _size(decoder: Decoder) -> dict[str, int]:
+def _size(decoder: Decoder) -> Size:
     macs = count_macs(decoder.net, len(decoder.layout.channels), decoder.layout.samples)
     return {"parameters": count_parameters(decoder.net), "macs": macs}
 
 
-def _stored(decoder: Decoder, size: dict[str, int], **history: Any) -> Artefact:
+def _stored(decoder: Decoder, size: Size, **history: Any) -> Artefact:
     artefact = decoder.to_artefact()
     return Artefact(artefact.arrays, {**artefact.facts, "size": size, **history})

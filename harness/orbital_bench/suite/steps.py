@@ -1,0 +1,115 @@
+"""How a suite declares a variant: where it starts, and the steps that make it."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
+
+from orbital_bench.decoder.decoder import Compressor
+from orbital_bench.errors import InputError
+from orbital_bench.extension.fields import ByName
+from orbital_bench.options import Options, suggestion
+from orbital_bench.training.objective import Objective
+from orbital_bench.training.recipe import RecoveryRecipe
+
+MOST_STEPS = 32
+RECIPE_KEYS = tuple(field.alias or name for name, field in RecoveryRecipe.model_fields.items())
+
+
+def _in_percent(percent: float) -> float:
+    if 0 < percent < 1:
+        raise ValueError(f"widths are in percent: write {percent * 100:g}, not {percent:g}")
+    return percent
+
+
+Listed = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
+Percent = Annotated[float, Field(ge=0, lt=100), AfterValidator(_in_percent)]
+AnyCompressor = Annotated[Compressor, ByName(Compressor)]
+AnyObjective = Annotated[Objective, ByName(Objective)]
+
+
+class Step(RecoveryRecipe):
+    """Either `compress` with `by`, or `train` with the keys of the recipe that it changes."""
+
+    compress: AnyCompressor | None = None
+    by: Percent = 0
+    """How much of the present width to remove, in percent."""
+    train: AnyObjective | None = None
+
+    @model_validator(mode="after")
+    def _does_one_thing(self) -> Self:
+        if (self.compress is None) == (self.train is None):
+            raise ValueError("a step has either `compress` or `train`; write two steps to do both")
+        written = self.model_dump()
+        if stray := [key for key in (RECIPE_KEYS if self.compress else ["by"]) if key in written]:
+            raise ValueError(f"`{stray[0]}` belongs to a `{'train' if self.compress else 'compress'}` step")
+        if self.compress and self.compress.quantises and self.by:
+            raise ValueError(f"{self.compress.name} removes no width; prune in a step before it")
+        if self.compress and not self.compress.quantises and "by" not in written:
+            raise ValueError(
+                f"give `by`: the percentage of the width that {self.compress.name} removes, or 0"
+            )
+        return self
+
+    @model_serializer(mode="wrap")
+    def _as_written(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A key that is left out follows the model's recipe, so no default may be written in its place."""
+        given = {type(self).model_fields[name].alias or name for name in self.model_fields_set}
+        return {key: value for key, value in dump(self).items() if key in given}
+
+
+class Declared(Options):
+    """A variant: steps applied to a parent, or to a new network."""
+
+    model_config = ConfigDict(serialize_by_alias=True, coerce_numbers_to_str=True)
+
+    parent: str | None = Field(default=None, alias="from")
+    """The variant to start from. Without it, a new network."""
+    architecture: str | dict[str, Any] | None = None
+    """Of a new network, as changes to the model's. Beside it, `from` only gives the steps a teacher."""
+    steps: Annotated[tuple[Step, ...], Listed] = Field(min_length=1, max_length=MOST_STEPS)
+    sweep: dict[str, Annotated[tuple[bool | int | float | str, ...], Listed, Field(min_length=1)]] = Field(
+        default_factory=dict
+    )
+    """Options of its steps or its architecture, with their values. Each combination is a variant."""
+    seeds: int | None = Field(default=None, ge=1)
+    """How many of its parent's seeds, from the first. By default, all."""
+
+    def swept(self, architecture: dict[str, Any] | None) -> Iterator[tuple[str, "Declared"]]:
+        """Each variant of the sweep, with the end of its name. `architecture` has all its options written."""
+        for values in product(*self.sweep.values()):
+            written = self.model_dump(exclude={"sweep"}) | {
+                "architecture": architecture and dict(architecture)
+            }
+            holders, suffix = [_holder(written, key) for key in self.sweep], ""
+            for holder, key, value in zip(holders, self.sweep, values, strict=True):
+                option = key.rpartition(".")[2]
+                holder[option] = value
+                suffix += f"-{value}" if isinstance(value, str) else f"-{option}{value:g}"
+            yield suffix, Declared.model_validate(written)
+
+
+def _holder(variant: dict[str, Any], key: str) -> dict[str, Any]:
+    """The one mapping that has a swept option. A key such as `steps.1.rate` says where to look."""
+    holders = {f"architecture.{option}": variant["architecture"] for option in variant["architecture"] or ()}
+    for number, step in enumerate(variant["steps"]):
+        kind, own = ("compress", ["by"]) if step.get("compress") else ("train", RECIPE_KEYS)
+        holders |= {f"steps.{number}.{kind}.{option}": step[kind] for option in step[kind]}
+        holders |= {f"steps.{number}.{option}": step for option in (kind, *own)}
+    holders = {place: holder for place, holder in holders.items() if not place.endswith(".name")}
+    found = [place for place in holders if f".{place}".endswith(f".{key}")]
+    if not found:
+        options = dict.fromkeys(place.rpartition(".")[2] for place in holders)
+        raise InputError(f"sweep: no step has the option '{key}'; {suggestion(key, options)}")
+    if len(found) > 1:
+        raise InputError(f"sweep: '{key}' may be {' or '.join(found)}; write the one you mean")
+    return holders[found[0]]
