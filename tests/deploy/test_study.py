@@ -54,7 +54,6 @@ def on_board(tools, bundle, *arguments, code=0, **environment):
 def reports():
     """Drawing takes seconds, and has tests of its own."""
     with (
-        mock.patch("orbital_bench.running.write_report"),
         mock.patch("orbital_bench.report.build.write_report") as write_report,
     ):
         yield write_report

@@ -44,7 +44,7 @@ NAME = "shallow-full"
 def run(tmp_path_factory):
     home = tmp_path_factory.mktemp("run")
     (home / "suite.yaml").write_text(SUITE)
-    with patch("orbital_bench.running.write_report"):
+    with patch("orbital_bench.report.build.write_report"):
         ob.run(home / "suite.yaml", home / "out", jobs=1, quiet=True)
     return home / "out"
 

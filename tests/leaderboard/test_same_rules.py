@@ -43,7 +43,7 @@ def test_a_black_box_win_has_the_effect_that_it_has_in_a_run(folder, breakable, 
         entries[name] = made_up.entry() | shared | {"results": {"1": {"1": result}}}
     made_up.write(folder, entries, content=made_up.board() | shared | {"seeds": [1]})
     honest, silent = standings_of(Folder(folder))[0].rows
-    assert Scores({"1": {1: run}}).sound() == bool(honest.rank) == bool(silent.rank) == ranked
+    assert Scores({"1": {1: run}}).eligible() == bool(honest.rank) == bool(silent.rank) == ranked
     assert honest.flags == silent.flags == run.flags and len(run.flags) == bool(breakable)
 
 

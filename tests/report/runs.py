@@ -47,6 +47,8 @@ def invent_run(path, overrides, counts=steady, certified=True, unfinished=lambda
             places = [("2", "1", 5.0 * trial) for trial in range(TRIALS)]
             sizes = {"train": 300, "validation": 60, "test": TRIALS}
             artefact = Artefact(facts={"trials": sizes, "layout": LAYOUT, "microvolts": 10.0, "test": places})
+        elif stage == "step":
+            artefact = Artefact()
         else:
             model, variant_name, subject, _ = rest.rsplit("/", 3)
             variant = variants[model, variant_name]

@@ -42,7 +42,7 @@ def test_one_constant_decoder_bars_its_variant_and_one_at_chance_does_not():
     good, guessing, stuck = (Outcomes(labels, one, {}) for one in (labels, np.arange(40) // 20, 0 * labels))
     assert Scores({"1": {1: good, 2: good}, "2": {1: good, 2: guessing}}).flags() == ()
     variant = Scores({"1": {1: good, 2: good}, "2": {1: good, 2: stuck}})
-    assert variant.beats_majority() and not variant.sound()
+    assert variant.beats_majority() and not variant.eligible()
     assert variant.flags() == (f"{CONSTANT} (1 of 4 decoders; subject 2)",)
 
 

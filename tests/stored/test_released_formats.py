@@ -12,7 +12,7 @@ from orbital_bench.cli.main import main
 from orbital_bench.decoder.decoder import Decoder
 from orbital_bench.robustness.outcomes import Outcomes
 from orbital_bench.study.folder import RunFolder
-from orbital_bench.study.results import write_results
+from orbital_bench.study.results import Results
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("format-*")), ids=lambda path: path.name)
@@ -27,7 +27,13 @@ def test_a_run_gives_the_results_that_it_gave(stored):
         json.loads((run.path / "summary.json").read_bytes()),
         (run.path / "outcomes.csv").read_text(),
     )
-    now = write_results(run).model_dump(mode="json")
+    (results := Results.of(run)).write(run)
+    now = results.summary.model_dump(mode="json")
+    for part in ("variants", "comparisons"):
+        now[part] = [
+            {key: new[key] for key in new if key in old or key == "bootstrap_interval"}
+            for old, new in zip(then[part], now[part], strict=True)
+        ]
     # The run has one subject, to which release 0.1.0 gave an interval of no width.
     for comparison in then["comparisons"]:
         comparison |= {"interval": None, "bootstrap_interval": None}

@@ -116,7 +116,7 @@ def test_overrides_reach_into_plugins_and_lists():
 def test_trades_follows_the_threat_unless_it_has_its_own_radius():
     def radius(*overrides):
         suite = load_suite("orbital", ["threat.eps=0.01", *overrides])
-        return variants_of(suite, "eegnet")["S25-TRADES"].objective.eps
+        return variants_of(suite, "eegnet")["S25-TRADES"].steps[-1].objective.eps
 
     assert (radius(), radius("recovery.objectives.trades.eps=0.002")) == (0.01, 0.002)
 

@@ -22,15 +22,15 @@ def test_each_pruned_width_has_a_batch_norm_control():
     made = variants()
     assert [name for name in made if name.endswith("BN")] == ["S25-BN", "S50-BN"]
     control = made["S25-BN"]
-    assert (control.source, control.objective, control.reduction) == ("S25-raw", None, 0)
+    assert [step.compressor.name for step in control.steps] == ["magnitude", "batch-norm"]
     assert (control.variant.role, control.variant.recovery) == ("control", "BN")
     assert control.variant.widths == made["S25-raw"].variant.widths
 
 
 def test_a_label_is_not_inherited():
     made = variants(subclass(Trades, name="mine"))
-    assert type(made["S25-TRADES"].objective) is Trades
-    assert made["S25-mine"].objective.name == "mine"
+    assert type(made["S25-TRADES"].steps[-1].objective) is Trades
+    assert made["S25-mine"].steps[-1].objective.name == "mine"
 
 
 @pytest.mark.parametrize(

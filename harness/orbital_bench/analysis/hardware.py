@@ -13,7 +13,7 @@ NOT_MEASURED = "not measured"
 MARK = " *"
 WIDER = {"int8": ("fp16", "fp32"), "fp16": ("fp32",), "fp32": ()}
 
-Parents = dict[str, str | None]
+Parents = dict[str, str]
 
 
 def hardware_tables(summary: Summary) -> list[Table]:
@@ -23,7 +23,9 @@ def hardware_tables(summary: Summary) -> list[Table]:
         groups.setdefault((one.model, one.place), []).append(one)
     tables = []
     for number, ((model, place), rows) in enumerate(groups.items(), start=1):
-        parents = {v.name: v.parent for v in summary.variants if (v.model, v.role) == (model, "quantised")}
+        widths = {v.name: v.widths for v in summary.variants if v.model == model}
+        quantised = (v for v in summary.variants if (v.model, v.role) == (model, "quantised"))
+        parents = {v.name: v.parent for v in quantised if v.parent and widths.get(v.parent) == v.widths}
         rows.sort(key=lambda one: (not one.folded, len(WIDER[one.precision])))
         for name, title, (header, cells, notes) in [
             ("hardware", "Table III. Latency, power and energy", _cost(rows)),
@@ -133,10 +135,10 @@ def _precisions(rows: list[Measurement], parents: Parents) -> Body:
 
 
 def precision_pairs(rows: list[Measurement], parents: Parents) -> Iterator[tuple[Measurement, Measurement]]:
-    """Each row with the next wider precision of the same graph. A quantised variant meets its parent."""
+    """Each row with the next wider precision of its graph. A quantised variant meets a parent of its width."""
     by_key = {(one.name, one.folded, one.precision): one for one in rows}
     for low in rows:
-        keys = [(parents.get(low.name) or low.name, low.folded, wider) for wider in WIDER[low.precision]]
+        keys = [(parents.get(low.name, low.name), low.folded, wider) for wider in WIDER[low.precision]]
         if high := next((by_key[key] for key in keys if key in by_key), None):
             yield low, high
 

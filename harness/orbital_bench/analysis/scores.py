@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -47,6 +47,11 @@ class Variant(Options):
         """Whether it is screened and takes part in selection: the baseline, and the candidates."""
         return self.role in ("baseline", "candidate")
 
+    @property
+    def declared(self) -> bool:
+        """Whether the suite spells it out under `variants`, so that its name may not say what it is."""
+        return self.role != "baseline" and self.short_name == self.name
+
     def lineage(self, variants: Mapping[str, "Variant"]) -> list[dict[str, Any]]:
         """Every step since its network was new. `variants` are its model's, by name."""
         steps, ancestor = list(self.steps), self
@@ -69,7 +74,10 @@ class Variant(Options):
         return None
 
 
-def named_from(model: str, variants: Sequence[Variant]) -> dict[str, Variant]:
+AnyVariant = TypeVar("AnyVariant", bound=Variant)
+
+
+def named_from(model: str, variants: Sequence[AnyVariant]) -> dict[str, AnyVariant]:
     """As one model's comparisons name them: any variant as `MODEL/NAME`, and its own by name alone too."""
     own = {variant.name: variant for variant in variants if variant.model == model}
     return own | {f"{variant.model}/{variant.name}": variant for variant in variants}

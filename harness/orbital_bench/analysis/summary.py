@@ -51,6 +51,8 @@ class VariantSummary(Variant):
 class ComparisonSummary(Options):
     model: str
     name: str
+    variants: tuple[str, ...] = ()
+    """Those that it compares."""
     metric: str
     difference: float
     interval: Interval | None

@@ -1,7 +1,6 @@
 """The paper's Tables I and II, the screening and the operating points, from a summary."""
 
-from orbital_bench.analysis.comparisons import comparison_family
-from orbital_bench.analysis.scores import BATCH_NORM, FULL, Scores
+from orbital_bench.analysis.scores import BATCH_NORM, FULL, Scores, Variant, named_from
 from orbital_bench.analysis.statistics import FEWEST_FOR_SIGNIFICANCE, Interval
 from orbital_bench.analysis.summary import Summary, VariantSummary
 from orbital_bench.analysis.table import Table
@@ -67,7 +66,7 @@ def confirmation(summary: Summary, variants: list[VariantSummary], number: int) 
     flags = list(dict.fromkeys(flag for variant in variants for flag in variant.flags))
 
     def reduction(variant: VariantSummary, size: str) -> str:
-        return percent(1 - getattr(variant, size) / getattr(full, size) if full and variant.target else None)
+        return percent(1 - getattr(variant, size) / getattr(full, size) if full and variant.resized else None)
 
     rows = tuple(
         (
@@ -92,7 +91,8 @@ def confirmation(summary: Summary, variants: list[VariantSummary], number: int) 
         f"Always answering the majority class scores {percent(variants[0].majority)}.",
         *([f"Full has {full.parameters:,} parameters and {full.macs:,} MACs."] if full else []),
         *["S25, say, lacks about 25% of the width. Its recovery follows in the name; raw has none."]
-        * any(variant.target for variant in variants),
+        * any(variant.target and not variant.declared for variant in variants),
+        *(f"{variant.name}: {outline(variant)}." for variant in variants if variant.declared),
         *[BATCH_NORM_NOTE] * any(variant.recovery == BATCH_NORM for variant in variants),
         *(
             f"{v.name} has {counted(len(v.seeds), 'seed')}, so it is not comparable with rows of {seeds}."
@@ -115,6 +115,20 @@ def confirmation(summary: Summary, variants: list[VariantSummary], number: int) 
     )
     title = titled(summary, f"Table I. Confirmation of {variants[0].model}")
     return Table(f"confirmation-{number}", title, header, rows, tuple(notes))
+
+
+def outline(variant: Variant) -> str:
+    """Where it starts, and the names of its steps."""
+    steps = [
+        step["train"]["name"]
+        if "train" in step
+        else step["compress"]["name"] + f" by {step['by']:g}%" * bool(step["by"])
+        for step in variant.steps
+        if "architecture" not in step
+    ]
+    return " → ".join(
+        ["a new network" if "architecture" in variant.steps[0] else str(variant.parent), *steps]
+    )
 
 
 def bracket(name: str, scores: Scores, notes: tuple[str, ...]) -> Table:
@@ -169,10 +183,9 @@ def comparisons(summary: Summary) -> Table:
     )
     compared = [
         variant
-        for model, study in suite["models"].items()
-        for one in comparison_family(study, [v.name for v in summary.variants if v.model == model])
-        for variant in summary.variants
-        if variant.model == model and variant.name in one.of + one.against
+        for one in summary.comparisons
+        for name, variant in named_from(one.model, summary.variants).items()
+        if name in one.variants
     ]
     flagged = ", ".join(dict.fromkeys(f"{v.model} {v.name}" for v in compared if not v.sound))
     notes = (

@@ -49,7 +49,7 @@ class FrontEnd(Options):
             or signal.shape[-2] != len(layout.channels)
         ):
             raise InputError(
-                f"signal has the shape {signal.shape}; give ({shape} and the cues, or (trials, {shape} alone. "
+                f"signal has the shape {signal.shape}; give ({shape} and cues, or (trials, {shape} alone. "
                 f"The channels are {', '.join(layout.channels)}, in that order"
             )
         if not (rate := rate or self.rate):

@@ -147,7 +147,7 @@ def _standing(name: str, entry: Entry, board: Board, findings: Findings) -> Stan
         interval=interval and (max(0.0, interval[0]), min(1.0, interval[1])),
         majority=scores.majority_rate(),
         flags=(*scores.flags(), *[SHARED_CHECKPOINT] * shared),
-        eligible=scores.sound() and not shared,
+        eligible=scores.eligible() and not shared,
         verifiers=findings.verifiers.get(digest(entry), []),
         lowerings=lowerings,
     )

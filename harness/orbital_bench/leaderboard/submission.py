@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from orbital_bench.analysis.scores import BATCH_NORM, Scores, Variant
+from orbital_bench.analysis.scores import Scores, Variant
 from orbital_bench.errors import InputError
 from orbital_bench.leaderboard.board import Board
 from orbital_bench.leaderboard.checkpoints import checksum
@@ -17,7 +17,6 @@ from orbital_bench.leaderboard.records import FORMAT, MOST_BYTES, STEM, digest, 
 from orbital_bench.options import suggestion
 from orbital_bench.robustness.outcomes import Outcomes
 from orbital_bench.study.folder import RunFolder
-from orbital_bench.study.planning.task import task_name
 
 LOCAL_PATH = re.compile(r"[/\\~]|[A-Za-z]:[/\\]|\.\.[/\\]")
 
@@ -116,10 +115,7 @@ def _entry(run: RunFolder, variant: Variant, scores: Scores, by: str | None) -> 
     }
     facts = [run.read(*name).facts for name in names.values()]
     classes = facts[0]["layout"]["classes"]
-    checkpoints = {
-        cell: checksum(run.store.path(manifest.tasks[task_name(*name)])) for cell, name in names.items()
-    }
-    study = suite["models"][variant.model]
+    checkpoints = {cell: checksum(run.store.path(run.key(*name))) for cell, name in names.items()}
     content = {
         "format": FORMAT,
         "model": variant.model,
@@ -143,13 +139,7 @@ def _entry(run: RunFolder, variant: Variant, scores: Scores, by: str | None) -> 
         "notes": list(dict.fromkeys(note for one in scores.all() for note in one.notes)),
         "provenance": {
             "architecture": without_local_paths(facts[0]["model"]),
-            "training": "from the submitter's checkpoints" if study["checkpoint"] else study["training"],
-            **({"the suite's pruning": suite["pruning"]} if variant.target else {}),
-            **(
-                {"the suite's recovery": suite["recovery"]}
-                if variant.recovery not in (None, BATCH_NORM)
-                else {}
-            ),
+            "steps": without_local_paths(variant.lineage(run.variants_of(variant.model))[1:]),
             **{key: manifest.provenance[key] for key in ("plugins", "libraries", "machine")},
         },
         "results": {

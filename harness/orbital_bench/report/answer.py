@@ -49,7 +49,7 @@ def _answer(evidence: Evidence, model: ModelEvidence) -> Answer:
         lines += _recovery(model, chosen)
     else:
         why = "The suite compresses nothing."
-        if any(variant.target for variant in model.contenders):
+        if model.compressed:
             why = f"No compressed candidate qualifies under the rule: {point.rule}. {_nearest_miss(model)}"
         figures = f"{percent(full.clean)}% clean and {percent(full.union)}% union accuracy."
         lines = [("Why", why), (FULL, figures)]
@@ -72,7 +72,7 @@ def _answer(evidence: Evidence, model: ModelEvidence) -> Answer:
 
 
 def _nearest_miss(model: ModelEvidence) -> str:
-    widest = next(variant for variant in model.contenders if variant.target)
+    widest = max(model.compressed, key=lambda variant: variant.parameters)
     mine, theirs = widest.screening, model.variants[FULL].screening
     assert mine and theirs
     return (
@@ -103,10 +103,11 @@ def _recovered_full(model: ModelEvidence) -> Iterator[Line]:
     """It can be no point, since it saves nothing, yet it may be the best decoder of all."""
     full = model.variants[FULL]
     for one in model.contenders:
-        if one.role == "candidate" and not one.target:
+        if one.role == "candidate" and one not in model.compressed:
             yield (
                 "Full width",
-                f"{model.label(one.name)} is recovered at full width. It has {percent(one.clean)}% clean and "
+                f"{model.label(one.name)} is {'no smaller' if one.declared else 'recovered at full width'}. "
+                f"It has {percent(one.clean)}% clean and "
                 f"{percent(one.union)}% union accuracy: {points(one.clean - full.clean)} and "
                 f"{points(one.union - full.union)} points against {FULL}.",
             )

@@ -56,6 +56,12 @@ class ModelEvidence:
         """The baseline, and then the candidates."""
         return [variant for variant in self.variants.values() if variant.contends]
 
+    @property
+    def compressed(self) -> list[VariantSummary]:
+        """The candidates that are smaller than the baseline."""
+        full = self.variants.get(FULL)
+        return [variant for variant in self.contenders if full and variant.parameters < full.parameters]
+
     def label(self, variant: str) -> str:
         """A decoder that always gives one answer looks very robust, so none is shown unmarked."""
         return variant if self.scores[variant].eligible() else f"{variant} (flagged)"
@@ -100,6 +106,8 @@ class Evidence:
     summary: Summary
     models: tuple[ModelEvidence, ...]
     """Those with a finished variant."""
+    variants: dict[str, dict[str, Variant]]
+    """All that the suite makes, by model and name."""
     splits: tuple[dict[str, Any], ...]
     """What is known of each subject's fold: its sizes, layout and scale."""
     tasks: int
@@ -122,7 +130,8 @@ class Evidence:
             for number, model in enumerate(dict.fromkeys(v.model for v in summary.variants), start=1)
         )
         splits = tuple(run.read("split", name).facts for name in summary.subjects if run.has("split", name))
-        return cls(summary, models, splits, len(manifest.tasks), unfinished)
+        variants = {model: run.variants_of(model) for model in manifest.suite["models"]}
+        return cls(summary, models, variants, splits, len(manifest.tasks), unfinished)
 
     @property
     def suite(self) -> dict[str, Any]:

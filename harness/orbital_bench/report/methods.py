@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from orbital_bench.analysis.scores import FULL
 from orbital_bench.analysis.tables import counted
 from orbital_bench.report.evidence import Evidence
 
@@ -18,7 +19,7 @@ def _data(evidence: Evidence) -> Iterator[str]:
     summary, suite = evidence.summary, evidence.suite
     source = f"the {_identity(suite['dataset'])} data set"
     yield (
-        f"We studied {counted(len(summary.subjects), 'subject')} of {source}"
+        f"We studied {counted(len(summary.recordings or summary.subjects), 'subject')} of {source}"
         + ("; the recordings are simulated, not measured." if summary.simulated else ".")
     )
     yield from summary.caveats
@@ -31,8 +32,10 @@ def _data(evidence: Evidence) -> Iterator[str]:
     )
     yield _preprocessing(suite["preprocessing"] | ({"start": None} if whole or uncut else {}))
     split = suite["split"]
+    subjects = f"the subjects in {split['folds']} folds" if split.get("folds") else "each subject in turn"
+    subjects = f"subject {_listed(summary.subjects)} together" if split["test"] else subjects
     held_out = {
-        "subject": "each subject in turn, on decoders trained and validated on the others",
+        "subject": f"{subjects}, on decoders trained and validated on the others",
         "time": f"the last {100 * split['test_fraction']:g}% of each subject's trials",
     }.get(split["by"]) or (
         f"each subject's {split['by']} {_listed(split['test'])}"
@@ -80,16 +83,11 @@ def _training(evidence: Evidence) -> Iterator[str]:
             if name == architecture["name"]
             else f"{name}, a {_identity(architecture)},"
         )
-        origin = (
-            "loaded from a checkpoint"
-            if study["checkpoint"]
-            else f"trained with {_recipe(study['training'])}"
-        )
-        yield f"The model {title} was {origin}."
-        if targets := [f"{target:g}" for target in study["widths"] if target]:
+        variants = evidence.variants[name]
+        yield f"The model {title} was {_steps(variants[FULL].steps[1:])}."
+        if targets := [f"{target:g}" for target in study["widths"] or () if target]:
             yield f"It was pruned by {_plugin(suite['pruning'])} to width reductions of {_listed(targets)}%."
-            made = {variant.target for variant in evidence.summary.variants if variant.model == name}
-            if not evidence.unfinished and not made >= set(study["widths"]):
+            if not {one.target for one in variants.values() if not one.declared} >= set(study["widths"]):
                 yield "Targets that give one network were computed once, and named by the nearest."
         if targets := [f"{target:g}" for target in study["random_control"] if target]:
             yield f"As a control, {_listed(targets)}% was also removed at random."
@@ -99,11 +97,31 @@ def _training(evidence: Evidence) -> Iterator[str]:
                 f"quantisation-aware training with the objective {_plugin(qat['objective'])} and "
                 f"{_recipe(qat['training'])}, on {counted(min(qat['seeds'], len(suite['seeds'])), 'seed')}."
             )
-    recovery = suite["recovery"]
-    yield (
-        f"Every width, the full one too, was recovered with {_recipe(recovery)} under each of the objectives "
-        f"{_listed(map(_plugin, recovery['objectives']))}; the last makes the candidates."
-    )
+        for one in (one for one in variants.values() if one.declared):
+            start = "" if "architecture" in one.steps[0] else f"{one.parent}, "
+            yield f"Its variant {one.name} was {start}{_steps(one.steps)}."
+    if any(study["widths"] is not None for study in suite["models"].values()):
+        yield (
+            f"Every width, the full one too, was recovered with {_recipe(suite['recovery'])} under each of the "
+            f"objectives {_listed(map(_plugin, suite['recovery']['objectives']))}."
+        )
+    for name, variants in evidence.variants.items():
+        if candidates := [one.name for one in variants.values() if one.role == "candidate"]:
+            yield f"The candidates of {name} were {_listed(candidates)}."
+
+
+def _steps(steps: Iterable[Spec]) -> str:
+    def said(step: Spec) -> str:
+        if "train" in step:
+            objective = "" if step["train"]["name"] == "clean" else f" under {_plugin(step['train'])}"
+            return f"trained with {_recipe(step)}{objective}"
+        if "compress" in step:
+            return f"compressed with {_plugin(step['compress'])}" + f" by {step['by']:g}%" * bool(step["by"])
+        return (
+            f"a new {_plugin(step['architecture'])}" if "architecture" in step else "loaded from a checkpoint"
+        )
+
+    return ", then ".join(map(said, steps))
 
 
 def _evaluation(evidence: Evidence) -> Iterator[str]:

@@ -186,6 +186,7 @@ def _comparisons(
         yield ComparisonSummary(
             model=model,
             name=comparison.title,
+            variants=comparison.of + comparison.against,
             metric=comparison.metric,
             difference=test.difference,
             interval=test.interval,

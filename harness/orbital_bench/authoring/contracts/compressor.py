@@ -15,7 +15,6 @@ def contract(compressor: Compressor) -> Iterator[str]:
     source, x = samples.eegnet(), samples.trials(3)
     before = state_of(source.net)
     smaller = _compressed(compressor, source)
-    require(isinstance(smaller, Decoder), "`compress` must return a Decoder")
     require(state_of(source.net) == before, "it changes the decoder that it is given; work on a copy")
     yield "leaves its source as it was"
 
@@ -50,7 +49,7 @@ def _compressed(compressor: Compressor, source: Decoder) -> Decoder:
     for reduction in (0.5, 0):
         torch.manual_seed(0)
         try:
-            return compressor.compress(source, reduction, samples.trials(8))
+            return source.compressed(compressor, reduction, samples.trials(8), torch.arange(8) % 4)
         except InputError as error:
             refusal = str(error)
     raise Absent(refusal)

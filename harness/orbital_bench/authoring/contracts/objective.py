@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -21,9 +22,11 @@ def contract(objective: Objective) -> Iterator[str]:
     net, x, y = samples.small_network(4), samples.trials(16, samples.SMALL), torch.arange(16) % 4
     before, given = state_of(net), (x.clone(), y.clone())
 
+    parent = replace(samples.eegnet(), net=copy.deepcopy(net).eval().requires_grad_(False))
+
     def loss(net: nn.Module, x: Tensor, y: Tensor) -> Tensor:
         torch.manual_seed(0)
-        return objective.loss(Batch(Accelerator(net), x, y))
+        return objective.loss(Batch(Accelerator(net), x, y, parent=parent))
 
     first = loss(net, x, y)
     require(
@@ -41,7 +44,7 @@ def contract(objective: Objective) -> Iterator[str]:
     yield "is a seeded mean that changes nothing"
 
     with torch.no_grad():
-        validation = objective.loss(ValidationBatch(Accelerator(net).frozen(), x, y))
+        validation = objective.loss(ValidationBatch(Accelerator(net).frozen(), x, y, parent))
     require(validation.isfinite(), "its validation loss is not finite")
     yield "validates without gradients"
 

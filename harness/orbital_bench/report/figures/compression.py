@@ -27,7 +27,8 @@ POINTS = {"constraint": ("o", 12.5, GREEN), "robustness": ("s", 15, ORANGE), "ef
 
 def trade_off(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
     candidates = [variant for variant in model.contenders if variant.role == "candidate"]
-    if FULL not in model.variants or not any(variant.target for variant in candidates):
+    candidates.sort(key=lambda variant: -variant.parameters)
+    if not model.compressed:
         return
     full = model.variants[FULL]
     cut = {variant.name: 100 * (1 - variant.parameters / full.parameters) for variant in candidates}
@@ -36,7 +37,11 @@ def trade_off(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
     for axes, metric in zip(panels, ("clean", "union"), strict=True):
         height = {variant.name: 100 * getattr(variant, metric) for variant in (full, *candidates)}
         entries[f"{model.label(FULL)}, standard"] = axes.axhline(height[FULL], color=GREY, ls="--", lw=0.9)
-        axes.plot(list(cut.values()), [height[name] for name in cut], color=BLUE)
+        # Only the variants of `widths` differ in nothing but their width.
+        series = [variant.name for variant in candidates if not variant.declared]
+        axes.plot([cut[name] for name in series], [height[name] for name in series], color=BLUE)
+        for name in (variant.name for variant in candidates if variant.declared):
+            axes.annotate(name, (cut[name], height[name]), (4, 3), textcoords="offset points", fontsize=6)
         for variant in candidates:
             label, marker, fill = _standing(variant)
             (entries[label],) = axes.plot(
@@ -51,11 +56,11 @@ def trade_off(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
         axes.set_ylabel(f"{metric.capitalize()} accuracy (%)")
         axes.margins(0.08, 0.22)
     panels[1].set_xlabel("Parameters removed (%)")
-    _name_widths(panels[0], {variant.short_name: cut[variant.name] for variant in candidates})
+    _name_widths(panels[0], {model.variants[name].short_name: cut[name] for name in series})
     figure.align_ylabels()
     legend(figure, dict(sorted(entries.items(), key=lambda entry: ":" in entry[0])))
     caption = (
-        f"Test accuracy of the {candidates[0].recovery} candidates of {model.name}, as means over subjects. "
+        f"Test accuracy of the {_objectives(candidates)} candidates of {model.name}, as means over subjects. "
         f"The Pareto set and the constraint point come from screening on {evidence.suite['screen_on']} "
         "trials; the other points were chosen from test results. The vertical axes do not start at zero."
     )
@@ -64,21 +69,24 @@ def trade_off(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
 
 def _standing(variant: VariantSummary) -> tuple[str, str, str]:
     """Its label, marker and fill."""
-    pareto = variant.screening and variant.screening.pareto
-    if not variant.sound:
-        return f"{variant.recovery}, flagged", "x", "white"
-    if pareto is None:
-        return f"{variant.recovery}", "o", "white"
-    return (
-        (f"{variant.recovery}, Pareto", "o", BLUE)
-        if pareto
-        else (f"{variant.recovery}, not Pareto", "o", "white")
+    pareto, kind = (
+        variant.screening and variant.screening.pareto,
+        "Candidate" if variant.declared else variant.recovery,
     )
+    if not variant.sound:
+        return f"{kind}, flagged", "x", "white"
+    if pareto is None:
+        return f"{kind}", "o", "white"
+    return (f"{kind}, Pareto", "o", BLUE) if pareto else (f"{kind}, not Pareto", "o", "white")
+
+
+def _objectives(candidates: list[VariantSummary]) -> str:
+    return "/".join(dict.fromkeys(variant.recovery or "raw" for variant in candidates))
 
 
 def _name_widths(axes: Axes, positions: dict[str, float]) -> None:
     """Along the top, as many as have room."""
-    room, kept = max(positions.values()) / 10, dict[str, float]()
+    room, kept = max(positions.values(), default=0) / 10, dict[str, float]()
     for label, position in positions.items():
         if all(position - other >= room for other in kept.values()):
             kept[label] = position
@@ -98,7 +106,7 @@ def recovery_gain(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
 
     A gain over none includes re-estimating batch norm, so the gain over that control stands beside it.
     """
-    candidates = [variant for variant in model.contenders if variant.role == "candidate"]
+    candidates = [variant for variant in model.contenders if variant.recovery not in (None, BATCH_NORM)]
     if not candidates:
         return
     objective = candidates[0].recovery
@@ -130,7 +138,7 @@ def _gain(
             gains[label] = Estimate.of([100 * (a - b) for a, b in zip(mine, theirs, strict=True)])
     if not gains:
         return
-    objective = candidates[0].recovery
+    objective = _objectives([one for one in candidates if model.control(one, recovery)])
     against = "re-estimated batch norm" if recovery == BATCH_NORM else f"{recovery or 'no'} recovery"
     figure, (axes,) = canvas(evidence, f"{objective} over {against}: {model.name}", 2.5)
     axes.axhline(0, color=GREY, lw=0.6)
@@ -146,7 +154,7 @@ def _gain(
 
 def gradients(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
     estimates: dict[str, Estimate | None] = {
-        (variant.short_name if variant.target else variant.name.replace("-", "-\n"))
+        (variant.short_name if variant.resized else variant.name.replace("-", "-\n"))
         + _dagger(variant): Estimate.of(
             (1e3 * subject_means(model.diagnosed(variant.name, "gradient_rms"))).tolist()
         )
