@@ -11,7 +11,8 @@ NAME = "Müller 被试 ℓ∞"
 SCRIPT = """
 import click
 from orbital_bench.analysis.table import Table
-from orbital_bench.cli import main, schema, terminal
+from orbital_bench.cli import main, schema
+from orbital_bench.report import terminal
 
 @click.command(help={name})
 def command():

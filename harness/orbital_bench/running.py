@@ -12,7 +12,7 @@ from orbital_bench.errors import InputError, RunError
 from orbital_bench.generated import remove_empty
 from orbital_bench.report.build import publish
 from orbital_bench.report.terminal import show
-from orbital_bench.study import recordings
+from orbital_bench.study import decoders, recordings
 from orbital_bench.study.execution.cluster import ClusterWorkers
 from orbital_bench.study.execution.devices import worker_devices
 from orbital_bench.study.execution.progress import Progress
@@ -46,6 +46,9 @@ def run(
     plan = plan_of(suite, data, overrides, device=device)
     folder = folder_of(suite, out)
     manifest = manifest_of(plan, device)
+    decoders.refuse_replacing_their_run(
+        filter(None, (t.local.get("checkpoint") for t in plan.checks)), folder
+    )
     with folder.locked():
         working = _working_folder(folder, manifest)
         missing = plan.missing_from(folder.store)

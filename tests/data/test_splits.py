@@ -90,7 +90,7 @@ def test_refusals(trials):
         with pytest.raises(InputError, match=message):
             split.fold(given, 1, 0)
     with pytest.raises(ValidationError, match="no meaning"):
-        Split(by="subject", test=[1])
+        Split(by="time", test=[1])
 
 
 def test_trials_survive_the_store(trials):
@@ -115,3 +115,31 @@ def test_trials_follow_a_stored_decoders_channel_and_class_order(trials):
     ]:
         with pytest.raises(InputError, match=message):
             one.matched_to(layout.model_copy(update=change))
+
+
+@pytest.mark.parametrize(
+    ("split", "groups"),
+    [
+        (Split(by="subject", folds=2), [[1, 3, 5], [2, 4]]),
+        (Split(by="subject", test=["04", 2]), [[2, 4]]),
+        (Split(by="subject"), [[1], [2], [3], [4], [5]]),
+    ],
+)
+def test_a_group_of_subjects_shares_its_training_side_and_is_not_in_it(split, groups, trials):
+    assert split.groups([5, 3, 1, 2, 4]) == groups
+    for group in groups:
+        folds = [split.fold(trials, subject, 0) for subject in group]
+        sides = {(tuple(fold.picks["train"]), tuple(fold.picks["validation"])) for fold in folds}
+        ((train, validation),) = sides
+        assert sorted([*train, *validation, *group]) == [1, 2, 3, 4, 5]
+        assert [identities(fold.test) for fold in folds] == [identities(trials[subject]) for subject in group]
+
+
+def test_impossible_groups_are_refused(trials):
+    for split, message in [
+        (Split(by="subject", folds=6), "6 folds need as many subjects"),
+        (Split(by="subject", test=[9]), "no subject 9"),
+        (Split(by="subject", test=[1, 2, 3, 4]), "tests on 4 of 5"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            split.fold(trials, 1, 0)

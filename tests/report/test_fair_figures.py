@@ -13,6 +13,8 @@ from orbital_bench.report.evidence import Evidence
 from orbital_bench.report.figures.compression import recovery_gain
 from orbital_bench.report.tables import outcome_groups
 from orbital_bench.robustness.outcomes import Outcomes
+from orbital_bench.suite.loader import load_suite
+from orbital_bench.suite.variants import variants_of
 from tests.report.runs import add_measurements, invent_run, one_model, steady
 
 FEW = {"dataset.subjects": [1, 2, 3]}
@@ -134,4 +136,6 @@ def test_the_control_does_not_stand_in_for_the_first_objective(tmp_path):
 )
 def test_only_a_recovery_against_its_raw_network_gets_the_control(declared, added):
     study = {"comparisons": [{"of": of, "against": against} for of, against in declared]}
-    assert [one.title for one in comparison_family(study, ["S25-BN"])[len(declared) :]] == added
+    made = variants_of(load_suite("demo"), "eegnet")
+    variants = {name: one.variant for name, one in made.items() if name != "S50-BN"}
+    assert [one.title for one in comparison_family(study, variants)[len(declared) :]] == added

@@ -13,6 +13,8 @@ from orbital_bench.decoder.decoder import Decoder
 from orbital_bench.robustness.outcomes import Outcomes
 from orbital_bench.study.folder import RunFolder
 from orbital_bench.study.results import Results
+from orbital_bench.suite.schema import Suite
+from orbital_bench.suite.variants import variants_of
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("format-*")), ids=lambda path: path.name)
@@ -60,3 +62,19 @@ def test_its_report_and_its_leaderboard_build(stored):
     union = json.loads((stored / "run/summary.json").read_bytes())["variants"][0]["union"]
     for page in ("run/report.html", "leaderboard/LEADERBOARD.md"):
         assert f"{100 * union:.2f}" in (stored / page).read_text(encoding="utf-8")
+
+
+def test_its_variants_get_the_parents_and_steps_that_its_suite_gives_today(stored):
+    manifest = RunFolder(stored / "run").manifest
+    today = variants_of(Suite.model_validate(manifest.suite), "eegnet")
+
+    def outline(variant):
+        # Format 1 left an objective's radius to the threat.
+        steps = [
+            {**step, "train": step["train"]["name"]} if "train" in step else step for step in variant.steps
+        ]
+        return variant.model_copy(update={"steps": steps}).model_dump(mode="json")
+
+    assert [outline(one) for one in manifest.variants] == [
+        outline(today[one.name].variant) for one in manifest.variants
+    ]

@@ -29,9 +29,15 @@ def test_a_finished_run_has_nothing_to_estimate(reference):
 
 
 def test_a_sample_that_fails_says_why(tmp_path):
-    estimate, said = dry_run(tmp_path, "--set", "split.test=[7]")
+    estimate, said = dry_run(tmp_path, "--set", "models.perceptron.training.rate=1e38")
     assert estimate is None
-    assert "No estimate: subject 1 has no day 7" in said
+    assert "No estimate: the" in said and "lower the recipe's `rate`" in said
+
+
+def test_a_dry_run_refuses_what_the_run_would(tmp_path):
+    assert (
+        "subject 1 has no day 7" in run_toys(tmp_path, "--dry-run", "--set", "split.test=[7]", code=2).stderr
+    )
 
 
 def test_fixed_and_growing_costs_are_told_apart(tmp_path, monkeypatch):

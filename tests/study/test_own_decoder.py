@@ -129,6 +129,13 @@ def test_ready_inputs_are_matched_by_name(cli, folder, tmp_path):
         assert cli("evaluate", "run", "Full", file, *QUICK, "--json")["status"] == statuses(folder / "run")
     np.savez(file, x=test.x, y=test.y, rate=250)
     assert "at 250 Hz, but" in cli("evaluate", "run", "Full", file, code=2)
+    named = {"x": test.x, "y": test.y, "rate": 100, "channels": test.layout.channels}
+    np.savez(file, **named, tmin=-2)
+    assert "does not fit the cue" in cli("evaluate", "run", "Full", file, code=2)
+    np.savez(file, **named)
+    assert "standardised already" in cli(
+        "evaluate", "run", "Full", file, "--classes", "{left: 0, right: 1}", code=2
+    )
     np.savez(file, x=20 * test.x, y=test.y)
     assert "does not look like the inputs" in cli("evaluate", "run", "Full", file, code=2)
 
@@ -162,11 +169,12 @@ def test_training_trials_are_no_test(cli, folder, tmp_path):
         ("split.test=[1]", "on 40 of the 40"),
         ("dataset.channels=[C4, C3, Cz]", "the channels C3, C4, CZ"),
         ("preprocessing.scale=microvolts", "standardised"),
+        ("models.eegnet.architecture.pool_mode=max", "computes other logits"),
     ],
 )
 def test_a_suite_checks_the_decoder_that_it_starts_from(cli, folder, tmp_path, change, cause):
     checkpoint = f"models.eegnet.checkpoint={stored(folder / 'run')}"
-    assert cause in cli("run", "suite.yaml", "--out", tmp_path, "--set", checkpoint, "--set", change, code=2)
+    assert cause in cli("run", "suite.yaml", "--dry-run", "--set", checkpoint, "--set", change, code=2)
 
 
 def test_a_decoder_of_the_first_release_learns_from_its_run(cli, tmp_path):
@@ -192,3 +200,36 @@ def test_a_decoder_of_the_first_release_learns_from_its_run(cli, tmp_path):
     assert "--set preprocessing" in cli("evaluate", alone, test, code=2)
     stated = f"preprocessing={json.dumps(manifest.suite['preprocessing'])}"
     assert cli("evaluate", alone, test, *settings, "--set", stated, "--json")["clean"] == clean
+
+
+def test_a_loaded_decoder_predicts_from_the_raw_signal_what_its_run_did(folder, days):
+    decoder, day = ob.load(folder / "run", "Full-clean"), days[1]
+    assert (decoder.channels, decoder.classes, decoder.rate) == (("C3", "C4", "CZ"), ("left", "right"), 100)
+    assert (decoder.preprocessing.band, decoder.preprocessing.start) == ((8, 30), 0.5)
+    logits = decoder.predict(day.signal, day.cues)
+    assert logits.argmax(1).tolist() == [int(row["prediction"]) for row in rows(folder / "run", "Full-clean")]
+    # Any cues, in any order: a sliding window is no repeated mark.
+    sliding = decoder.predict(day.signal, [day.cues[5], day.cues[2] + 1, day.cues[2], day.cues[5]])
+    np.testing.assert_allclose(sliding[[0, 2, 3]], logits[[5, 2, 5]], atol=1e-5)
+    assert not np.allclose(sliding[1], sliding[2])
+
+
+@pytest.mark.parametrize(
+    ("signal", "cues", "cause"),
+    [((5000, 3), [500], "the shape"), ((3, 5000), [4.5], "not seconds"), ((3, 5000), [4900], "does not fit")],
+)
+def test_predict_explains_what_it_cannot_take(folder, signal, cues, cause):
+    with pytest.raises(ob.InputError, match=cause):
+        ob.load(folder / "run", "Full").predict(np.random.default_rng(0).normal(0, 10, signal), cues)
+
+
+def test_a_decoder_of_the_first_release_predicts_and_keeps_its_run(cli, tmp_path):
+    run = RunFolder(shutil.copytree(OLD_RUN, tmp_path / "old"))
+    options = {key: value for key, value in run.manifest.suite["dataset"].items() if key != "name"}
+    tested = [one for one in Simulated(**options).read(1, None) if one.day == "2"]
+    for variant in run.manifest.variants:
+        decoder = ob.load(run.path, variant.name)
+        answers = np.concatenate([decoder.predict(one.signal, one.cues).argmax(1) for one in tested])
+        assert answers.tolist() == [int(row["prediction"]) for row in rows(OLD_RUN, variant.name)]
+    checkpoint = f"models.eegnet.checkpoint={stored(run.path)}"
+    assert "needs its run" in cli("run", "suite.yaml", "--out", run.path, "--set", checkpoint, code=2)

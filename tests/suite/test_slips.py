@@ -75,7 +75,7 @@ def test_names_stay_as_they_are_written(load):
 def test_what_has_one_meaning_is_read(load):
     suite = load('certify: off\nrecovery: {epochs: 1_000, rate: 1.000, batch: 1e2}\ntitle: "a\\nb"')
     assert (suite.certify, suite.title) == (False, "a\nb")
-    assert (suite.recovery.epochs, suite.recovery.rate, suite.recovery.batch) == (1000, 1, 100)
+    assert (suite.recovery.epochs, suite.recovery.learning_rate, suite.recovery.batch) == (1000, 1, 100)
     assert parse(r"""['D:\new', "D:\\new", "\t"]""", "test").values == [r"D:\new", r"D:\new", "\t"]
 
 

@@ -135,7 +135,7 @@ def _precisions(rows: list[Measurement], parents: Parents) -> Body:
 
 
 def precision_pairs(rows: list[Measurement], parents: Parents) -> Iterator[tuple[Measurement, Measurement]]:
-    """Each row with the next wider precision of its graph. A quantised variant meets a parent of its width."""
+    """Each row with the next wider precision of its graph, or if it is quantised, of its parent's."""
     by_key = {(one.name, one.folded, one.precision): one for one in rows}
     for low in rows:
         keys = [(parents.get(low.name, low.name), low.folded, wider) for wider in WIDER[low.precision]]

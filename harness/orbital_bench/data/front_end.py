@@ -24,7 +24,7 @@ class FrontEnd(Options):
     rate: float | None = None
     """Of the recordings, before resampling. None if they had several, or it was not recorded."""
     microvolts: float = 1.0
-    """In one unit of the recordings, where `preprocessing` takes their values as stored."""
+    """Roughly how many one unit of the network's inputs is, if that is known."""
     deviation: float | None = None
     """The typical amplitude of the network's inputs."""
     signatures: str = Field(default="", repr=False)
@@ -36,8 +36,7 @@ class FrontEnd(Options):
         chain, rates = trials.preprocessing, trials.inventory.rates
         assert chain
         rate = trials.layout.rate if chain.rate is None else rates[0] if len(rates) == 1 else None
-        microvolts = trials.microvolts if chain.scale == "stored" else None
-        return cls(preprocessing=chain, rate=rate, microvolts=microvolts or 1.0)
+        return cls(preprocessing=chain, rate=rate, microvolts=trials.microvolts or 1.0)
 
     def inputs(self, signal: Any, cues: Any, layout: Layout, rate: float | None = None) -> np.ndarray:
         """The network's trials, in the order of the cues. Without cues, `signal` holds ready epochs."""
@@ -65,7 +64,7 @@ class FrontEnd(Options):
             raise InputError("there is no trial to predict; give at least one cue")
         run = Recording(
             source="signal",
-            signal=signal / self.microvolts if self.microvolts != 1 else signal,
+            signal=signal / self.microvolts if self.preprocessing.scale == "stored" else signal,
             channels=layout.channels,
             rate=rate,
             labels=layout.classes[:1] * (order.max() + 1),

@@ -74,7 +74,8 @@ class Trials:
             raise InputError(
                 f"{source}: trials have {own.samples} samples at {own.rate:g} Hz, but the decoder takes "
                 f"{layout.samples} at {layout.rate:g} Hz; set `preprocessing.rate: {layout.rate:g}` and "
-                f"`preprocessing.duration: {layout.samples / layout.rate:g}`"
+                f"`preprocessing.duration: {layout.samples / layout.rate:g}`, and crop any ready epochs "
+                "that do not state their `start`"
             )
         if unknown := [name for name in own.classes if name not in layout.classes]:
             raise InputError(

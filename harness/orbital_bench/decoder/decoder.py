@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import json
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -93,6 +94,18 @@ class Decoder:
         net.load_state_dict({name: torch.tensor(value) for name, value in artefact.arrays.items()})
         front_end = artefact.facts.get("front_end")
         return cls(model, layout, net.eval(), rebuilt_by, front_end and FrontEnd(**front_end))
+
+    def refuse_other_network(self, net: nn.Module, x: Tensor, source: object) -> None:
+        """Its weights also fit a network with, say, another activation, which computes something else."""
+        import torch
+
+        with torch.no_grad():
+            own, other = self.net.eval()(x), net.eval()(x)
+        if not torch.allclose(own, other, atol=1e-3 * float(own.abs().max())):
+            options = json.dumps(self.model.spec())
+            raise InputError(
+                f"{source} computes other logits in this network; its own architecture is {options}"
+            )
 
     def compressed(self, compressor: Compressor, reduction: float, x: Tensor, y: Tensor) -> Decoder:
         """What the compressor makes of it, given the training trials. The front end stays."""

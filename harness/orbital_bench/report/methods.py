@@ -102,8 +102,8 @@ def _training(evidence: Evidence) -> Iterator[str]:
             yield f"Its variant {one.name} was {start}{_steps(one.steps)}."
     if any(study["widths"] is not None for study in suite["models"].values()):
         yield (
-            f"Every width, the full one too, was recovered with {_recipe(suite['recovery'])} under each of the "
-            f"objectives {_listed(map(_plugin, suite['recovery']['objectives']))}."
+            f"Every width, the full one too, was recovered with {_recipe(suite['recovery'])} under each of "
+            f"the objectives {_listed(map(_plugin, suite['recovery']['objectives']))}."
         )
     for name, variants in evidence.variants.items():
         if candidates := [one.name for one in variants.values() if one.role == "candidate"]:

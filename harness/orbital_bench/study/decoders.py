@@ -1,5 +1,6 @@
 """Decoders that a run has stored, with all that is known of their training."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import product
@@ -39,8 +40,8 @@ class StoredDecoder:
     def require_preprocessing(self, stated: bool, how: str) -> None:
         if self.front_end is None and not stated:
             raise InputError(
-                f"{self.path} was stored without its preprocessing, and is not in its run's folder; {how} "
-                "(the run's run.json has it; `{}` stands for the defaults)"
+                f"{self.path} was stored without its preprocessing, and no run around it lists it; {how} "
+                "(`{}` stands for the defaults)"
             )
 
 
@@ -116,6 +117,17 @@ def in_file(path: Path) -> StoredDecoder | None:
     return StoredDecoder(path, artefact)
 
 
+def refuse_replacing_their_run(checkpoints: Iterable[Path], run: RunFolder) -> None:
+    """Only its run's manifest tells how a decoder of release 0.1.0 was trained."""
+    for path in (path.resolve() for path in checkpoints):
+        if path.parent == run.store.folder.resolve() and "front_end" not in (
+            run.store.facts(path.stem) or {}
+        ):
+            raise InputError(
+                f"{path.name} was stored by release 0.1.0, so it needs its run as it is; choose another --out"
+            )
+
+
 def _is_ours(path: Path) -> bool:
     try:
         with safe_open(path, "numpy") as file:
@@ -131,8 +143,7 @@ def _from_its_run(run: RunFolder, subject: str, seed: int) -> FrontEnd:
         preprocessing = preprocessing.on_whole_epochs(fold.layout.samples / fold.layout.rate)
     # Only the simulator's suite tells the rate before resampling.
     rate = run.manifest.suite["dataset"].get("rate") if preprocessing.rate else fold.layout.rate
-    microvolts = fold.test.microvolts if preprocessing.scale == "stored" else None
-    return FrontEnd(preprocessing=preprocessing, rate=rate, microvolts=microvolts or 1.0).including(
+    return FrontEnd(preprocessing=preprocessing, rate=rate, microvolts=fold.test.microvolts or 1.0).including(
         trials.take(np.delete(np.arange(len(trials)), fold.picks["test"].get(name, []))).matched_to(
             fold.layout
         )

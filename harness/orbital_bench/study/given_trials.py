@@ -10,6 +10,7 @@ from orbital_bench.analysis.recordings import left_out, omitted
 from orbital_bench.data import signals
 from orbital_bench.data.channels import plain
 from orbital_bench.data.front_end import FrontEnd
+from orbital_bench.data.layout import Layout
 from orbital_bench.data.loading import load_trials
 from orbital_bench.data.preprocessing import Preprocessing
 from orbital_bench.data.splits import refuse_copied_runs
@@ -117,7 +118,12 @@ def _inputs(setup: Setup, arrays: set[str], stored: StoredDecoder | None) -> Giv
     numbers = tuple(map(str, range(1, len(layout.channels) + 1)))
     dataset = dataset.model_copy(update={"channels": layout.channels if "channels" in arrays else numbers})
     marks = dataset.marks()
-    trials = _pooled(dataset.model_copy(update={"classes": tuple(marks)}), AS_THEY_ARE)
+    as_they_are = AS_THEY_ARE
+    if front_end and "start" in arrays:  # Epochs that say where they start must hold the decoder's window.
+        as_they_are = AS_THEY_ARE.model_copy(
+            update=front_end.preprocessing.model_dump(include={"start", "duration"})
+        )
+    trials = _pooled(dataset.model_copy(update={"classes": tuple(marks)}), as_they_are)
     if front_end and not _look_preprocessed(trials, front_end):
         if "rate" in arrays or setup.dataset.rate:  # type: ignore[attr-defined]
             return None
@@ -155,8 +161,11 @@ def _look_preprocessed(trials: Trials, front_end: FrontEnd) -> bool:
     ratio = trials.deviation / (front_end.deviation or trials.deviation or 1)
     if chain.scale == "standardised" or chain.alignment:
         return 1 / 2.5 < ratio < 2.5
-    in_band = signals.share_in_band(trials.x[:100], trials.layout.rate, *chain.band or (None, None))
-    return 1 / OTHER_UNIT < ratio < OTHER_UNIT and in_band > 0.97
+    return 1 / OTHER_UNIT < ratio < OTHER_UNIT and _in_band(trials, chain)
+
+
+def _in_band(trials: Trials, chain: Preprocessing) -> bool:
+    return signals.share_in_band(trials.x[:100], trials.layout.rate, *chain.band or (None, None)) > 0.97
 
 
 def _as_trained(setup: Setup, stored: StoredDecoder, named: bool) -> GivenTrials:
@@ -177,9 +186,33 @@ def _as_trained(setup: Setup, stored: StoredDecoder, named: bool) -> GivenTrials
             stored.dataset["classes"] if stored.dataset.get("name") == "files" else layout.classes
         )
     dataset: Any = setup.dataset.model_validate(setup.dataset.model_dump() | options)
+    for part in (dataset.model_copy(update={"path": path}) for path in dataset.path):
+        _refuse_unfit_arrays(part, front_end, layout)
     trials = _pooled(dataset, chain).matched_to(layout, "the recordings")
     _require_every_class(trials, dataset.classes)
     return GivenTrials(trials, setup, True, True, True, chain.unit)
+
+
+def _refuse_unfit_arrays(dataset: Any, front_end: FrontEnd, layout: Layout) -> None:
+    """An .npz is to be preprocessed, so it must name its channels and must not have been preprocessed before."""
+    arrays, chain = dataset.arrays(), front_end.preprocessing
+    if "x" in arrays and "channels" not in arrays and not all(map(str.isdecimal, layout.channels)):
+        raise InputError(
+            f"{dataset.path}: save `channels` beside x; the decoder takes {', '.join(layout.channels)}"
+        )
+    # Only where the decoder's recordings were much larger than its inputs does the amplitude tell them apart.
+    if (
+        "x" in arrays
+        and "cues" not in arrays
+        and chain.scale == "standardised"
+        and front_end.microvolts > 2.5
+    ):
+        trials = _pooled(dataset, AS_THEY_ARE)
+        if _look_preprocessed(trials, front_end) and _in_band(trials, chain):
+            raise InputError(
+                f"{dataset.path} is filtered and standardised already; give it alone, without --classes or "
+                f"--set preprocessing, and save y as {', '.join(layout.classes)} or their indices"
+            )
 
 
 def _pooled(dataset: Any, preprocessing: Preprocessing) -> Trials:

@@ -17,6 +17,7 @@ SAMPLES_KEPT = 64
 def read_ahead(plan: Plan, store: Store) -> list[SubjectRead]:
     """Read and split the recordings as the run would, with its refusals. It writes nothing."""
     results: dict[Task, Artefact] = {}
+    checkpoints = [task for task in plan.checks if "checkpoint" in task.local]
 
     def result(task: Task) -> Artefact:
         if task not in results:
@@ -28,9 +29,11 @@ def read_ahead(plan: Plan, store: Store) -> list[SubjectRead]:
                     whole = call(task.function, inputs, "cpu", {**task.options, **task.local})
             # A split needs no more of the signal than its amplitude, and all subjects are held at once.
             thinned = {"x": x[..., :SAMPLES_KEPT].copy()} if (x := whole.arrays.get("x")) is not None else {}
-            results[task] = replace(whole, arrays=whole.arrays | thinned)
+            results[task] = whole if checkpoints else replace(whole, arrays=whole.arrays | thinned)
         return results[task]
 
+    for task in checkpoints:
+        result(task)
     splits = (result(plan.tasks[task_name("split", subject)]) for subject in plan.subjects)
     return [SubjectRead(**read) for split in splits for read in split.facts["read"]]
 

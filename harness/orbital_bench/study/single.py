@@ -52,6 +52,8 @@ def evaluate_checkpoint(
         net = Decoder.from_artefact(stored.artefact).net
     else:
         net = given_network(str(model), options, path, trials.layout)
+    if stored and model:
+        Decoder.from_artefact(stored.artefact).refuse_other_network(net, torch.from_numpy(trials.x[:8]), path)
     if given.classes_named:
         _require_a_class_for_each_output(net, given)
     threat = setup.threat.bound_to(trials.layout) if given.rate_known else setup.threat

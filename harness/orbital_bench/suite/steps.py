@@ -86,6 +86,9 @@ class Declared(Options):
 
     def swept(self, architecture: dict[str, Any] | None) -> Iterator[tuple[str, "Declared"]]:
         """Each variant of the sweep, with the end of its name. `architecture` has all its options written."""
+        if not self.sweep:
+            yield "", self.model_copy(update={"architecture": architecture})
+            return
         for values in product(*self.sweep.values()):
             written = self.model_dump(exclude={"sweep"}) | {
                 "architecture": architecture and dict(architecture)

@@ -79,7 +79,8 @@ def variants_of(suite: Suite, model: str) -> dict[str, Derivation]:
             for suffix, member in _members(named, families[named.declared.parent], study, len(made)):
                 if member.name.casefold() in map(str.casefold, made):
                     raise InputError(
-                        f"two variants would be called {member.name}; rename one, or give the objective another `label`"
+                        f"two variants would be called {member.name}; "
+                        "rename one, or give the objective another `label`"
                     )
                 made[member.name] = _derivation(suite, model, member, made.get(member.declared.parent or ""))
                 family[suffix] = member.name

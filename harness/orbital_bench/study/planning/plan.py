@@ -142,18 +142,18 @@ class Plan:
         path = decoders.checkpoint_path(pattern, subject, seed).absolute()
         if not path.is_file():
             raise InputError(f"models.{model}.checkpoint: subject {subject} has no file {path}")
-        options: dict[str, Any] = {"model": self.suite.models[model].architecture}
+        options = {"model": self.suite.models[model].architecture}
         if stored := decoders.in_file(path):
             stored.require_preprocessing(
                 "preprocessing" in self.suite.model_fields_set, "state it in the suite"
             )
-            options |= {"layout": stored.layout, "front_end": stored.front_end}
+        local = {"checkpoint": path, "stored": stored and stored.artefact}
+        identity = file_digest(path), stored and stored.front_end
         # Each subject's trials are checked against it. Subjects that share a file and a fold share a decoder.
         leader = subject if "{subject}" in pattern else self._leaders[subject]
         for stage, whose in {"checkpoint": subject, "decoder": leader}.items():
             name = task_name(stage, model, FULL, subject, seed)
-            fields = {"local": {"checkpoint": path}, "identity": file_digest(path)}
-            self._add_on_fold(name, "train:adopt", whose, seed, options, None, **fields)
+            self._add_on_fold(name, "train:adopt", whose, seed, options, local=local, identity=identity)
 
     def _add_steps(self, derivation: Derivation, subject: str, seed: int) -> None:
         """A task for each step. Equal steps from an equal start have one key, and so are computed once."""

@@ -82,24 +82,26 @@ def adopt(
     cell: Cell,
     model: Model,
     checkpoint: Path,
-    layout: Layout | None = None,
-    front_end: FrontEnd | None = None,
+    stored: Artefact | None,
 ) -> Artefact:
-    """A decoder that a run stored brings its `layout`, and what it was `front_end`."""
+    """If a run `stored` the checkpoint, the suite must agree with all that it knows of itself."""
     fold = cell.fold(inputs)
-    assert fold.test.preprocessing
-    if layout and layout != fold.layout:
+    own = stored and Decoder.from_artefact(stored)
+    if own and own.layout != fold.layout:
         raise InputError(
-            f"{checkpoint} was trained on the classes {', '.join(layout.classes)} and the channels "
-            f"{', '.join(layout.channels)}, in {layout.samples} samples at {layout.rate:g} Hz; ask for the "
-            "same, in that order, under `dataset` and `preprocessing`"
+            f"{checkpoint} was trained on the classes {', '.join(own.classes)} and the channels "
+            f"{', '.join(own.channels)}, in {own.layout.samples} samples at {own.layout.rate:g} Hz; ask for "
+            "the same, in that order, under `dataset` and `preprocessing`"
         )
-    if front_end:
-        front_end.refuse_other_preprocessing(fold.test.preprocessing, checkpoint)
-        front_end.refuse_other_amplitude(fold.test, checkpoint)
-        front_end.refuse_seen(fold.test, f"subject {cell.subject}: {checkpoint}")
+    front_end = FrontEnd.of(fold.test)
+    if own and own.front_end:
+        own.front_end.refuse_other_preprocessing(front_end.preprocessing, checkpoint)
+        own.front_end.refuse_other_amplitude(fold.test, checkpoint)
+        own.front_end.refuse_seen(fold.test, f"subject {cell.subject}: {checkpoint}")
+        front_end = own.front_end
     net = load_checkpoint(model.build(fold.layout), checkpoint, fold.layout)
-    front_end = front_end or FrontEnd.of(fold.test)
+    if own:
+        own.refuse_other_network(net, torch.from_numpy(fold.test.x[:8]), checkpoint)
     decoder = Decoder(model, fold.layout, net, front_end=front_end)
     return _stored(decoder, _size(decoder))
 
