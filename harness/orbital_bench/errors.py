@@ -6,7 +6,7 @@ class InputError(ValueError):
 
 
 class RunError(RuntimeError):
-    """The input was sound, but the work failed."""
+    """The input was valid, but the work failed."""
 
 
 def refuse_newer(source: object, version: int, newest: int) -> None:

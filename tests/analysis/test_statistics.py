@@ -7,7 +7,7 @@ from scipy import stats
 
 import orbital_bench as ob
 from orbital_bench.analysis.statistics import bootstrap_interval, holm, t_interval
-from orbital_bench.robustness.outcomes import beats_rate
+from orbital_bench.robustness.outcomes import beats_chance
 
 
 def enumerated_p(differences):
@@ -125,4 +125,4 @@ def test_one_subject_gets_no_interval():
 def test_beating_the_majority_is_the_binomial_test():
     for correct in range(0, 289, 3):
         expected = stats.binomtest(correct, 288, 0.25, alternative="greater").pvalue < 0.05
-        assert beats_rate(Fraction(correct), 288, Fraction(1, 4)) == expected
+        assert beats_chance(Fraction(correct), 288, Fraction(1, 4)) == expected

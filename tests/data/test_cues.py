@@ -254,3 +254,24 @@ def test_brainvision_markers_in_the_code_page_that_they_declare(tmp_path):
     content = markers.read_bytes().replace(b"Stimulus,S769", "Comment,zurück".encode("cp1252"))
     markers.write_bytes(content.replace(b"UTF-8", b"ANSI"))
     assert trials(path, classes={"left": "zurück", "right": 770}) == (SIDES, CUES)
+
+
+def with_lines(path, **lines):
+    """Each line has a code at every cue, that many samples later."""
+    one = sample()
+    values = np.zeros((len(lines), one.signal.shape[1]))
+    for row, lag in enumerate(lines.values()):
+        values[row, one.cues + lag] = one.codes
+    stim = mne.io.RawArray(values, mne.create_info(list(lines), one.rate, "stim"), verbose="error")
+    raw = one.raw().set_annotations(None).add_channels([stim], force_update_info=True)
+    raw.save(path / "raw.fif", verbose="error")
+    return path / "raw.fif"
+
+
+def test_responses_on_a_second_line_start_no_trials(tmp_path):
+    path = with_lines(tmp_path, Stimulus=0, Response=60)
+    with pytest.raises(InputError, match=r"Stimulus and Response.*marks_from"):
+        read(path)
+    assert trials(path, marks_from="Stimulus") == (SIDES, CUES)
+    with pytest.raises(InputError, match="did you mean 'Stimulus'"):
+        read(path, marks_from="Stimuls")

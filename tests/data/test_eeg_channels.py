@@ -120,3 +120,11 @@ def test_bids_types_and_status(tmp_path):
     table.write_text(table.read_text().replace("Cz", "Pz"))
     with pytest.raises(InputError, match="lists PZ, but the recording has Cz"):
         read(tmp_path)
+
+
+def test_the_prefix_that_an_exporter_gives_every_channel_proves_nothing():
+    names = ["EEG C3", "EEG C4", "EEG Joystick"]
+    assert select_channels(list(map(Channel, names)), None, "file") == (
+        [0, 1],
+        {"EEG Joystick": "no electrode"},
+    )

@@ -140,3 +140,8 @@ def test_files_of_another_format_are_explained(tmp_path):
         np.save(file, sample().windows())
     with pytest.raises(InputError, match=r"a\.npz is one array.*numpy\.savez"):
         read(tmp_path / "a.npz")
+
+
+def test_decimals_that_could_be_two_numbers_give_no_order():
+    assert by_name(["0.5h", "0.25h"]) is None
+    assert by_name(["1.5h", "0.5h"]) == ["0.5h", "1.5h"]

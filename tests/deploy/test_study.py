@@ -16,7 +16,6 @@ import torch
 from click.testing import CliRunner
 
 from orbital_bench.cli.main import main
-from orbital_bench.deploy.board import host
 from orbital_bench.plugins.backends.tensorrt import runtime
 from orbital_bench.running import plan_of
 from orbital_bench.study.folder import RunFolder
@@ -106,7 +105,7 @@ def test_profiling_runs_alone_and_another_device_or_power_mode_is_another_task(m
         return {task.key: task.exclusive for task in tasks.values()}
 
     seen = [keys()]
-    monkeypatch.setattr(host, "processor", lambda: "another processor")
+    monkeypatch.setattr("orbital_bench.processor", lambda: "another processor")
     seen.append(keys())
     configure = request.getfixturevalue("jetson")
     seen.append(keys())

@@ -76,12 +76,12 @@ def moves_the_ball(self, target):
 
 
 def changes_weights(self, target):
-    next(target._bout.arena.model.parameters()).mul_(2)
+    next(target._problem.model.parameters()).mul_(2)
     target.propose(target.x)
 
 
 def leaves_training_mode_on(self, target):
-    target._bout.arena.model.train()
+    target._problem.model.train()
     target.propose(target.x)
 
 

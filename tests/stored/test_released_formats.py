@@ -73,7 +73,7 @@ def test_its_variants_get_the_parents_and_steps_that_its_suite_gives_today(store
         steps = [
             {**step, "train": step["train"]["name"]} if "train" in step else step for step in variant.steps
         ]
-        return variant.model_copy(update={"steps": steps}).model_dump(mode="json")
+        return variant.model_copy(update={"steps": tuple(steps)}).model_dump(mode="json")
 
     assert [outline(one) for one in manifest.variants] == [
         outline(today[one.name].variant) for one in manifest.variants

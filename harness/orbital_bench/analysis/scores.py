@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from orbital_bench.options import Options
-from orbital_bench.robustness.outcomes import CONSTANT, NOT_ABOVE_MAJORITY, Outcomes, beats_rate
+from orbital_bench.robustness.outcomes import CONSTANT, NOT_ABOVE_MAJORITY, Outcomes, beats_chance
 
 FULL = "Full"
 BATCH_NORM = "BN"
@@ -125,7 +125,7 @@ class Scores:
             )
             for metric in (lambda one: one.clean, lambda one: one.in_majority_class)
         )
-        return beats_rate(correct, sum(sizes), majority / sum(sizes))
+        return beats_chance(correct, sum(sizes), majority / sum(sizes))
 
     def at_chance(self) -> list[str]:
         """The subjects whose own trials do not beat the majority class, which pooling can hide."""

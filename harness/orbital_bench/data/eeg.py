@@ -67,7 +67,7 @@ def select_channels(
     rest = [index for index in range(len(stored)) if index not in reasons]
     if typing == "inherited" and any(channel.type not in ("eeg", "stim") for channel in stored):
         typing = "stated"  # somebody has set the types
-    known = [index for index in rest if typing == "stated" or _is_eeg(stored[index])]
+    known = [index for index in rest if typing == "stated" or _is_eeg(stored[index], names)]
     numbered = [
         index for index in rest if index not in known and NUMBERED.fullmatch(stored[index].plain_name)
     ]
@@ -111,8 +111,13 @@ def _is_electrode(name: str) -> bool:
     return bool(words) and all(map(ELECTRODE.fullmatch, words))
 
 
-def _is_eeg(channel: Channel) -> bool:
-    says_so = any(re.fullmatch(r"EEG\d*", word) for word in _words(channel.name))
+def _is_eeg(channel: Channel, names: Sequence[str]) -> bool:
+    words = _words(channel.name)
+    # Exporters write EEG before every name, so beside named electrodes it vouches for no other word.
+    says_so = any(re.fullmatch(r"EEG\d*", word) for word in words) and (
+        all(re.fullmatch(r"EEG\d*|SEC", word) or BESIDE_ELECTRODE.fullmatch(word) for word in words)
+        or not any(map(_is_electrode, names))
+    )
     return channel.placed or says_so or _is_electrode(channel.name)
 
 

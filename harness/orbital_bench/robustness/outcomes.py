@@ -73,7 +73,7 @@ class Outcomes:
     def flags(self) -> tuple[str, ...]:
         """Every reason to distrust the result."""
         trials, majority = len(self.labels), int(self.in_majority_class.sum())
-        above = beats_rate(Fraction(int(self.clean.sum())), trials, Fraction(majority, trials))
+        above = beats_chance(Fraction(int(self.clean.sum())), trials, Fraction(majority, trials))
         return (*self.attack_flags, *[CONSTANT] * self.constant, *[NOT_ABOVE_MAJORITY] * (not above))
 
     @property
@@ -116,7 +116,7 @@ class Outcomes:
         )
 
 
-def beats_rate(correct: Fraction, trials: int, chance: Fraction) -> bool:
+def beats_chance(correct: Fraction, trials: int, chance: Fraction) -> bool:
     """Whether `correct` out of `trials` is significantly above `chance`: a one-sided binomial test at 5%."""
     from scipy.special import bdtrc
 

@@ -194,7 +194,7 @@ def _as_trained(setup: Setup, stored: StoredDecoder, named: bool) -> GivenTrials
 
 
 def _refuse_unfit_arrays(dataset: Any, front_end: FrontEnd, layout: Layout) -> None:
-    """An .npz is to be preprocessed, so it must name its channels and must not have been preprocessed before."""
+    """An .npz that is to be preprocessed must name its channels, and must not be preprocessed already."""
     arrays, chain = dataset.arrays(), front_end.preprocessing
     if "x" in arrays and "channels" not in arrays and not all(map(str.isdecimal, layout.channels)):
         raise InputError(

@@ -2,12 +2,12 @@
 
 import re
 from pathlib import Path
-from typing import Literal
 from unicodedata import normalize
 
 import orbital_bench as ob
 
-Origin = Literal["auto", "annotations", "trigger", "both"]
+Origin = str
+"""Where the cues are: `auto`, `annotations`, `trigger`, `both`, or the name of one trigger channel."""
 
 
 def plain_mark(mark: object) -> str:

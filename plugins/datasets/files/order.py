@@ -86,6 +86,9 @@ def _by_numbers(texts: Mapping[str, str]) -> list[str] | None:
             return None
     if any(map(_could_be_dates_out_of_order, zip(*(digits[name] for name in ordered), strict=True))):
         return None
+    decimals = {name: list(map(float, re.findall(r"\d+(?:\.\d+)?", text))) for name, text in texts.items()}
+    if sorted(texts, key=decimals.__getitem__) != ordered:  # 0.25 and 0.5, or sessions 1.9 and 1.10
+        return None
     words = {tuple(re.split(r"\d+", text)) for text in texts.values()}
     if len(words) == 1:
         return ordered

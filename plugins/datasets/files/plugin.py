@@ -45,7 +45,7 @@ class Files(ob.Dataset):
     encoding: str = "utf-8"
     """The encoding of the text in EDF, BDF and BrainVision marks, BIDS tables and .npz bytes."""
     marks_from: Origin = "auto"
-    """Where the cues are, in a file whose annotations and trigger line disagree about a class."""
+    """Where the cues are, if a file's marks disagree: annotations, trigger, both, or a channel's name."""
     labels: str | None = None
     """The folder of the true labels of GDF evaluation files, such as A01E.mat. By default, their own."""
 

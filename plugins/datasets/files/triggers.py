@@ -28,14 +28,31 @@ def with_triggers(
     """The recording's annotated events, joined by those that only the trigger line has."""
     if origin == "annotations":
         return recording
-    if origin == "trigger":
+    if origin not in ("auto", "both"):
         recording = replace(recording, labels=[], cues=np.empty(0))
     assert recording.cues is not None
     annotated: dict[str, list[float]] = {}
     for mark, cue in zip(map(plain_mark, recording.labels), recording.cues, strict=True):
         annotated.setdefault(classes.get(mark, mark), []).append(cue)
     codes = {int(mark) for mark in classes if mark.isdecimal()} - {0}
-    pulses = sorted({step for line in _lines(raw) for step in events_on(line, codes)})
+    lines = _lines(raw, origin, recording.source)
+    events = {name: events_on(line, codes) for name, line in lines.items()}
+    cues_on = {
+        name: cues for name in lines if (cues := tuple(one for one in events[name] if one[1] in codes))
+    }
+    if len(set(cues_on.values())) > 1:
+        raise ob.InputError(
+            f"{recording.source}: the trigger lines {' and '.join(cues_on)} each carry the classes' codes; "
+            "name the one with the cues in `dataset.marks_from`"
+        )
+    pulses = sorted({step for own in events.values() for step in own})
+    taken_off = Counter(
+        f"button bits of {value}, read as {code}"
+        for name, cues in cues_on.items()
+        for cue, code in cues
+        if (value := round(abs(lines[name][cue])) & CODE_BITS) > code
+    )
+    recording = replace(recording, ignored=Counter(recording.ignored) + taken_off)
     reach = LAG_SECONDS * recording.rate
     new = [
         (cue, mark)
@@ -56,11 +73,16 @@ def with_triggers(
     return replace(recording, labels=[marks[index] for index in order], cues=cues[order])
 
 
-def _lines(raw: BaseRaw) -> list[np.ndarray]:
+def _lines(raw: BaseRaw, origin: Origin, source: str) -> dict[str, np.ndarray]:
     names = [name for name, kind in zip(raw.ch_names, raw.get_channel_types(), strict=True) if kind == "stim"]
     # Neuromag stores each bit as a channel too, beside the one that sums them.
     names = [name for name in ("STI101", "STI 014") if name in names][:1] or names
-    return [raw.get_data([name], verbose="error")[0] for name in names]
+    if origin not in ("auto", "trigger", "both"):
+        if origin not in raw.ch_names:
+            known = ["annotations", "trigger", "both", *raw.ch_names]
+            raise ob.InputError(f"{source}: `dataset.marks_from` is {origin}; {ob.suggestion(origin, known)}")
+        names = [origin]
+    return {name: raw.get_data([name], verbose="error")[0] for name in names}
 
 
 def events_on(line: np.ndarray, codes: Collection[int]) -> list[Step]:

@@ -1,7 +1,7 @@
 """An objective is a finite mean loss that training can lower."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import torch
@@ -22,7 +22,9 @@ def contract(objective: Objective) -> Iterator[str]:
     net, x, y = samples.small_network(4), samples.trials(16, samples.SMALL), torch.arange(16) % 4
     before, given = state_of(net), (x.clone(), y.clone())
 
-    parent = replace(samples.eegnet(), net=copy.deepcopy(net).eval().requires_grad_(False))
+    teacher = copy.deepcopy(net)
+    _descend(teacher, lambda: nn.functional.cross_entropy(teacher(x), y))
+    parent = replace(samples.eegnet(), net=teacher.eval().requires_grad_(False))
 
     def loss(net: nn.Module, x: Tensor, y: Tensor) -> Tensor:
         torch.manual_seed(0)
@@ -59,14 +61,18 @@ def contract(objective: Objective) -> Iterator[str]:
     )
     yield "stays finite on confident logits"
 
-    optimiser = torch.optim.SGD(net.parameters(), 0.2)
     entropy = nn.functional.cross_entropy(net(x), y)
-    for _ in range(STEPS):
-        optimiser.zero_grad()
-        loss(net, x, y).backward()
-        optimiser.step()
+    _descend(net, lambda: loss(net, x, y))
     require(
         nn.functional.cross_entropy(net(x), y) < entropy,
         "lowering it does not fit the labels; check its sign",
     )
     yield "trains"
+
+
+def _descend(net: nn.Module, loss: Callable[[], Tensor]) -> None:
+    optimiser = torch.optim.SGD(net.parameters(), 0.2)
+    for _ in range(STEPS):
+        optimiser.zero_grad()
+        loss().backward()
+        optimiser.step()
