@@ -68,9 +68,9 @@ def with_triggers(
                 f"{len(pulsed)}, of which the one at {only_pulsed[0] / recording.rate:g} s is not annotated; "
                 "set `dataset.marks_from` to annotations, trigger or both"
             )
-    cues = np.concatenate([recording.cues, [cue for cue, _ in new]])
-    marks, order = [*recording.labels, *(mark for _, mark in new)], np.argsort(cues, kind="stable")
-    return replace(recording, labels=[marks[index] for index in order], cues=cues[order])
+    every = np.concatenate([np.asarray(recording.cues), [cue for cue, _ in new]])
+    marks, order = [*recording.labels, *(mark for _, mark in new)], np.argsort(every, kind="stable")
+    return replace(recording, labels=[marks[index] for index in order], cues=every[order])
 
 
 def _lines(raw: BaseRaw, origin: Origin, source: str) -> dict[str, np.ndarray]:
