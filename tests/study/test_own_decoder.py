@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,8 @@ from click.testing import CliRunner
 import orbital_bench as ob
 from orbital_bench.cli.main import main
 from orbital_bench.plugins.datasets.simulated import Simulated
+from orbital_bench.study.decoders import in_file
+from orbital_bench.study.evaluating.given_trials import _outputs_of
 from orbital_bench.study.folder import RunFolder
 
 SUITE = """
@@ -136,6 +139,10 @@ def test_ready_inputs_are_matched_by_name(cli, folder, tmp_path):
     assert "standardised already" in cli(
         "evaluate", "run", "Full", file, "--classes", "{left: 0, right: 1}", code=2
     )
+    np.savez(file, x=test.x, y=2 - test.y)
+    assert cli("evaluate", "run", "Full", file, *QUICK, "--json")["status"] == statuses(folder / "run")
+    np.savez(file, x=test.x, y=0 * test.y + 1, rate=100)
+    assert cli("evaluate", "run", "Full", file, *QUICK, "--json")["read"]["trials"] == {"right": 40}
     np.savez(file, x=20 * test.x, y=test.y)
     assert "does not look like the inputs" in cli("evaluate", "run", "Full", file, code=2)
 
@@ -233,3 +240,9 @@ def test_a_decoder_of_the_first_release_predicts_and_keeps_its_run(cli, tmp_path
         assert answers.tolist() == [int(row["prediction"]) for row in rows(OLD_RUN, variant.name)]
     checkpoint = f"models.eegnet.checkpoint={stored(run.path)}"
     assert "needs its run" in cli("run", "suite.yaml", "--out", run.path, "--set", checkpoint, code=2)
+
+
+def test_labels_that_may_be_indices_or_marks_are_refused(folder):
+    decoder = replace(in_file(stored(folder / "run")), marks={"left": 1, "right": 0})
+    with pytest.raises(ob.InputError, match="indices or the run's marks"):
+        _outputs_of(("0", "1"), decoder)

@@ -51,8 +51,8 @@ def command(
     from orbital_bench.analysis.tables import bracket
     from orbital_bench.report.terminal import show
     from orbital_bench.study import decoders
+    from orbital_bench.study.evaluating.checkpoint import evaluate_checkpoint
     from orbital_bench.study.folder import RunFolder
-    from orbital_bench.study.single import evaluate_checkpoint
     from orbital_bench.suite.document import parse
 
     arguments = {}

@@ -18,6 +18,9 @@ from orbital_bench.data.trials import OTHER_UNIT, Trials
 from orbital_bench.errors import InputError
 from orbital_bench.options import Options
 
+SCALED_WITHIN = 2.5
+"""The factor within which the deviations of standardised trials agree."""
+
 
 class FrontEnd(Options):
     preprocessing: Preprocessing
@@ -87,6 +90,15 @@ class FrontEnd(Options):
         return self.model_copy(
             update={"deviation": deviation, "signatures": base64.b64encode(packed).decode()}
         )
+
+    def has_made(self, trials: Trials, by_spectrum: bool) -> bool:
+        """Whether these look like its output. Standardising and whitening fix the amplitude."""
+        chain, ratio = self.preprocessing, trials.deviation / (self.deviation or trials.deviation or 1)
+        scaled = chain.scale == "standardised" or chain.alignment
+        if not 1 / (factor := SCALED_WITHIN if scaled else OTHER_UNIT) < ratio < factor:
+            return False
+        in_band = signals.share_in_band(trials.x[:100], trials.layout.rate, *chain.band or (None, None))
+        return in_band > 0.97 or bool(scaled and not by_spectrum)
 
     def refuse_other_preprocessing(self, given: Preprocessing, decoder: object) -> None:
         """The layout holds the rate and the duration. Epochs that came ready cut have no start to compare."""

@@ -71,6 +71,8 @@ class Conditions(Options):
         if missing := [subject for subject in board.labels if subject not in self.labels]:
             yield f"subject {', '.join(missing)} is missing"
         mine, theirs = (one.model_dump(mode="json", exclude={"labels"}) for one in (self, board))
+        # A dataset may have gained options since the board opened. The files and labels are still compared.
+        mine["dataset"] = {key: value for key, value in mine["dataset"].items() if key in theirs["dataset"]}
         yield from _differences(mine, theirs)
         for subject, labels in self.labels.items():
             if labels != board.labels.get(subject):

@@ -10,9 +10,9 @@ import numpy as np
 from pydantic import ValidationError
 
 from orbital_bench.data.dataset import Dataset
+from orbital_bench.data.folds import Fold
 from orbital_bench.data.loading import load_trials
 from orbital_bench.data.recording import Subject
-from orbital_bench.data.splits import Fold
 from orbital_bench.data.trials import Trials
 from orbital_bench.decoder.decoder import Decoder
 from orbital_bench.errors import InputError, RunError

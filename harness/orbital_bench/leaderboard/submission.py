@@ -188,7 +188,7 @@ def _board_for(
     rivals = {
         other: misfit(_on_seeds(first, board.seeds), board)
         for other, board in boards.items()
-        if other == name or (not asked and board.conditions == first.conditions)
+        if other == name or (not asked and not any(first.conditions.differences(board.conditions)))
     }
     if fitting := [other for other, reasons in rivals.items() if not reasons]:
         name = max(fitting, key=lambda other: (other == name, len(boards[other].attacks)))

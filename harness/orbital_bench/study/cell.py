@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 
 from orbital_bench.artefact import Artefact
+from orbital_bench.data.folds import Fold
 from orbital_bench.data.recording import Subject
-from orbital_bench.data.splits import Fold, Split
+from orbital_bench.data.splits import Split
 from orbital_bench.data.trials import Trials
 from orbital_bench.options import Options
 from orbital_bench.seeds import seed_from

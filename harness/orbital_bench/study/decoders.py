@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -24,8 +24,8 @@ from orbital_bench.study.store import DamagedFile, read_artefact
 class StoredDecoder:
     path: Path
     artefact: Artefact
-    dataset: dict[str, Any] = field(default_factory=dict)
-    """As its run's suite has it. Empty if the file has left its run."""
+    marks: Any = None
+    """The `classes` of its run's `files` dataset, if it has one and is still in that run."""
 
     @property
     def layout(self) -> Layout:
@@ -88,7 +88,10 @@ def of_run(run: RunFolder, model: str, variant: str, subject: str, seed: int) ->
     if "front_end" not in artefact.facts:
         facts = _from_its_run(run, subject, seed).model_dump(mode="json")
         artefact = Artefact(artefact.arrays, {**artefact.facts, "front_end": facts})
-    return StoredDecoder(run.store.path(run.key(*name)), artefact, run.manifest.suite["dataset"])
+    dataset = run.manifest.suite["dataset"]
+    return StoredDecoder(
+        run.store.path(run.key(*name)), artefact, dataset["name"] == "files" and dataset["classes"]
+    )
 
 
 def checkpoint_path(pattern: str, subject: str, seed: int) -> Path:
@@ -109,20 +112,17 @@ def in_file(path: Path) -> StoredDecoder | None:
     run, key = RunFolder(path.resolve().parent.parent), path.resolve().stem
     with suppress(InputError):  # It lies in no run.
         for variant in run.manifest.variants:
-            for cell in product(
-                [variant.model], [variant.name], run.manifest.setting.subjects, variant.seeds
-            ):
-                if run.key("decoder", *cell) == key:
-                    return of_run(run, *cell)
+            for cell in product(run.manifest.setting.subjects, variant.seeds):
+                if run.key("decoder", variant.model, variant.name, *cell) == key:
+                    return of_run(run, variant.model, variant.name, *cell)
     return StoredDecoder(path, artefact)
 
 
 def refuse_replacing_their_run(checkpoints: Iterable[Path], run: RunFolder) -> None:
     """Only its run's manifest tells how a decoder of release 0.1.0 was trained."""
     for path in (path.resolve() for path in checkpoints):
-        if path.parent == run.store.folder.resolve() and "front_end" not in (
-            run.store.facts(path.stem) or {}
-        ):
+        facts = path.parent == run.store.folder.resolve() and run.store.facts(path.stem)
+        if facts and "front_end" not in facts:
             raise InputError(
                 f"{path.name} was stored by release 0.1.0, so it needs its run as it is; choose another --out"
             )
@@ -143,9 +143,9 @@ def _from_its_run(run: RunFolder, subject: str, seed: int) -> FrontEnd:
         preprocessing = preprocessing.on_whole_epochs(fold.layout.samples / fold.layout.rate)
     # Only the simulator's suite tells the rate before resampling.
     rate = run.manifest.suite["dataset"].get("rate") if preprocessing.rate else fold.layout.rate
-    return FrontEnd(preprocessing=preprocessing, rate=rate, microvolts=fold.test.microvolts or 1.0).including(
-        trials.take(np.delete(np.arange(len(trials)), fold.picks["test"].get(name, []))).matched_to(
-            fold.layout
-        )
+    seen = (
+        trials.take(np.delete(np.arange(len(trials)), fold.picks["test"].get(name, [])))
         for name, trials in fold.trials.items()
     )
+    front_end = FrontEnd(preprocessing=preprocessing, rate=rate, microvolts=fold.test.microvolts or 1.0)
+    return front_end.including(trials.matched_to(fold.layout) for trials in seen)

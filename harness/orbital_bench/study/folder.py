@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from orbital_bench.analysis.scores import Scores, Variant
 from orbital_bench.analysis.summary import Setting
 from orbital_bench.artefact import Artefact
-from orbital_bench.data.splits import Fold
+from orbital_bench.data.folds import Fold
 from orbital_bench.errors import InputError, refuse_newer
 from orbital_bench.files import write_text
 from orbital_bench.generated import GeneratedFiles, remove_empty, shows

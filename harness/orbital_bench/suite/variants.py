@@ -22,6 +22,9 @@ from orbital_bench.training.recipe import Recipe, RecoveryRecipe
 
 MOST_VARIANTS = 2_000
 
+Families = dict[str | None, dict[str, str | None]]
+"""For each name as it was written, its variants by the ends of their names. A sweep gives several."""
+
 
 @dataclass(frozen=True)
 class Compression:
@@ -67,12 +70,10 @@ def variants_of(suite: Suite, model: str) -> dict[str, Derivation]:
     waiting = [baseline, *expanded(suite, study), *(one for one in written if one.name != FULL)]
 
     made: dict[str, Derivation] = {}
-    # For each name as it was written, its variants by the ends of their names. A sweep gives several.
-    families: dict[str | None, dict[str, str | None]] = {None: {"": None}}
+    families: Families = {None: {"": None}}
     while waiting:
-        named = next((one for one in waiting if one.declared.parent in families), None) or _refuse_orphan(
-            waiting, made
-        )
+        if not (named := next((one for one in waiting if one.declared.parent in families), None)):
+            raise InputError(_why_none_can_start(waiting, made))
         waiting.remove(named)
         family = families.setdefault(named.name, {})
         try:
@@ -89,25 +90,7 @@ def variants_of(suite: Suite, model: str) -> dict[str, Derivation]:
             cause = first_fault(error) if isinstance(error, ValidationError) else error
             raise InputError(f"{named.name}: {cause}") from error
 
-    # Selection compares means over the same seeds, and costs at one precision.
-    comparable = [
-        n for n, one in made.items() if one.variant.seeds == suite.seeds and one.variant.role != "quantised"
-    ]
-    chosen: set[str | None] = {name for name in comparable if made[name].variant.role == "candidate"}
-    if study.candidates is not None:
-        if unknown := [name for name in study.candidates if name not in families]:
-            raise InputError(
-                f"`candidates` has {unknown[0]}, which is no variant; {suggestion(unknown[0], made)}"
-            )
-        chosen = {member for name in study.candidates for member in families[name].values()}
-        if unfit := chosen.difference(comparable):
-            raise InputError(
-                f"{unfit.pop()} is quantised or lacks a seed, so it cannot be among the `candidates`"
-            )
-    for name, one in made.items():
-        if one.variant.role in ("candidate", "control"):
-            role = "candidate" if name in chosen else "control"
-            made[name] = replace(one, variant=one.variant.model_copy(update={"role": role}))
+    made = _with_roles(made, families, study.candidates, suite.seeds)
     for attack in (*suite.attacks, suite.screening):
         for name in attack.sources():
             if name not in made or made[name].variant.seeds != suite.seeds:
@@ -118,14 +101,37 @@ def variants_of(suite: Suite, model: str) -> dict[str, Derivation]:
     return made
 
 
-def _refuse_orphan(waiting: list[Named], made: dict[str, Derivation]) -> Named:
+def _why_none_can_start(waiting: list[Named], made: dict[str, Derivation]) -> str:
     names = [one.name for one in waiting]
     for one in waiting:
         if (parent := str(one.declared.parent)) not in names:
-            raise InputError(
+            return (
                 f"{one.name} is `from` {parent}, which is no variant; {suggestion(parent, [*made, *names])}"
             )
-    raise InputError(f"the `from` of {', '.join(names)} lead in a circle; start one from {FULL}")
+    return f"the `from` of {', '.join(names)} lead in a circle; start one from {FULL}"
+
+
+def _with_roles(
+    made: dict[str, Derivation],
+    families: Families,
+    candidates: tuple[str, ...] | None,
+    seeds: tuple[int, ...],
+) -> dict[str, Derivation]:
+    """Selection compares means over the same seeds, and costs at one precision."""
+    if unknown := [name for name in candidates or () if name not in families]:
+        raise InputError(
+            f"`candidates` has {unknown[0]}, which is no variant; {suggestion(unknown[0], made)}"
+        )
+    named, result = {member for name in candidates or () for member in families[name].values()}, {}
+    for name, one in made.items():
+        role, comparable = one.variant.role, one.variant.seeds == seeds and one.variant.role != "quantised"
+        if name in named and not comparable:
+            raise InputError(f"{name} is quantised or lacks a seed, so it cannot be among the `candidates`")
+        if role in ("candidate", "control"):
+            chosen = role == "candidate" and comparable if candidates is None else name in named
+            role = "candidate" if chosen else "control"
+        result[name] = replace(one, variant=one.variant.model_copy(update={"role": role}))
+    return result
 
 
 def _members(
@@ -136,9 +142,8 @@ def _members(
     if so_far + len(parents) * math.prod(map(len, declared.sweep.values())) > MOST_VARIANTS:
         raise InputError(f"a model may have {MOST_VARIANTS:,} variants; sweep fewer values")
     if declared.architecture is not None or declared.parent is None:
-        architecture = registry.create(
-            Model, merge(study.architecture.spec(), declared.architecture or {})
-        ).spec()
+        written = merge(study.architecture.spec(), declared.architecture or {})
+        architecture = registry.create(Model, written).spec()
     for inherited, parent in parents.items():
         for own, member in declared.swept(architecture):
             suffix, member = inherited + own, member.model_copy(update={"parent": parent})
@@ -155,12 +160,8 @@ def _derivation(suite: Suite, model: str, named: Named, parent: Derivation | Non
     steps: list[Compression | Training] = []
     for step in declared.steps:
         if step.train:
-            steps.append(
-                Training(
-                    step.train.against(suite.threat),
-                    _recipe(step, suite.recovery if trained else study.training),
-                )
-            )
+            recipe = _recipe(step, suite.recovery if trained else study.training)
+            steps.append(Training(step.train.against(suite.threat), recipe))
             trained = True
         elif step.compress:
             if quantised:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from orbital_bench.artefact import Artefact
-from orbital_bench.data.splits import Fold
+from orbital_bench.data.folds import Fold
 from orbital_bench.study.cell import Cell
 from orbital_bench.study.planning.plan import Plan
 from orbital_bench.study.planning.task import Task, call, task_name

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 
 from orbital_bench.artefact import Artefact
+from orbital_bench.data.folds import Fold
 from orbital_bench.data.front_end import FrontEnd
 from orbital_bench.data.layout import Layout
-from orbital_bench.data.splits import Fold
 from orbital_bench.decoder.checkpoint import load_checkpoint
 from orbital_bench.decoder.decoder import Compressor, Decoder
 from orbital_bench.decoder.model import Model

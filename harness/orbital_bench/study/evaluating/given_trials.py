@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from orbital_bench.analysis.recordings import left_out, omitted
-from orbital_bench.data import signals
 from orbital_bench.data.channels import plain
-from orbital_bench.data.front_end import FrontEnd
+from orbital_bench.data.folds import refuse_copied_runs
+from orbital_bench.data.front_end import SCALED_WITHIN, FrontEnd
 from orbital_bench.data.layout import Layout
 from orbital_bench.data.loading import load_trials
 from orbital_bench.data.preprocessing import Preprocessing
-from orbital_bench.data.splits import refuse_copied_runs
-from orbital_bench.data.trials import OTHER_UNIT, Trials, mismatch, scale_mismatch
+from orbital_bench.data.trials import Trials, mismatch, scale_mismatch
 from orbital_bench.errors import InputError
 from orbital_bench.study.decoders import StoredDecoder
 from orbital_bench.suite.document import Document, parse
@@ -24,6 +23,7 @@ from orbital_bench.suite.schema import Setup
 AS_THEY_ARE = Preprocessing(band=None, scale="stored", start=None)
 INDICES = ("0", "1")
 """Stands for `dataset.classes` until the labels have been looked at."""
+FILES_UNIT = "the units of the file"
 NOMINAL_RATE = 250
 """For bare arrays, of which only the shape reaches the network."""
 
@@ -107,65 +107,58 @@ def read_given(
 def _inputs(setup: Setup, arrays: set[str], stored: StoredDecoder | None) -> GivenTrials | None:
     """None if the files prove to hold recordings that a stored decoder must preprocess."""
     dataset: Any = setup.dataset
-    rate_known = bool("rate" in arrays or dataset.rate or stored)
-    if "rate" not in arrays and not dataset.rate:
+    if not (has_rate := bool("rate" in arrays or dataset.rate)):
         dataset = dataset.model_copy(update={"rate": stored.layout.rate if stored else NOMINAL_RATE})
     if stored is None:
-        trials = _by_index(dataset, AS_THEY_ARE)
-        return GivenTrials(trials, setup, False, False, rate_known, "the units of the file")
+        return GivenTrials(_by_index(dataset, AS_THEY_ARE), setup, False, False, has_rate, FILES_UNIT)
 
-    layout, front_end = stored.layout, stored.front_end
-    numbers = tuple(map(str, range(1, len(layout.channels) + 1)))
-    dataset = dataset.model_copy(update={"channels": layout.channels if "channels" in arrays else numbers})
-    marks = dataset.marks()
-    as_they_are = AS_THEY_ARE
+    layout, front_end, window = stored.layout, stored.front_end, {}
     if front_end and "start" in arrays:  # Epochs that say where they start must hold the decoder's window.
-        as_they_are = AS_THEY_ARE.model_copy(
-            update=front_end.preprocessing.model_dump(include={"start", "duration"})
-        )
-    trials = _pooled(dataset.model_copy(update={"classes": tuple(marks)}), as_they_are)
-    if front_end and not _look_preprocessed(trials, front_end):
-        if "rate" in arrays or setup.dataset.rate:  # type: ignore[attr-defined]
+        window = front_end.preprocessing.model_dump(include={"start", "duration"})
+    channels = (
+        layout.channels if "channels" in arrays else tuple(map(str, range(1, len(layout.channels) + 1)))
+    )
+    dataset = dataset.model_copy(update={"channels": channels, "classes": tuple(dataset.marks())})
+    trials = _pooled(dataset, AS_THEY_ARE.model_copy(update=window))
+    if front_end and not front_end.has_made(
+        trials, by_spectrum=has_rate and front_end.microvolts <= SCALED_WITHIN
+    ):
+        if has_rate:
             return None
         raise InputError(
             f"x does not look like the inputs of {stored.path}, which have a deviation near "
             f"{front_end.deviation:.2g} after its preprocessing (x has {trials.deviation:.2g}); if it holds "
             "recordings, save their `rate` and `channels` beside it"
         )
-    shapes = [
-        (len(one.channels) + len(extra), one.samples, one.rate)
-        for one, extra in [
-            (trials.layout, () if "channels" in arrays else trials.inventory.left_out),
-            (layout, ()),
-        ]
-    ]
-    if shapes[0] != shapes[1]:
-        found, wanted = ("{} channels of {} samples at {:g} Hz".format(*shape) for shape in shapes)
+    unnamed = 0 if "channels" in arrays else len(trials.inventory.left_out)
+    found, wanted = (
+        f"{len(layout.channels) + extra} channels of {one.samples} samples at {one.rate:g} Hz"
+        for one, extra in [(trials.layout, unnamed), (layout, 0)]
+    )
+    if found != wanted:
         raise InputError(f"x has {found}, but {stored.path} takes {wanted}; cut it as for training")
+    trials = replace(trials, y=_outputs_of(trials.layout.classes, stored)[trials.y], layout=layout)
+    return GivenTrials(
+        trials, setup, False, True, True, front_end.preprocessing.unit if front_end else FILES_UNIT
+    )
 
-    by_index = {str(index): name for index, name in enumerate(layout.classes)}
-    names = by_index if by_index.keys() >= set(marks) else {name.casefold(): name for name in layout.classes}
-    if unknown := [mark for mark in marks if mark not in names]:
-        raise InputError(
-            f"y: {unknown[0]} is no class of {stored.path}; save y as indices from 0 into "
-            f"{', '.join(layout.classes)}, or as those names"
+
+def _outputs_of(labels: tuple[str, ...], stored: StoredDecoder) -> np.ndarray:
+    """A label may be an output's index, the mark that the decoder's run gave that class, or its name."""
+    classes, marks = stored.layout.classes, stored.marks if isinstance(stored.marks, dict) else {}
+    by_index, by_mark, by_name = (
+        [outputs.get(label) for label in labels]
+        for outputs in (
+            {str(index): index for index in range(len(classes))},
+            {str(mark).casefold(): classes.index(name) for name in marks for mark in np.ravel(marks[name])},
+            {name.casefold(): index for index, name in enumerate(classes)},
         )
-    y = np.array([layout.classes.index(names[mark]) for mark in trials.layout.classes])[trials.y]
-    unit = front_end.preprocessing.unit if front_end else "the units of the file"
-    return GivenTrials(replace(trials, y=y, layout=layout), setup, False, True, True, unit)
-
-
-def _look_preprocessed(trials: Trials, front_end: FrontEnd) -> bool:
-    """Standardising and whitening fix the amplitude. Where neither was done, the filter tells."""
-    chain = front_end.preprocessing
-    ratio = trials.deviation / (front_end.deviation or trials.deviation or 1)
-    if chain.scale == "standardised" or chain.alignment:
-        return 1 / 2.5 < ratio < 2.5
-    return 1 / OTHER_UNIT < ratio < OTHER_UNIT and _in_band(trials, chain)
-
-
-def _in_band(trials: Trials, chain: Preprocessing) -> bool:
-    return signals.share_in_band(trials.x[:100], trials.layout.rate, *chain.band or (None, None)) > 0.97
+    )
+    readings = [one for one in (by_index, by_mark, by_name) if None not in one]
+    if not readings or (None not in by_mark and by_mark != readings[0]):
+        cause = "may be indices or the run's marks" if readings else f"are not all classes of {stored.path}"
+        raise InputError(f"y: {', '.join(labels[:8])} {cause}; save y as the names {', '.join(classes)}")
+    return np.array(readings[0])
 
 
 def _as_trained(setup: Setup, stored: StoredDecoder, named: bool) -> GivenTrials:
@@ -180,11 +173,7 @@ def _as_trained(setup: Setup, stored: StoredDecoder, named: bool) -> GivenTrials
     chain = chain.model_copy(update={"rate": chain.rate or layout.rate})
     front_end.refuse_other_preprocessing(chain, stored.path)
 
-    options: dict[str, Any] = {"channels": layout.channels}
-    if not named:
-        options["classes"] = (
-            stored.dataset["classes"] if stored.dataset.get("name") == "files" else layout.classes
-        )
+    options = {"channels": layout.channels} | ({} if named else {"classes": stored.marks or layout.classes})
     dataset: Any = setup.dataset.model_validate(setup.dataset.model_dump() | options)
     for part in (dataset.model_copy(update={"path": path}) for path in dataset.path):
         _refuse_unfit_arrays(part, front_end, layout)
@@ -201,18 +190,16 @@ def _refuse_unfit_arrays(dataset: Any, front_end: FrontEnd, layout: Layout) -> N
             f"{dataset.path}: save `channels` beside x; the decoder takes {', '.join(layout.channels)}"
         )
     # Only where the decoder's recordings were much larger than its inputs does the amplitude tell them apart.
+    telling = chain.scale == "standardised" and front_end.microvolts > SCALED_WITHIN
     if (
-        "x" in arrays
-        and "cues" not in arrays
-        and chain.scale == "standardised"
-        and front_end.microvolts > 2.5
+        telling
+        and {"x"} == arrays & {"x", "cues"}
+        and front_end.has_made(_pooled(dataset, AS_THEY_ARE), True)
     ):
-        trials = _pooled(dataset, AS_THEY_ARE)
-        if _look_preprocessed(trials, front_end) and _in_band(trials, chain):
-            raise InputError(
-                f"{dataset.path} is filtered and standardised already; give it alone, without --classes or "
-                f"--set preprocessing, and save y as {', '.join(layout.classes)} or their indices"
-            )
+        raise InputError(
+            f"{dataset.path} is filtered and standardised already; give it alone, without --classes or "
+            f"--set preprocessing, and save y as {', '.join(layout.classes)}"
+        )
 
 
 def _pooled(dataset: Any, preprocessing: Preprocessing) -> Trials:

@@ -1,4 +1,4 @@
-"""One decoder on one set of files: a confirmation with no study around it."""
+"""Confirm a run's decoder, or a network with the user's weights."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -16,7 +16,7 @@ from orbital_bench.errors import InputError
 from orbital_bench.robustness.evaluation import evaluate
 from orbital_bench.robustness.outcomes import Outcomes
 from orbital_bench.study import decoders
-from orbital_bench.study.given_trials import GivenTrials, read_given
+from orbital_bench.study.evaluating.given_trials import GivenTrials, read_given
 
 
 @dataclass(frozen=True)

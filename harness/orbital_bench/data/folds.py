@@ -1,0 +1,108 @@
+"""The trials that train, validate and test one decoder, and what they must not have in common."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from orbital_bench.data.inventory import Share, SubjectRead
+from orbital_bench.data.layout import Layout
+from orbital_bench.data.recording import Subject
+from orbital_bench.data.signals import shared_rows
+from orbital_bench.data.trials import Trials
+from orbital_bench.errors import InputError
+
+Picks = dict[Subject, np.ndarray]
+"""Indices into each subject's trials."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """The three parts, each copied together only when it is first asked for."""
+
+    layout: Layout
+    trials: Mapping[Subject, Trials]
+    picks: Mapping[str, Picks]
+
+    @cached_property
+    def train(self) -> Trials:
+        return self._gather("train")
+
+    @cached_property
+    def validation(self) -> Trials:
+        return self._gather("validation")
+
+    @cached_property
+    def test(self) -> Trials:
+        return self._gather("test")
+
+    def read_of(self, subject: Subject) -> SubjectRead:
+        """What was read of a subject, and on which side it lies."""
+        own = self.trials[subject]
+        tested, shares = np.isin(np.arange(len(own)), self.picks["test"].get(subject, [])), []
+        for day, is_test in dict.fromkeys(zip(own.day.tolist(), tested.tolist(), strict=True)):
+            rows = (own.day == day) & (tested == is_test)
+            counts = np.bincount(own.y[rows], minlength=len(own.layout.classes)).tolist()
+            shares.append(
+                Share(
+                    day=day,
+                    side="test" if is_test else "train",
+                    runs=tuple(dict.fromkeys(own.run[rows].tolist())),
+                    trials=dict(zip(own.layout.classes, counts, strict=True)),
+                )
+            )
+        return SubjectRead(
+            **dict(own.inventory),
+            **self.layout.model_dump(exclude={"classes"}),
+            subject=str(subject),
+            start=own.preprocessing.start if own.preprocessing else None,
+            shares=tuple(shares),
+        )
+
+    def test_places(self, subject: Subject, start: float | None = None) -> list[tuple[str, str, float]]:
+        """Each test trial's day, run and cue in seconds. `start` serves trials that do not know their own."""
+        own, rows = self.trials[subject], self.picks["test"][subject]
+        start = own.preprocessing.start if own.preprocessing else start
+        cues = (own.onset[rows] - round((start or 0) * own.layout.rate)) / own.layout.rate
+        return list(zip(own.day[rows].tolist(), own.run[rows].tolist(), cues.round(4).tolist(), strict=True))
+
+    def _gather(self, part: str) -> Trials:
+        picks = self.picks[part].items()
+        return Trials.join([self.trials[name].take(rows).matched_to(self.layout) for name, rows in picks])
+
+
+def refuse_copied_runs(trials: Trials, subject: Subject) -> None:
+    """A file that was saved twice would count twice, and could both train and validate."""
+    starts = 1 + np.flatnonzero((trials.day[1:] != trials.day[:-1]) | (trials.run[1:] != trials.run[:-1]))
+    for start, stop in pairwise([*starts, len(trials)]):
+        if len(same := shared_rows(trials.signature[start:stop], trials.signature[:start])):
+            first, copy = (f"day {trials.day[row]}, run {trials.run[row]}" for row in (same[0, 1], start))
+            raise InputError(f"subject {subject}: {copy} repeats trials of {first}; leave the copy out")
+
+
+def require_every_class(fold: Fold, subject: Subject) -> None:
+    seen = {
+        fold.trials[name].layout.classes[label]
+        for name, rows in fold.picks["train"].items()
+        for label in np.unique(fold.trials[name].y[rows])
+    }
+    if missing := [name for name in fold.layout.classes if name not in seen]:
+        raise InputError(
+            f"subject {subject}: no training trial has the class {', '.join(missing)}; "
+            "train on recordings that hold it, or take it out of the dataset's classes"
+        )
+
+
+def refuse_shared_trials(fold: Fold, subject: Subject) -> None:
+    tested, test_rows = fold.trials[subject], fold.picks["test"][subject]
+    for name, rows in (*fold.picks["train"].items(), *fold.picks["validation"].items()):
+        own = fold.trials[name]
+        if len(same := shared_rows(own.signature[rows], tested.signature[test_rows])):
+            row, test_row = rows[same[0, 0]], test_rows[same[0, 1]]
+            raise InputError(
+                f"training and test share trials: trial {test_row} of subject {subject} (day "
+                f"{tested.day[test_row]}, run {tested.run[test_row]}) is also trial {row} of subject {name} "
+                f"(day {own.day[row]}, run {own.run[row]}); remove the copy"
+            )
