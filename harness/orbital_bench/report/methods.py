@@ -50,7 +50,7 @@ def _data(evidence: Evidence) -> Iterator[str]:
             for part, name in {"train": "training", "validation": "validation", "test": "test"}.items()
         )
         yield (
-            f"A fold has {_listed(sizes)} trials of {len(layout.channels)} channels and "
+            f"For each subject there were {_listed(sizes)} trials of {len(layout.channels)} channels and "
             f"{layout.samples} samples at {layout.rate:g} Hz, in {len(layout.classes)} classes."
         )
 
@@ -75,7 +75,8 @@ def _preprocessing(options: Spec) -> str:
 
 def _training(evidence: Evidence) -> Iterator[str]:
     suite = evidence.suite
-    yield f"Every decoder was made once for each subject and seed ({_listed(suite['seeds'])})."
+    unit = "fold" if evidence.summary.shares_training else "subject"
+    yield f"Every decoder was made once for each {unit} and seed ({_listed(suite['seeds'])})."
     for name, study in suite["models"].items():
         architecture = study["architecture"]
         title = (

@@ -130,7 +130,11 @@ def _with_roles(
         if role in ("candidate", "control"):
             chosen = role == "candidate" and comparable if candidates is None else name in named
             role = "candidate" if chosen else "control"
-        result[name] = replace(one, variant=one.variant.model_copy(update={"role": role}))
+        # A control that was made a candidate would share its width's short name with another.
+        short_name = name if (one.variant.role, role) == ("control", "candidate") else one.variant.short_name
+        result[name] = replace(
+            one, variant=one.variant.model_copy(update={"role": role, "short_name": short_name})
+        )
     return result
 
 

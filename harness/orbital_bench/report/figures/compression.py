@@ -1,8 +1,10 @@
 """What pruning and recovery do, width by width."""
 
+import textwrap
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
+import numpy as np
 from matplotlib.axes import Axes
 
 from orbital_bench.analysis.per_trial import Estimate, subject_means
@@ -40,8 +42,9 @@ def trade_off(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
         # Only the variants of `widths` differ in nothing but their width.
         series = [variant.name for variant in candidates if not variant.declared]
         axes.plot([cut[name] for name in series], [height[name] for name in series], color=BLUE)
-        for name in (variant.name for variant in candidates if variant.declared):
-            axes.annotate(name, (cut[name], height[name]), (4, 3), textcoords="offset points", fontsize=6)
+        _name_points(
+            axes, {one.name: (cut[one.name], height[one.name]) for one in candidates if one.declared}
+        )
         for variant in candidates:
             label, marker, fill = _standing(variant)
             (entries[label],) = axes.plot(
@@ -84,6 +87,23 @@ def _objectives(candidates: list[VariantSummary]) -> str:
     return "/".join(dict.fromkeys(variant.recovery or "raw" for variant in candidates))
 
 
+def _name_points(axes: Axes, places: dict[str, tuple[float, float]]) -> None:
+    """Names that would overlap share one label."""
+    across, up = (
+        np.ptp([place[axis] for place in places.values()] or [0]) / parts for axis, parts in enumerate((6, 8))
+    )
+    labels: dict[tuple[float, float], list[str]] = {}
+    for name, (x, y) in places.items():
+        near = (
+            other for other in labels if abs(other[0] - x) <= across and abs(other[1] - y) <= max(up, 0.2)
+        )
+        labels.setdefault(next(near, (x, y)), []).append(name)
+    for place, names in labels.items():
+        axes.annotate(
+            textwrap.fill(", ".join(names), 24), place, (4, 3), textcoords="offset points", fontsize=6
+        )
+
+
 def _name_widths(axes: Axes, positions: dict[str, float]) -> None:
     """Along the top, as many as have room."""
     room, kept = max(positions.values(), default=0) / 10, dict[str, float]()
@@ -97,8 +117,8 @@ def _dagger(*variants: VariantSummary) -> str:
     return "" if all(variant.sound for variant in variants) else "†"
 
 
-def _width_axis(labels: Iterable[str]) -> str:
-    return "Width († flagged)" if any(label.endswith("†") for label in labels) else "Width"
+def _variant_axis(labels: Iterable[str]) -> str:
+    return "Variant" + " († flagged)" * any(label.endswith("†") for label in labels)
 
 
 def recovery_gain(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
@@ -143,7 +163,7 @@ def _gain(
     figure, (axes,) = canvas(evidence, f"{objective} over {against}: {model.name}", 2.5)
     axes.axhline(0, color=GREY, lw=0.6)
     strips(figure, axes, gains)
-    axes.set(xlabel=_width_axis(gains), ylabel="Gain in union accuracy (points)")
+    axes.set(xlabel=_variant_axis(gains), ylabel="Gain in union accuracy (points)")
     caption = (
         f"What {objective} recovery adds to the union accuracy of {model.name} over {against}, at each width."
     )
@@ -165,7 +185,7 @@ def gradients(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
         return
     figure, (axes,) = canvas(evidence, f"Input gradient by width: {model.name}", 2.5)
     strips(figure, axes, estimates)
-    axes.set(xlabel=_width_axis(estimates), ylabel="Gradient RMS (10⁻³ per unit)")
+    axes.set(xlabel=_variant_axis(estimates), ylabel="Gradient RMS (10⁻³ per unit)")
     axes.set_ylim(0, 1.1 * axes.dataLim.ymax or None)
     caption = (
         "Root mean square of the cross-entropy's gradient with respect to the clean test trials, for the "
