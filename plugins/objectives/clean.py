@@ -14,6 +14,7 @@ class Clean(ob.Objective):
     """Cross-entropy on the unperturbed trials."""
 
     name = "clean"
+    uses_parent = False
 
     def loss(self, batch: ob.Batch) -> Tensor:
         from torch.nn.functional import cross_entropy

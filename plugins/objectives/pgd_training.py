@@ -16,6 +16,7 @@ class PGDTraining(Adversarial):
     """Cross-entropy on trials that PGD has attacked."""
 
     name = "pgd"
+    uses_parent = False
     label = "PGD"
 
     def loss(self, batch: ob.Batch) -> Tensor:

@@ -22,6 +22,7 @@ class Trades(Adversarial):
     """Cross-entropy, plus beta times the divergence between the clean and the attacked prediction."""
 
     name = "trades"
+    uses_parent = False
     label = "TRADES"
     beta: NonNegativeFloat = 2
     """The weight of the divergence."""

@@ -26,7 +26,7 @@ class Variant(Options):
     short_name: str
     """For a figure's axis. The variants that `widths` makes of one width share it."""
     role: Role
-    """The baseline is the standard full-width model. Selection chooses among the candidates."""
+    """The baseline is Full. Selection chooses among the candidates."""
     parent: str | None
     steps: tuple[dict[str, Any], ...]
     """As a suite would write them, with every option. A new network's first is its `architecture`."""
@@ -50,7 +50,9 @@ class Variant(Options):
     @property
     def declared(self) -> bool:
         """Whether the suite spells it out under `variants`, so that its name may not say what it is."""
-        return self.role != "baseline" and self.short_name == self.name
+        if self.role == "baseline":
+            return [step.get("train", {}).get("name") for step in self.steps[1:]] not in (["clean"], [None])
+        return self.short_name == self.name
 
     def lineage(self, variants: Mapping[str, "Variant"]) -> list[dict[str, Any]]:
         """Every step since its network was new. `variants` are its model's, by name."""

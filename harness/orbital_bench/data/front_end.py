@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from orbital_bench.data import signals
+from orbital_bench.data.gaps import find_gaps
 from orbital_bench.data.layout import Layout
 from orbital_bench.data.loading import preprocess
 from orbital_bench.data.preprocessing import Preprocessing
@@ -58,10 +59,12 @@ class FrontEnd(Options):
             raise InputError("this decoder resamples, and does not know its recordings' rate; give `rate`")
         order = np.arange(len(signal))
         if cues is not None:
-            if (cues := np.ravel(cues)).dtype.kind not in "iuf" or (cues % 1 != 0).any():
-                raise InputError(
-                    "cues must be whole numbers; give them as samples of the signal, not seconds"
-                )
+            if (
+                (cues := np.atleast_1d(cues)).ndim > 1
+                or cues.dtype.kind not in "iuf"
+                or (cues % 1 != 0).any()
+            ):
+                raise InputError("cues must be one list of whole numbers: samples of the signal, not seconds")
             cues, order = np.unique(cues, return_inverse=True)
         if not len(order):
             raise InputError("there is no trial to predict; give at least one cue")
@@ -73,6 +76,7 @@ class FrontEnd(Options):
             labels=layout.classes[:1] * (order.max() + 1),
             cues=cues,
             microvolts=None,
+            gaps=() if cues is None else find_gaps(signal),
         )
         chain = self.preprocessing.model_copy(update={"rate": layout.rate, "incomplete": "refuse"})
         trials = preprocess(run, layout.classes, chain).matched_to(layout, "signal")

@@ -108,17 +108,18 @@ def _read_with_parents(path: Path, children: tuple[Path, ...]) -> Document:
     if len(chain) > MOST_EXTENDS:
         raise InputError(f"{place}more than {MOST_EXTENDS} suites extend each other")
     inherited = _read_with_parents(parent, chain)
-    values = _without_dropped_models(inherited.values, merge(inherited.values, document.values))
+    values = _without_dropped(inherited.values, merge(inherited.values, document.values))
     return Document(values, inherited.places | document.places)
 
 
-def _without_dropped_models(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
-    """`null` drops a model that was there. On any other it is a slip, which the schema reports."""
-    before, after = old.get("models"), new.get("models")
-    if not (isinstance(before, dict) and isinstance(after, dict)):
+def _without_dropped(old: Any, new: Any, droppable: bool = False) -> Any:
+    """`null` drops a model or a variant that was there. On any other it is a slip, reported later."""
+    if not (isinstance(old, dict) and isinstance(new, dict)):
         return new
-    return new | {
-        "models": {name: one for name, one in after.items() if one is not None or name not in before}
+    return {
+        key: _without_dropped(old.get(key), value, key in ("models", "variants"))
+        for key, value in new.items()
+        if not (droppable and value is None and key in old)
     }
 
 
@@ -152,7 +153,7 @@ def _override(document: Document, key: str, value: Document) -> None:
             return merge(holder, {step: value.values})
         return holder | {step: replaced(holder.get(step))}
 
-    document.values = _without_dropped_models(document.values, replaced(document.values))
+    document.values = _without_dropped(document.values, replaced(document.values))
     document.places |= {(*address, *inner): place for inner in value.places}
 
 

@@ -1,5 +1,6 @@
 """How a suite declares a variant: where it starts, and the steps that make it."""
 
+import json
 from collections.abc import Iterator
 from itertools import product
 from typing import Annotated, Any, Self
@@ -77,8 +78,8 @@ class Declared(Options):
     architecture: str | dict[str, Any] | None = None
     """Of a new network, as changes to the model's. Beside it, `from` only gives the steps a teacher."""
     steps: Annotated[tuple[Step, ...], Listed] = Field(min_length=1, max_length=MOST_STEPS)
-    sweep: dict[str, Annotated[tuple[bool | int | float | str, ...], Listed, Field(min_length=1)]] = Field(
-        default_factory=dict
+    sweep: dict[str, Annotated[tuple[bool | int | float | str | None, ...], Listed, Field(min_length=1)]] = (
+        Field(default_factory=dict)
     )
     """Options of its steps or its architecture, with their values. Each combination is a variant."""
     seeds: int | None = Field(default=None, ge=1)
@@ -90,19 +91,40 @@ class Declared(Options):
             yield "", self.model_copy(update={"architecture": architecture})
             return
         for values in product(*self.sweep.values()):
-            written = self.model_dump(exclude={"sweep"}) | {
-                "architecture": architecture and dict(architecture)
+            choices = dict(zip(self.sweep, values, strict=True))
+            # Plugins are chosen first, since they decide which other options there are.
+            plugins = {
+                key: value for key, value in choices.items() if f".{key}".endswith((".compress", ".train"))
             }
-            holders, suffix = [_holder(written, key) for key in self.sweep], ""
-            for holder, key, value in zip(holders, self.sweep, values, strict=True):
-                option = key.rpartition(".")[2]
-                holder[option] = value
-                suffix += f"-{value}" if isinstance(value, str) else f"-{option}{value:g}"
-            yield suffix, Declared.model_validate(written)
+            variant = self._changed(architecture, plugins) if plugins else self
+            others = {key: value for key, value in choices.items() if key not in plugins}
+            yield "".join(map(_suffix, choices, values)), variant._changed(architecture, others)
+
+    def _changed(self, architecture: dict[str, Any] | None, changes: dict[str, Any]) -> "Declared":
+        written = self.model_dump(exclude={"sweep"}) | {"architecture": architecture and dict(architecture)}
+        places = dict(_holder(written, key) for key in changes)
+        if len(places) < len(changes):
+            raise InputError("sweep: two of its keys name one option; keep one")
+        for (place, holder), value in zip(places.items(), changes.values(), strict=True):
+            *path, option = place.split(".")
+            if option in ("compress", "train"):  # The options that were written go to each plugin.
+                before = getattr(self.steps[int(path[1])], option)
+                value = {"name": value, **before.model_dump(mode="json", exclude_unset=True)}
+            holder[option] = value
+        return Declared.model_validate(written)
 
 
-def _holder(variant: dict[str, Any], key: str) -> dict[str, Any]:
-    """The one mapping that has a swept option. A key such as `steps.1.rate` says where to look."""
+def _suffix(key: str, value: bool | float | str | None) -> str:
+    option = key.rpartition(".")[2]
+    if isinstance(value, str):
+        return f"-{value}"
+    if value is None or isinstance(value, bool):
+        return f"-{option}_{json.dumps(value)}"
+    return f"-{option}{'_' * option[-1].isdigit()}{value:g}"
+
+
+def _holder(variant: dict[str, Any], key: str) -> tuple[str, dict[str, Any]]:
+    """A swept option's place, and the mapping that has it. A key such as `steps.1.rate` says where to look."""
     holders = {f"architecture.{option}": variant["architecture"] for option in variant["architecture"] or ()}
     for number, step in enumerate(variant["steps"]):
         kind, own = ("compress", ["by"]) if step.get("compress") else ("train", RECIPE_KEYS)
@@ -115,4 +137,4 @@ def _holder(variant: dict[str, Any], key: str) -> dict[str, Any]:
         raise InputError(f"sweep: no step has the option '{key}'; {suggestion(key, options)}")
     if len(found) > 1:
         raise InputError(f"sweep: '{key}' may be {' or '.join(found)}; write the one you mean")
-    return holders[found[0]]
+    return found[0], holders[found[0]]

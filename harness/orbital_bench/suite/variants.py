@@ -60,6 +60,8 @@ class Derivation:
 def variants_of(suite: Suite, model: str) -> dict[str, Derivation]:
     """By name, each after its parent."""
     study = suite.models[model]
+    if absent := [name for name, declared in study.variants.items() if declared is None]:
+        raise InputError(f"variants.{absent[0]} is null, but no such variant is declared to drop")
     written = [Named(name, declared) for name, declared in study.variants.items() if declared]
     full = next((one.declared for one in written if one.name == FULL), None)
     if full and (full.parent or full.sweep or full.seeds or full.architecture or study.checkpoint):

@@ -19,10 +19,13 @@ class Objective(Plugin):
     label: ClassVar[str | None] = None
     """What follows the width in a variant's name, as in S25-TRADES. By default, the plugin's name."""
 
+    uses_parent: ClassVar[bool] = True
+    """Without it `batch.parent` is None, and variants that differ only in their parent share the training."""
+
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         # A subclass is another objective, and must not pass for its parent.
-        cls.label = vars(cls).get("label")
+        cls.label, cls.uses_parent = vars(cls).get("label"), vars(cls).get("uses_parent", True)
 
     @abstractmethod
     def loss(self, batch: Batch) -> Tensor:

@@ -172,11 +172,8 @@ class Plan:
                 else task_name("step", *place, number)
             )
             if isinstance(step, Training):
-                function, cost, inputs = (
-                    "train:train",
-                    f"{step.objective.name} {step.recipe.epochs}",
-                    inputs | parent,
-                )
+                function, cost = "train:train", f"{step.objective.name} {step.recipe.epochs}"
+                inputs |= parent if step.objective.uses_parent else {}
             else:
                 function, cost = "train:compress", step.compressor.name
             options, cost = {"new": new, **vars(step)}, f"{_network(variant)} {cost}"

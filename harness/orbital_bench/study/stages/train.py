@@ -38,6 +38,8 @@ def train(
     if "parent" in inputs:
         parent = decoder_on(inputs["parent"], device)
         parent.net.requires_grad_(False)
+        # A pupil learns of the trials that its teacher saw.
+        decoder = replace(decoder, front_end=_having_seen(fold, parent))
     seed = cell.seed_for("recovery" if isinstance(recipe, RecoveryRecipe) else "training")
     parts = labelled(fold.train, device), labelled(fold.validation, device)
     return _stored(
@@ -114,8 +116,11 @@ def _start(inputs: Mapping[str, Artefact], cell: Cell, fold: Fold, new: Model | 
         torch.manual_seed(cell.seed_for("initial weights"))
         decoder = Decoder(new, fold.layout, new.build(fold.layout))
         size = _size(decoder)
-    front_end = (decoder.front_end or FrontEnd.of(fold.train)).including([fold.train, fold.validation])
-    return replace(decoder, front_end=front_end), size
+    return replace(decoder, front_end=_having_seen(fold, decoder)), size
+
+
+def _having_seen(fold: Fold, decoder: Decoder) -> FrontEnd:
+    return (decoder.front_end or FrontEnd.of(fold.train)).including([fold.train, fold.validation])
 
 
 def _size(decoder: Decoder) -> Size:
