@@ -106,11 +106,11 @@ def test_outcomes_trace_each_trial_to_its_cue(folder, days):
 
 def test_a_decoder_brings_its_preprocessing_channels_and_marks(cli, folder, days, tmp_path):
     expected = statuses(folder / "run")
+    assert cli("evaluate", "run", "Full", "day2.npz", *QUICK[2:], "--json")["status"] == expected
     assert len(set(expected)) > 1
     save(tmp_path / "volts.npz", days[1], order=(2, 0, 1), gain=1e-6)
     alone = shutil.copy(stored(folder / "run"), tmp_path / "decoder.safetensors")
     for arguments in [
-        ("run", "Full", "day2.npz"),
         (stored(folder / "run"), tmp_path / "volts.npz"),
         (alone, "day2.npz", "--classes", "{right: 1, left: 2}", "--set", "preprocessing.band=[8, 30]"),
     ]:
@@ -219,11 +219,18 @@ def test_a_loaded_decoder_predicts_from_the_raw_signal_what_its_run_did(folder, 
     sliding = decoder.predict(day.signal, [day.cues[5], day.cues[2] + 1, day.cues[2], day.cues[5]])
     np.testing.assert_allclose(sliding[[0, 2, 3]], logits[[5, 2, 5]], atol=1e-5)
     assert not np.allclose(sliding[1], sliding[2])
+    after_a_gap = np.hstack([day.signal[:, :900], np.full((3, 50), np.nan), day.signal])
+    np.testing.assert_allclose(decoder.predict(after_a_gap, day.cues + 950), logits, atol=1e-5)
 
 
 @pytest.mark.parametrize(
     ("signal", "cues", "cause"),
-    [((5000, 3), [500], "the shape"), ((3, 5000), [4.5], "not seconds"), ((3, 5000), [4900], "does not fit")],
+    [
+        ((5000, 3), [500], "the shape"),
+        ((3, 5000), [4.5], "not seconds"),
+        ((3, 5000), [[500, 0, 1]], "one list"),
+        ((3, 5000), [4900], "does not fit"),
+    ],
 )
 def test_predict_explains_what_it_cannot_take(folder, signal, cues, cause):
     with pytest.raises(ob.InputError, match=cause):

@@ -89,7 +89,7 @@ def test_a_sweep_makes_a_variant_of_each_combination_and_of_each_parent(suite):
     )
     assert (variants["A-beta6-by50"].steps[1]["train"]["beta"], variants["A-beta6-by50"].widths[0]) == (6, 4)
     assert variants["B-beta6-by50"].parent == "A-beta6-by50"
-    swept = variants["C-F12-rate0.01-clean"]
+    swept = variants["C-F1_2-rate0.01-clean"]
     assert (swept.widths[0], [step["rate"] for step in swept.steps[1:]]) == (2, [1e-3, 1e-2])
     candidates = [name for name, one in variants.items() if one.role == "candidate"]
     assert candidates == ["S25-clean", "B-beta1-by25", "B-beta1-by50", "B-beta6-by25", "B-beta6-by50"]
@@ -134,6 +134,9 @@ def test_overrides_change_a_step_drop_a_variant_and_make_the_base_robust(suite):
         ("variants.A.sweep={bta: [1, 2]}", "did you mean 'beta'"),
         ("variants.A.sweep={beta: [1, -2]}", "greater than or equal to 0"),
         (f"variants.A.sweep={{beta: {list(range(99))}, epochs: {list(range(1, 99))}}}", "sweep fewer"),
+        ("variants.A.sweep={rate: [1, 2], steps.1.rate: [3]}", "two of its keys name one option"),
+        ("variants.A.sweep={train: [trades, pgd]}", "unknown key 'beta'"),
+        ("variants.AA=null", "no such variant"),
         ("candidates=[D]", "no variant"),
         ("comparisons=[{of: A, against: shallow/A}]", "needs shallow/A"),
     ],
@@ -141,3 +144,23 @@ def test_overrides_change_a_step_drop_a_variant_and_make_the_base_robust(suite):
 def test_a_mistake_is_named(suite, override, cause):
     with pytest.raises(ob.InputError, match=re.escape(cause)):
         made(suite, override)
+
+
+def test_swept_objectives_keep_the_written_options_and_take_the_swept_ones(suite):
+    step, sweep = (
+        "{train: {name: trades, steps: 3}}",
+        "{eps: [0.1, 0.2], train: [trades, pgd], patience: [null]}",
+    )
+    variants = made(suite, f"variants.V={{from: Full, steps: [{step}], sweep: {sweep}}}")
+    for name in ("trades", "pgd"):
+        for eps in (0.1, 0.2):
+            (step,) = variants[f"V-eps{eps}-{name}-patience_null"].steps
+            assert ([step["train"][key] for key in ("name", "steps", "eps")], step["patience"]) == (
+                [name, 3, eps],
+                None,
+            )
+
+
+def test_a_chain_that_is_split_between_two_variants_is_still_computed_once(suite):
+    plan = plan_of(suite, None, ["models.eegnet.variants.Late={from: S25-raw, steps: [{train: trades}]}"])
+    assert plan.tasks["decoder/eegnet/Late/1/1"].key == plan.tasks["decoder/eegnet/S25-TRADES/1/1"].key

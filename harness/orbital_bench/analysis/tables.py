@@ -126,9 +126,10 @@ def outline(variant: Variant) -> str:
         for step in variant.steps
         if "architecture" not in step
     ]
-    return " → ".join(
-        ["a new network" if "architecture" in variant.steps[0] else str(variant.parent), *steps]
-    )
+    start = variant.parent
+    if new := variant.steps[0].get("architecture"):
+        start = f"a new {new['name']}" + f" with {variant.parent} as its teacher" * bool(variant.parent)
+    return " → ".join([str(start), *steps])
 
 
 def bracket(name: str, scores: Scores, notes: tuple[str, ...]) -> Table:

@@ -21,7 +21,9 @@ from orbital_bench.errors import InputError
 @click.option("--seed", type=int, help="With a run. [default: the first]")
 @click.option("--option", "options", metavar="KEY=VALUE", multiple=True, help="An argument of the network.")
 @click.option("--classes", metavar="YAML", help="Each class's event mark, such as '{left: 769, right: 770}'.")
-@click.option("--eps", type=float, help="The radius, in the unit of the decoder's input. [default: 0.005]")
+@click.option(
+    "--eps", type=float, help="The radius, in the unit of the decoder's input. [default: the run's, or 0.005]"
+)
 @set_option
 @device_option
 @plugin_option
@@ -69,6 +71,8 @@ def command(
     if checkpoint.is_dir():
         run, name, files = RunFolder(checkpoint), files[0], files[1:]
         decoder, model = decoders.of_run(run, *decoders.choose(run, name, model, subject, seed)), None
+        # One perturbation for all trials is fitted on training trials, which these files are not.
+        overrides = (f"threat={json.dumps(run.manifest.suite['threat'] | {'universal': False})}", *overrides)
         if not files:
             raise InputError(f"name the recordings to test {name} on, after the variant")
     elif subject or seed is not None:

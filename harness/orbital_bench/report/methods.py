@@ -80,9 +80,7 @@ def _training(evidence: Evidence) -> Iterator[str]:
     for name, study in suite["models"].items():
         architecture = study["architecture"]
         title = (
-            _identity(architecture)
-            if name == architecture["name"]
-            else f"{name}, a {_identity(architecture)},"
+            _plugin(architecture) if name == architecture["name"] else f"{name}, a {_plugin(architecture)},"
         )
         variants = evidence.variants[name]
         yield f"The model {title} was {_steps(variants[FULL].steps[1:])}."
@@ -98,9 +96,10 @@ def _training(evidence: Evidence) -> Iterator[str]:
                 f"quantisation-aware training with the objective {_plugin(qat['objective'])} and "
                 f"{_recipe(qat['training'])}, on {counted(min(qat['seeds'], len(suite['seeds'])), 'seed')}."
             )
-        for one in (one for one in variants.values() if one.declared):
+        for one in (one for one in variants.values() if one.declared and one.name != FULL):
             start = "" if "architecture" in one.steps[0] else f"{one.parent}, "
-            yield f"Its variant {one.name} was {start}{_steps(one.steps)}."
+            teacher = f", with {one.parent} as its teacher" * bool(one.parent and not start)
+            yield f"Its variant {one.name} was {start}{_steps(one.steps)}{teacher}."
     if any(study["widths"] is not None for study in suite["models"].values()):
         yield (
             f"Every width, the full one too, was recovered with {_recipe(suite['recovery'])} under each of "

@@ -76,9 +76,8 @@ def choose(
     shared = len({run.key("decoder", chosen.model, variant, name, seed) for name in subjects}) == 1
     name = subjects[0] if subject is None and shared else str(subject)
     if name not in subjects:
-        raise InputError(
-            f"each subject has a decoder of their own; give --subject, from {', '.join(subjects)}"
-        )
+        cause = "each subject has a decoder of their own" if subject is None else f"{name} was not tested"
+        raise InputError(f"{cause}; give --subject, from {', '.join(subjects)}")
     return chosen.model, variant, name, seed
 
 

@@ -124,7 +124,7 @@ def _suffix(key: str, value: bool | float | str | None) -> str:
 
 
 def _holder(variant: dict[str, Any], key: str) -> tuple[str, dict[str, Any]]:
-    """A swept option's place, and the mapping that has it. A key such as `steps.1.rate` says where to look."""
+    """An option's place, and the mapping that has it. A key such as `steps.1.rate` says where to look."""
     holders = {f"architecture.{option}": variant["architecture"] for option in variant["architecture"] or ()}
     for number, step in enumerate(variant["steps"]):
         kind, own = ("compress", ["by"]) if step.get("compress") else ("train", RECIPE_KEYS)

@@ -38,14 +38,17 @@ def trade_off(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
     entries: dict[str, object] = {}
     for axes, metric in zip(panels, ("clean", "union"), strict=True):
         height = {variant.name: 100 * getattr(variant, metric) for variant in (full, *candidates)}
-        entries[f"{model.label(FULL)}, standard"] = axes.axhline(height[FULL], color=GREY, ls="--", lw=0.9)
+        entries[f"{model.label(FULL)}, the baseline"] = axes.axhline(
+            height[FULL], color=GREY, ls="--", lw=0.9
+        )
         # Only the variants of `widths` differ in nothing but their width.
         series = [variant.name for variant in candidates if not variant.declared]
         axes.plot([cut[name] for name in series], [height[name] for name in series], color=BLUE)
         _name_points(
             axes, {one.name: (cut[one.name], height[one.name]) for one in candidates if one.declared}
         )
-        for variant in candidates:
+        # Filled markers last, so that no hollow one hides them.
+        for variant in sorted(candidates, key=lambda one: _standing(one)[2] == BLUE):
             label, marker, fill = _standing(variant)
             (entries[label],) = axes.plot(
                 cut[variant.name], height[variant.name], marker, color=BLUE, mfc=fill
@@ -57,7 +60,7 @@ def trade_off(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
                     cut[point.name], height[point.name], marker, ms=size, color=colour, mfc="none", mew=1.2
                 )
         axes.set_ylabel(f"{metric.capitalize()} accuracy (%)")
-        axes.margins(0.08, 0.22)
+        axes.margins(0.08, 0.3)
     panels[1].set_xlabel("Parameters removed (%)")
     _name_widths(panels[0], {model.variants[name].short_name: cut[name] for name in series})
     figure.align_ylabels()
@@ -72,15 +75,13 @@ def trade_off(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
 
 def _standing(variant: VariantSummary) -> tuple[str, str, str]:
     """Its label, marker and fill."""
-    pareto, kind = (
-        variant.screening and variant.screening.pareto,
-        "Candidate" if variant.declared else variant.recovery,
-    )
+    pareto = variant.screening and variant.screening.pareto
+    kind, marker = ("Declared", "^") if variant.declared else (variant.recovery, "o")
     if not variant.sound:
-        return f"{kind}, flagged", "x", "white"
+        return f"{kind}, flagged", "+" if variant.declared else "x", "white"
     if pareto is None:
-        return f"{kind}", "o", "white"
-    return (f"{kind}, Pareto", "o", BLUE) if pareto else (f"{kind}, not Pareto", "o", "white")
+        return f"{kind}", marker, "white"
+    return (f"{kind}, Pareto", marker, BLUE) if pareto else (f"{kind}, not Pareto", marker, "white")
 
 
 def _objectives(candidates: list[VariantSummary]) -> str:
@@ -88,19 +89,20 @@ def _objectives(candidates: list[VariantSummary]) -> str:
 
 
 def _name_points(axes: Axes, places: dict[str, tuple[float, float]]) -> None:
-    """Names that would overlap share one label."""
-    across, up = (
-        np.ptp([place[axis] for place in places.values()] or [0]) / parts for axis, parts in enumerate((6, 8))
-    )
+    """Variants of one size share a label where their names would overlap."""
+    room = max(0.2, np.ptp([height for _, height in places.values()] or [0]) / 8)
     labels: dict[tuple[float, float], list[str]] = {}
-    for name, (x, y) in places.items():
-        near = (
-            other for other in labels if abs(other[0] - x) <= across and abs(other[1] - y) <= max(up, 0.2)
-        )
-        labels.setdefault(next(near, (x, y)), []).append(name)
+    for name, (size, height) in places.items():
+        near = (other for other in labels if other[0] == size and abs(other[1] - height) <= room)
+        labels.setdefault(next(near, (size, height)), []).append(name)
     for place, names in labels.items():
         axes.annotate(
-            textwrap.fill(", ".join(names), 24), place, (4, 3), textcoords="offset points", fontsize=6
+            textwrap.fill(", ".join(names), 24),
+            place,
+            (5, 0),
+            textcoords="offset points",
+            fontsize=6,
+            va="center",
         )
 
 
@@ -189,7 +191,7 @@ def gradients(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
     axes.set_ylim(0, 1.1 * axes.dataLim.ymax or None)
     caption = (
         "Root mean square of the cross-entropy's gradient with respect to the clean test trials, for the "
-        f"standard {model.name} and its recovered candidates. A small gradient does not by itself mean "
+        f"baseline of {model.name} and its recovered candidates. A small gradient does not by itself mean "
         f"robustness. {evidence.interval_caveat}"
     )
     yield Plot(f"gradients-{model.number}", figure, caption)
