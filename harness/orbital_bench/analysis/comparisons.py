@@ -46,9 +46,8 @@ class Comparison(Options):
 
     def test(self, scores: Mapping[str, Scores]) -> PairedTest:
         """Over subjects, on the seeds that every variant in it has."""
-        seeds = min(
-            (tuple(next(iter(scores[name].outcomes.values()))) for name in self.of + self.against), key=len
-        )
+        first_subjects = (next(iter(scores[name].outcomes.values())) for name in self.of + self.against)
+        seeds = min((tuple(by_seed) for by_seed in first_subjects), key=len)
 
         def side(names: Sequence[str]) -> list[Fraction]:
             means = [scores[name].of_seeds(seeds).by_subject(attrgetter(self.metric)) for name in names]

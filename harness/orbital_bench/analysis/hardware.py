@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from orbital_bench.analysis.measurements import Cost, Measurement, Spread
@@ -12,8 +13,6 @@ from orbital_bench.analysis.tables import ABSENT, percent, titled
 NOT_MEASURED = "not measured"
 MARK = " *"
 WIDER = {"int8": ("fp16", "fp32"), "fp16": ("fp32",), "fp32": ()}
-
-Parents = dict[str, str]
 
 
 def hardware_tables(summary: Summary) -> list[Table]:
@@ -27,15 +26,10 @@ def hardware_tables(summary: Summary) -> list[Table]:
         quantised = (v for v in summary.variants if (v.model, v.role) == (model, "quantised"))
         parents = {v.name: v.parent for v in quantised if v.parent and widths.get(v.parent) == v.widths}
         rows.sort(key=lambda one: (not one.folded, len(WIDER[one.precision])))
-        for name, title, (header, cells, notes) in [
-            ("hardware", "Table III. Latency, power and energy", _cost(rows)),
-            ("engines", "Accuracy of the timed engines", _accuracy(rows)),
-            ("precision", "Lower precision against higher", _precisions(rows, parents)),
-        ]:
-            if cells:
-                heading = titled(summary, f"{title}: {model} on {place}")
-                tables.append(Table(f"{name}-{number}", heading, header, cells, notes))
-    return tables
+        for table in (_cost(rows), _accuracy(rows), _precisions(rows, parents)):
+            title = titled(f"{table.title}: {model} on {place}", summary.simulated)
+            tables.append(replace(table, name=f"{table.name}-{number}", title=title))
+    return [table for table in tables if table.rows]
 
 
 def advice(summary: Summary, folder: Path) -> list[str]:
@@ -55,23 +49,16 @@ def advice(summary: Summary, folder: Path) -> list[str]:
     return lines
 
 
-Body = tuple[tuple[str, ...], tuple[tuple[str, ...], ...], tuple[str, ...]]
-
-
-def _cost(rows: list[Measurement]) -> Body:
+def _cost(rows: list[Measurement]) -> Table:
     header = (
         *("Variant", "Graph", "Precision", "Latency, ms", "Active power, W", "Energy, mJ"),
         *("p50, ms", "p99, ms", "Per second", "Nominal MACs", "Executed MACs"),
     )
-    cells = tuple(
-        (
-            *_named(one),
-            *(_spread(one.latency_ms, 4), _spread(one.power_w, 3), _spread(one.energy_mj, 4)),
-            *(f"{one.p50_ms:.4f}", f"{one.p99_ms:.4f}", f"{one.throughput:,.0f}"),
-            *(f"{one.nominal_macs:,}", f"{one.executed_macs:,}"),
-        )
-        for one in rows
-    )
+    cells = []
+    for one in rows:
+        spreads = _spread(one.latency_ms, 4), _spread(one.power_w, 3), _spread(one.energy_mj, 4)
+        speeds = f"{one.p50_ms:.4f}", f"{one.p99_ms:.4f}", f"{one.throughput:,.0f}"
+        cells.append((*_named(one), *spreads, *speeds, f"{one.nominal_macs:,}", f"{one.executed_macs:,}"))
     timing = " or ".join(_distinct(f"{one.runs} × {one.seconds:g} s" for one in rows))
     power = _distinct(
         f"Power: {one.power_source}. Energy is power × latency, idle power included."
@@ -84,24 +71,21 @@ def _cost(rows: list[Measurement]) -> Body:
         "A folded graph merges linear layers and computes the same function. "
         "Nominal MACs are the architecture's, and executed MACs the graph's."
     )
-    return header, cells, (method, graphs, *power, *_marks(rows))
+    notes = (method, graphs, *power, *_marks(rows))
+    return Table("hardware", "Table III. Latency, power and energy", header, cells, notes)
 
 
-def _accuracy(rows: list[Measurement]) -> Body:
+def _accuracy(rows: list[Measurement]) -> Table:
     header = (
         *("Variant", "Graph", "Precision", "Agreement", "Clean", "Replay (upper bound)"),
         *("Source clean", "Source replay", "Reformats", "Layers"),
     )
-    cells = tuple(
-        (
-            *_named(one, mark=False),
-            *map(percent, (one.agreement, one.clean, one.replay, one.source_clean, one.source_replay)),
-            str(one.engine.get("reformats", ABSENT)),
-            ", ".join(f"{kind} ×{count}" for kind, count in one.engine.get("layer_precisions", {}).items())
-            or "unknown",
-        )
-        for one in rows
-    )
+    cells = []
+    for one in rows:
+        shares = map(percent, (one.agreement, one.clean, one.replay, one.source_clean, one.source_replay))
+        reformats, layers = str(one.engine.get("reformats", ABSENT)), one.engine.get("layer_precisions", {})
+        counts = ", ".join(f"{kind} ×{count}" for kind, count in layers.items())
+        cells.append((*_named(one, mark=False), *shares, reformats, counts or "unknown"))
     first = rows[0]
     notes = (
         f"Percent of the {first.trials} test trials of subject {first.subject}, seed {first.seed}. "
@@ -110,31 +94,28 @@ def _accuracy(rows: list[Measurement]) -> Body:
         "so this is an upper bound on its robust accuracy, and nothing is ranked by it.",
         "Reformats are the conversions of layout or type that the runtime makes between layers.",
     )
-    return header, cells, notes
+    return Table("engines", "Accuracy of the timed engines", header, cells, notes)
 
 
-def _precisions(rows: list[Measurement], parents: Parents) -> Body:
+def _precisions(rows: list[Measurement], parents: dict[str, str]) -> Table:
     header = ("Variant", "Graph", "Precision", "Against", "Latency", "Energy", "Agreement")
     pairs = list(precision_pairs(rows, parents))
-    cells = tuple(
-        (
-            *_named(low),
-            f"{high.precision.upper()} {high.name}{MARK * bool(high.departures)}",
-            _ratio(low.latency, high.latency),
-            _ratio(low.energy, high.energy),
-            percent(low.agreement),
-        )
-        for low, high in pairs
-    )
+    cells = []
+    for low, high in pairs:
+        against = f"{high.precision.upper()} {high.name}{MARK * bool(high.departures)}"
+        ratios = _ratio(low.latency, high.latency), _ratio(low.energy, high.energy)
+        cells.append((*_named(low), against, *ratios, percent(low.agreement)))
     notes = ["Ratios of the means: above 1, the lower precision costs more. A tie is within timing noise."]
-    if any(
-        set(low.engine.get("layer_precisions", ())) - {"int8"} for low, _ in pairs if low.precision == "int8"
-    ):
+    int8_engines = [low.engine for low, _ in pairs if low.precision == "int8"]
+    if any(set(engine.get("layer_precisions", ())) - {"int8"} for engine in int8_engines):
         notes.append("The runtime computed some layers of the INT8 graphs in floating point: see Layers.")
-    return header, cells, (*notes, *_marks(one for pair in pairs for one in pair))
+    notes += _marks(one for pair in pairs for one in pair)
+    return Table("precision", "Lower precision against higher", header, cells, notes)
 
 
-def precision_pairs(rows: list[Measurement], parents: Parents) -> Iterator[tuple[Measurement, Measurement]]:
+def precision_pairs(
+    rows: list[Measurement], parents: dict[str, str]
+) -> Iterator[tuple[Measurement, Measurement]]:
     """Each row with the next wider precision of its graph, or if it is quantised, of its parent's."""
     by_key = {(one.name, one.folded, one.precision): one for one in rows}
     for low in rows:
@@ -148,11 +129,8 @@ def _named(one: Measurement, mark: bool = True) -> tuple[str, str, str]:
 
 
 def _marks(rows: Iterable[Measurement]) -> list[str]:
-    return _distinct(
-        f"{MARK.strip()} Not as the suite asks: {'; '.join(one.departures)}."
-        for one in rows
-        if one.departures
-    )
+    departures = _distinct("; ".join(one.departures) for one in rows if one.departures)
+    return [f"{MARK.strip()} Not as the suite asks: {text}." for text in departures]
 
 
 def _spread(value: Spread | None, digits: int) -> str:

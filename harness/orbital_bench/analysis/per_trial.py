@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
-from statistics import fmean
+from statistics import fmean, mean
 from typing import Self
 
 import numpy as np
 
-from orbital_bench.analysis.scores import Scores, mean
+from orbital_bench.analysis.scores import Scores
 from orbital_bench.analysis.statistics import t_interval
 from orbital_bench.robustness.outcomes import Outcomes
 

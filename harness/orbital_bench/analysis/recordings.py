@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from orbital_bench.analysis.table import Table
+from orbital_bench.analysis.tables import ABSENT, titled
 from orbital_bench.data.inventory import Inventory, Omissions, Share, SubjectRead
 
-NONE = "–"
+TITLE = "What was read"
 VALIDATION = "Validation trials come from the training side."
 MARKS_SHOWN = 4
 """In a line of the terminal. The report has them all."""
@@ -18,7 +19,7 @@ def by_subject(subjects: Sequence[SubjectRead], simulated: bool) -> Table:
     def side(subject: SubjectRead, name: str) -> str:
         shares = [share for share in subject.shares if share.side == name]
         cells = (f"{_place(share, subject)}: {'/'.join(map(str, share.trials.values()))}" for share in shares)
-        return "; ".join(cells) or {"train": "other subjects", "test": NONE}[name]
+        return "; ".join(cells) or {"train": "other subjects", "test": ABSENT}[name]
 
     rows = tuple(
         (one.subject, side(one, "train"), side(one, "test"), omitted(one.days.values(), MARKS_SHOWN))
@@ -26,7 +27,7 @@ def by_subject(subjects: Sequence[SubjectRead], simulated: bool) -> Table:
     )
     counts = f"Trials of {' / '.join(subjects[0].shares[0].trials)}. {VALIDATION}"
     header = ("Subject", "Trains on", "Tests on", "Ignored")
-    return Table("subjects-read", _title(simulated), header, rows, (counts, *_signals(subjects)))
+    return Table("subjects-read", titled(TITLE, simulated), header, rows, (counts, *_signals(subjects)))
 
 
 def by_day(subjects: Sequence[SubjectRead], simulated: bool) -> Table:
@@ -38,14 +39,14 @@ def by_day(subjects: Sequence[SubjectRead], simulated: bool) -> Table:
             omissions = omitted([subject.days.get(day, Omissions())])
             for share in shares or [Share(day=day, side="train", runs=(), trials=dict.fromkeys(classes, 0))]:
                 counts = (str(share.trials[name]) for name in classes)
-                side = share.side if share.runs else NONE
-                rows.append((subject.subject, day, _listed(share.runs) or NONE, side, *counts, omissions))
+                side = share.side if share.runs else ABSENT
+                rows.append((subject.subject, day, _listed(share.runs) or ABSENT, side, *counts, omissions))
                 omissions = ""
     header = ("Subject", "Day", "Runs", "Side", *classes, "Ignored on that day")
     sides = VALIDATION
     if all(share.side == "test" for subject in subjects for share in subject.shares):
         sides = "Each subject is tested on decoders that were trained and validated on other subjects."
-    return Table("recordings", _title(simulated), header, tuple(rows), (sides, *_signals(subjects)))
+    return Table("recordings", titled(TITLE, simulated), header, rows, (sides, *_signals(subjects)))
 
 
 def omitted(days: Iterable[Omissions], most: int | None = None) -> str:
@@ -91,7 +92,3 @@ def _place(share: Share, subject: SubjectRead) -> str:
 
 def _listed(names: Sequence[str]) -> str:
     return ", ".join(names) if len(names) <= 12 else f"{names[0]} … {names[-1]}"
-
-
-def _title(simulated: bool) -> str:
-    return "What was read" + " (simulated data)" * simulated

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from operator import mul
+from statistics import mean
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -67,11 +69,8 @@ class Variant(Options):
         before = self.lineage(variants)[:-1]
         for other in variants.values():
             steps = other.lineage(variants)
-            if (
-                other.name != self.name
-                and (steps[:-1] if recovery else steps) == before
-                and recovery in (None, other.recovery)
-            ):
+            same_start = (steps[:-1] if recovery else steps) == before
+            if other.name != self.name and same_start and recovery in (None, other.recovery):
                 return other.name
         return None
 
@@ -121,12 +120,11 @@ class Scores:
     def beats_majority(self) -> bool:
         """Subjects' trials are pooled. Seeds see the same trials, so they count once."""
         sizes = [len(next(iter(by_seed.values())).clean) for by_seed in self.outcomes.values()]
-        correct, majority = (
-            sum(
-                (share * size for share, size in zip(self.by_subject(metric), sizes, strict=True)), Fraction()
-            )
-            for metric in (lambda one: one.clean, lambda one: one.in_majority_class)
-        )
+
+        def count(metric: Metric) -> Fraction:
+            return sum(map(mul, self.by_subject(metric), sizes), Fraction())
+
+        correct, majority = count(lambda one: one.clean), count(lambda one: one.in_majority_class)
         return beats_chance(correct, sum(sizes), majority / sum(sizes))
 
     def at_chance(self) -> list[str]:
@@ -137,9 +135,8 @@ class Scores:
         """Reasons to distrust the variant. Of a single decoder, they are its own `Outcomes.flags`."""
         flags = [flag for outcomes in self.all() for flag in outcomes.attack_flags]
         if subjects := self.constant():
-            which = (
-                f"{len(subjects)} of {len(self.all())} decoders; subject {', '.join(dict.fromkeys(subjects))}"
-            )
+            names = ", ".join(dict.fromkeys(subjects))
+            which = f"{len(subjects)} of {len(self.all())} decoders; subject {names}"
             flags.append(CONSTANT if len(self.all()) == 1 else f"{CONSTANT} ({which})")
         return tuple(dict.fromkeys(flags + [NOT_ABOVE_MAJORITY] * (not self.beats_majority())))
 
@@ -153,7 +150,3 @@ class Scores:
     def eligible(self) -> bool:
         """Whether it may be selected and ranked."""
         return self.beats_majority() and self.reliable() and not self.constant()
-
-
-def mean(fractions: list[Fraction]) -> Fraction:
-    return sum(fractions, Fraction()) / len(fractions)

@@ -48,9 +48,8 @@ def paired_test(a: Iterable[Any], b: Iterable[Any]) -> PairedTest:
     differences, round_off = _differences(first, second)
     ranks = _doubled_signed_ranks(differences, round_off)
     mean = float(sum(differences) / len(differences))
-    return PairedTest(
-        mean, _exact_p(ranks), t_interval(differences), len(differences), bootstrap_interval(differences)
-    )
+    interval, bootstrap = t_interval(differences), bootstrap_interval(differences)
+    return PairedTest(mean, _exact_p(ranks), interval, len(differences), bootstrap)
 
 
 def t_interval(values: Sequence[float | Fraction]) -> Interval | None:

@@ -1,6 +1,7 @@
 """A table as every output shows it. It is built once, and each format only lays it out."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 
@@ -9,10 +10,10 @@ class Table:
     name: str
     """A file stem: lower-case letters, digits and hyphens."""
     title: str
-    header: tuple[str, ...]
-    rows: tuple[tuple[str, ...], ...]
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
     """Plain text, never markup."""
-    notes: tuple[str, ...] = ()
+    notes: Sequence[str] = ()
 
     def is_numeric(self, column: int) -> bool:
         """Such a column is aligned to the right."""

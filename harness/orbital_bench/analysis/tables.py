@@ -1,5 +1,7 @@
 """The paper's Tables I and II, the screening and the operating points, from a summary."""
 
+from fractions import Fraction
+
 from orbital_bench.analysis.scores import BATCH_NORM, FULL, Scores, Variant, named_from
 from orbital_bench.analysis.statistics import FEWEST_FOR_SIGNIFICANCE, Interval
 from orbital_bench.analysis.summary import Summary, VariantSummary
@@ -17,8 +19,8 @@ BATCH_NORM_NOTE = (
 )
 
 
-def percent(fraction: float | None) -> str:
-    return ABSENT if fraction is None else f"{100 * fraction:.2f}"
+def percent(fraction: float | Fraction | None) -> str:
+    return ABSENT if fraction is None else f"{100 * float(fraction):.2f}"
 
 
 def points(difference: float) -> str:
@@ -47,9 +49,9 @@ def paired_caveats(subjects: int, shares_training: bool) -> list[str]:
     return caveats
 
 
-def titled(summary: Summary, title: str) -> str:
+def titled(title: str, simulated: bool) -> str:
     """Simulated data is labelled on every table, since each may be shown alone."""
-    return f"{title} (simulated data)" if summary.simulated else title
+    return f"{title} (simulated data)" if simulated else title
 
 
 def result_tables(summary: Summary) -> list[Table]:
@@ -103,18 +105,10 @@ def confirmation(summary: Summary, variants: list[VariantSummary], number: int) 
         *summary.caveats,
         *(f"[{index}] Flagged: {flag}" for index, flag in enumerate(flags, start=1)),
     ]
-    header = (
-        "Variant",
-        "Widths",
-        "Param ↓",
-        "MAC ↓",
-        "Clean",
-        *map(str.upper, attacks),
-        "Union",
-        "Certified",
-    )
-    title = titled(summary, f"Table I. Confirmation of {variants[0].model}")
-    return Table(f"confirmation-{number}", title, header, rows, tuple(notes))
+    sizes = ("Widths", "Param ↓", "MAC ↓")
+    header = ("Variant", *sizes, "Clean", *map(str.upper, attacks), "Union", "Certified")
+    title = titled(f"Table I. Confirmation of {variants[0].model}", summary.simulated)
+    return Table(f"confirmation-{number}", title, header, rows, notes)
 
 
 def outline(variant: Variant) -> str:
@@ -143,7 +137,7 @@ def bracket(name: str, scores: Scores, notes: tuple[str, ...]) -> Table:
     notes = (
         f"{lower}true robust accuracy ≤ union {percent(one.union.mean())}, "
         f"in percent of {len(one.clean)} trials. "
-        f"Always answering the majority class scores {percent(float(scores.majority_rate()))}.",
+        f"Always answering the majority class scores {percent(scores.majority_rate())}.",
         *notes,
         *(f"Flagged: {flag}" for flag in scores.flags()),
         *["The union is unreliable."] * (not one.reliable),
@@ -153,35 +147,28 @@ def bracket(name: str, scores: Scores, notes: tuple[str, ...]) -> Table:
 
 def screening(summary: Summary, variants: list[VariantSummary], number: int) -> Table:
     answer = {True: "yes", False: "no", None: ABSENT}
-    rows = tuple(
-        (
-            v.name,
-            f"{v.parameters:,}",
-            percent(s.clean),
-            percent(s.robust),
-            answer[s.feasible],
-            answer[s.pareto],
-        )
-        for v in variants
-        if (s := v.screening)
-    )
+    rows = []
+    for variant in variants:
+        if one := variant.screening:
+            scores, verdicts = (
+                map(percent, (one.clean, one.robust)),
+                (answer[one.feasible], answer[one.pareto]),
+            )
+            rows.append((variant.name, f"{variant.parameters:,}", *scores, *verdicts))
     title = f"Screening of {variants[0].model} on {summary.provenance['suite']['screen_on']} trials"
     header = ("Variant", "Parameters", "Clean", "Robust", "Feasible", "Pareto")
     note = "A candidate that is flagged on these trials is neither feasible nor in the Pareto set."
-    return Table(f"screening-{number}", titled(summary, title), header, rows, (note,))
+    return Table(f"screening-{number}", titled(title, summary.simulated), header, rows, (note,))
 
 
 def comparisons(summary: Summary) -> Table:
     suite = summary.provenance["suite"]
     as_paper = bool(suite["report"]["published"]) and len(summary.subjects) > 1
-    rows = tuple(
-        (
-            *(one.model, one.name, one.metric),
-            *paired_cells(one.difference, one.interval, one.p, one.p_holm),
-            *[points_between(one.bootstrap_interval)] * as_paper,
-        )
-        for one in summary.comparisons
-    )
+    rows = []
+    for one in summary.comparisons:
+        test = paired_cells(one.difference, one.interval, one.p, one.p_holm)
+        bootstrap = [points_between(one.bootstrap_interval)] if as_paper else []
+        rows.append((one.model, one.name, one.metric, *test, *bootstrap))
     compared = [
         variant
         for one in summary.comparisons
@@ -197,7 +184,9 @@ def comparisons(summary: Summary) -> Table:
         *paired_caveats(len(summary.subjects), summary.shares_training),
     )
     header = ("Model", "Comparison", "Metric", *PAIRED_HEADER, *[BOOTSTRAP] * as_paper)
-    return Table("comparisons", titled(summary, "Table II. Paired comparisons"), header, rows, notes)
+    return Table(
+        "comparisons", titled("Table II. Paired comparisons", summary.simulated), header, rows, notes
+    )
 
 
 def operating_points(summary: Summary) -> Table:
@@ -221,7 +210,7 @@ def operating_points(summary: Summary) -> Table:
         "An observed point was chosen with sight of test trials."
     )
     header = ("Model", "Point", "Variant", "Parameters", "Clean", "Union", "Certified")
-    return Table("points", titled(summary, "Operating points"), header, tuple(rows), (*notes, closing))
+    return Table("points", titled("Operating points", summary.simulated), header, rows, (*notes, closing))
 
 
 def counted(count: int, noun: str) -> str:

@@ -20,11 +20,10 @@ def write_outcomes(
     }
     attacks = list(dict.fromkeys(attack for scores in variants.values() for attack in scores.attacks()))
     header = ["model", "variant", "subject", "seed", "trial", "label", "prediction", "clean"]
+    header += [*map(spreadsheet_text, attacks), "union", "certified", "status", "day", "run", "onset"]
     with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(
-            [*header, *map(spreadsheet_text, attacks), "union", "certified", "status", "day", "run", "onset"]
-        )
+        writer.writerow(header)
         for variant, scores in variants.items():
             for subject, by_seed in scores.outcomes.items():
                 names = [spreadsheet_text(text) for text in (variant.model, variant.name, subject)]

@@ -3,6 +3,7 @@
 import io
 from collections import Counter
 from collections.abc import Sequence
+from statistics import mean
 from typing import NamedTuple
 from xml.dom import minidom
 
@@ -12,7 +13,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator
 
-from orbital_bench.analysis.scores import mean
 from orbital_bench.leaderboard.standings import Standing, Standings
 from orbital_bench.leaderboard.tables import entry_title
 from orbital_bench.report.figures import canvas

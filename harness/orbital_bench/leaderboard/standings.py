@@ -5,17 +5,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from operator import attrgetter
+from statistics import mean
 
 import numpy as np
 
-from orbital_bench.analysis.scores import Scores, mean
+from orbital_bench.analysis.scores import Scores
 from orbital_bench.analysis.statistics import Interval, PairedTest, holm, paired_test, t_interval
 from orbital_bench.leaderboard.board import Board
 from orbital_bench.leaderboard.entry import Entry
 from orbital_bench.leaderboard.folder import Folder
 from orbital_bench.leaderboard.packing import unpack_bits
 from orbital_bench.leaderboard.records import Spec, digest
-from orbital_bench.leaderboard.verdicts import Challenge, Verdict, Verifier
+from orbital_bench.leaderboard.verdicts import Verdict, Verifier
 from orbital_bench.robustness.black_box import is_black_box, wins
 from orbital_bench.robustness.outcomes import Outcomes
 
@@ -30,7 +31,7 @@ class Lowering:
     credit: str
     attack: str
     verifier: str
-    trials: int
+    trials: int = 0
 
 
 @dataclass
@@ -70,15 +71,15 @@ class Findings:
 
     def __init__(self, verdicts: Iterable[tuple[Verdict, Verifier]]) -> None:
         self.verifiers: dict[str, list[str]] = defaultdict(list)
-        self.challenges: list[tuple[Challenge, str]] = []
+        self.challenges: list[Lowering] = []
         self.breaks: dict[tuple[str, str], list[tuple[int, str]]] = defaultdict(list)
         for verdict, verifier in verdicts:
             if verdict.verification:
                 self.verifiers[verdict.verification.entry_sha256].append(verifier.name)
-            if verdict.challenge:
-                for one in verdict.challenge.breaks:
+            if challenge := verdict.challenge:
+                for one in challenge.breaks:
                     self.breaks[one.subject, one.checkpoint].append((len(self.challenges), one.broken))
-                self.challenges.append((verdict.challenge, verifier.name))
+                self.challenges.append(Lowering(challenge.credit, challenge.attack, verifier.name))
 
     def lowered(self, entry: Entry) -> tuple[dict[str, dict[int, Outcomes]], list[Lowering]]:
         """The entry's outcomes, in which each challenge is one more attack."""
@@ -90,7 +91,7 @@ class Findings:
                 ]
                 checkpoint = entry.results[subject][str(seed)].checkpoint
                 for index, bits in self.breaks.get((subject, checkpoint), ()):
-                    name = self.challenges[index][0].attack
+                    name = self.challenges[index].attack
                     broken = one.clean & unpack_bits(bits, len(one.clean))
                     attacks.append((name, {"name": name}, broken))
                     before = by_seed[seed]
@@ -98,13 +99,7 @@ class Findings:
                     by_seed[seed] = before.with_breaks(f"challenge\n{len(attacks)}", broken)
                     taken[index] += int(before.union.sum() - by_seed[seed].union.sum())
                 by_seed[seed] = _with_implied_flags(by_seed[seed], attacks)
-        lowerings = [
-            Lowering(challenge.credit, challenge.attack, verifier, trials)
-            for index, trials in sorted(taken.items())
-            for challenge, verifier in [self.challenges[index]]
-            if trials
-        ]
-        return outcomes, lowerings
+        return outcomes, [replace(self.challenges[i], trials=taken[i]) for i in sorted(taken) if taken[i]]
 
 
 def standings_of(folder: Folder) -> list[Standings]:

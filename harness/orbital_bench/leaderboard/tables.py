@@ -3,9 +3,9 @@
 import json
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
+from statistics import mean
 from typing import Any
 
-from orbital_bench.analysis.scores import mean
 from orbital_bench.analysis.table import Table
 from orbital_bench.analysis.tables import (
     ABSENT,
@@ -14,6 +14,7 @@ from orbital_bench.analysis.tables import (
     paired_caveats,
     paired_cells,
     percent,
+    titled,
 )
 from orbital_bench.leaderboard.board import Board
 from orbital_bench.leaderboard.standings import Standing, Standings
@@ -24,7 +25,7 @@ REPORTED = "reported, not reproduced"
 
 
 def board_title(board: Board) -> str:
-    return _labelled(board, board.title)
+    return titled(board.title, board.conditions.simulated)
 
 
 def entry_title(row: Standing) -> str:
@@ -38,26 +39,18 @@ def status(row: Standing) -> str:
 
 def ranking(standings: Standings) -> Table:
     board = standings.board
-    rows = tuple(
-        (
-            str(row.rank or ABSENT),
-            entry_title(row),
-            _mean(row.union),
-            _mean(row.clean),
-            _mean(row.certified),
-            f"{row.entry.parameters:,}",
-            f"{row.entry.macs:,}",
-            p_value(row.tests["leader"][0].p) if "leader" in row.tests else ABSENT,
-            status(row),
-        )
-        for row in standings.rows
-    )
+    rows = []
+    for row in standings.rows:
+        accuracies = map(_mean, (row.union, row.clean, row.certified))
+        sizes = f"{row.entry.parameters:,}", f"{row.entry.macs:,}"
+        p = p_value(row.tests["leader"][0].p) if "leader" in row.tests else ABSENT
+        rows.append((str(row.rank or ABSENT), entry_title(row), *accuracies, *sizes, p, status(row)))
     notes = [
         f"Percent of all test trials. Subjects: {len(board.conditions.labels)}. "
         f"Seeds, averaged within each: {', '.join(map(str, board.seeds))}. Threat: {_threat(board)}.",
         f"Required attacks: {'; '.join(map(_budget, board.attacks.items()))}.",
         *(
-            f"Always answering the majority class scores {percent(float(row.majority))}."
+            f"Always answering the majority class scores {percent(row.majority)}."
             for row in standings.rows[:1]
         ),
         "p is of the exact paired Wilcoxon test of the union against the leader's, unadjusted.",
@@ -74,22 +67,17 @@ def reported() -> Table:
     suite = load_suite(packaged()["orbital"])
     paper = suite.report.published
     assert paper is not None
-    rows = tuple(
-        (
-            f"{model} {variant}",
-            *(f"{figures[key]:.2f}" if key in figures else ABSENT for key in ("union", "clean")),
-            REPORTED,
-        )
-        for model, variants in paper.accuracies.items()
-        for variant, figures in variants.items()
-    )
+    rows = []
+    for model, variants in paper.accuracies.items():
+        for variant, figures in variants.items():
+            cells = (f"{figures[key]:.2f}" if key in figures else ABSENT for key in ("union", "clean"))
+            rows.append((f"{model} {variant}", *cells, REPORTED))
     note = (
         f"Percent, as printed in {paper.source}, at {suite.threat.describe()}. The paper gives no per-trial "
         "outcomes, so these are not ranked, and no board's entries are tested against them."
     )
-    return Table(
-        "reported", f"{suite.title}: {REPORTED}", ("Entry", "Union", "Clean", "Status"), rows, (note,)
-    )
+    header = ("Entry", "Union", "Clean", "Status")
+    return Table("reported", f"{suite.title}: {REPORTED}", header, rows, (note,))
 
 
 def warnings(board: Board) -> list[str]:
@@ -120,66 +108,54 @@ def entry_tables(standings: Standings, row: Standing) -> list[Table]:
 def _accuracies(standings: Standings, row: Standing) -> Table:
     board = standings.board
     interval = f"[{', '.join(map(percent, row.interval))}]" if row.interval else ABSENT
-    rows = (
-        ("Clean", _mean(row.clean), ""),
-        *(
-            (attack if attack in board.attacks else f"{attack} (further)", percent(float(survival)), "")
-            for attack, survival in row.attacks.items()
-        ),
-        ("Union", _mean(row.union), interval),
-        ("Certified", _mean(row.certified), ""),
-    )
+    rows = [("Clean", _mean(row.clean), "")]
+    for attack, survival in row.attacks.items():
+        rows.append((attack if attack in board.attacks else f"{attack} (further)", percent(survival), ""))
+    rows += [("Union", _mean(row.union), interval), ("Certified", _mean(row.certified), "")]
     notes = (
         f"Percent of all test trials. Threat: {_threat(board)}. Certified ≤ true robust accuracy ≤ union.",
         f"Budgets: {'; '.join(map(_budget, row.entry.attacks.items()))}.",
         *(note for note in row.entry.notes if note != FORMAT_1_UNIVERSAL_NOTE),
     )
-    return Table(
-        "accuracy", _labelled(board, "Accuracy"), ("Measure", "Percent", "95% interval"), rows, notes
-    )
+    header = ("Measure", "Percent", "95% interval")
+    return Table("accuracy", titled("Accuracy", board.conditions.simulated), header, rows, notes)
 
 
 def _challenges(standings: Standings, row: Standing) -> Table:
     rows = tuple((one.credit, one.attack, str(one.trials), one.verifier) for one in row.lowerings)
     note = "By how many trials each lowered the union, summed over subjects and seeds."
-    return Table(
-        "challenges", "Challenges", ("Credit", "Attack", "Trials broken", "Judged by"), rows, (note,)
-    )
+    header = ("Credit", "Attack", "Trials broken", "Judged by")
+    return Table("challenges", "Challenges", header, rows, (note,))
 
 
 def _comparisons(standings: Standings, row: Standing) -> Table:
-    rows = tuple(
-        (
-            f"{role}: {entry_title(standings.references[role])}",
-            *paired_cells(test.difference, test.interval, test.p, adjusted),
-        )
-        for role, (test, adjusted) in row.tests.items()
-    )
+    rows = []
+    for role, (test, adjusted) in row.tests.items():
+        against = f"{role}: {entry_title(standings.references[role])}"
+        rows.append((against, *paired_cells(test.difference, test.interval, test.p, adjusted)))
     notes = (
         "Percentage points of union. Exact two-sided Wilcoxon tests on subject means, and Student's t "
         "intervals over subjects. Holm's adjustment takes the board's entries as one family.",
         *_test_caveats(standings.board),
     )
     header = ("Against", *PAIRED_HEADER)
-    return Table("comparisons", _labelled(standings.board, "Paired tests"), header, rows, notes)
+    return Table(
+        "comparisons", titled("Paired tests", standings.board.conditions.simulated), header, rows, notes
+    )
 
 
 def _subjects(standings: Standings, row: Standing) -> Table:
     columns = (row.union, row.clean, row.certified)
     rows = tuple(
-        (subject, str(labels.trials), *(percent(float(one[index]) if one else None) for one in columns))
+        (subject, str(labels.trials), *(percent(one[index] if one else None) for one in columns))
         for index, (subject, labels) in enumerate(standings.board.conditions.labels.items())
     )
     header = ("Subject", "Trials", "Union", "Clean", "Certified")
-    return Table("subjects", _labelled(standings.board, "By subject"), header, rows)
+    return Table("subjects", titled("By subject", standings.board.conditions.simulated), header, rows)
 
 
 def _test_caveats(board: Board) -> list[str]:
     return paired_caveats(len(board.conditions.labels), board.conditions.split.shares_training)
-
-
-def _labelled(board: Board, title: str) -> str:
-    return f"{title} (simulated data)" if board.conditions.simulated else title
 
 
 def _threat(board: Board) -> str:
@@ -193,4 +169,4 @@ def _budget(attack: tuple[str, Mapping[str, Any]]) -> str:
 
 
 def _mean(by_subject: Sequence[Fraction] | None) -> str:
-    return percent(float(mean(list(by_subject))) if by_subject else None)
+    return percent(mean(by_subject) if by_subject else None)

@@ -28,14 +28,10 @@ class Answer:
 
 
 def answers(evidence: Evidence) -> list[Answer]:
-    decided = {model.name: model for model in evidence.models if model.points}
     waiting = ("Why", "Not all of its candidates have finished, and a choice among some would mislead.")
-    return [
-        _answer(evidence, decided[name])
-        if name in decided
-        else Answer(name, "no recommendation yet", (waiting,))
-        for name in evidence.suite["models"]
-    ]
+    undecided = {name: Answer(name, "no recommendation yet", (waiting,)) for name in evidence.suite["models"]}
+    decided = {model.name: _answer(evidence, model) for model in evidence.models if model.points}
+    return list((undecided | decided).values())
 
 
 def _answer(evidence: Evidence, model: ModelEvidence) -> Answer:
@@ -100,7 +96,7 @@ def _recovery(model: ModelEvidence, chosen: VariantSummary) -> Iterator[Line]:
 
 
 def _recovered_full(model: ModelEvidence) -> Iterator[Line]:
-    """It can be no point, since it saves nothing, yet it may be the best decoder of all."""
+    """A full-width candidate saves nothing, so it is never selected, yet it may be the best decoder."""
     full = model.variants[FULL]
     for one in model.contenders:
         if one.role == "candidate" and one not in model.compressed:
@@ -140,9 +136,8 @@ def _no_saving(evidence: Evidence, model: ModelEvidence) -> Iterator[Line]:
 def _costs(evidence: Evidence, model: ModelEvidence, chosen: VariantSummary) -> Iterator[Line]:
     own = {metric: Comparison(of=(chosen.name,), against=(FULL,), metric=metric) for metric in METRICS}
     # These two tests join those that the suite declares, as one family.
-    family = list(
-        dict.fromkeys(one.model_copy(update={"name": None}) for one in (*own.values(), *model.declared))
-    )
+    unnamed = (one.model_copy(update={"name": None}) for one in (*own.values(), *model.declared))
+    family = list(dict.fromkeys(unnamed))
     tests = {one: (test, p_holm) for one, test, p_holm in tested_family(family, model.scores)}
     overdrawn = _overdrawn(evidence, chosen, model.variants[FULL])
     for metric, comparison in own.items():
@@ -150,9 +145,8 @@ def _costs(evidence: Evidence, model: ModelEvidence, chosen: VariantSummary) -> 
         mine, theirs = (percent(getattr(variant, metric)) for variant in (chosen, model.variants[FULL]))
         text = f"{mine}% {metric} against {theirs}% for {FULL}: {points(test.difference)} points"
         if test.interval is None or test.pairs < FEWEST_FOR_SIGNIFICANCE:
-            text += (
-                f". With {counted(test.pairs, 'subject')}, no test can show significance or rule out a loss."
-            )
+            subjects = counted(test.pairs, "subject")
+            text += f". With {subjects}, no test can show significance or rule out a loss."
         else:
             low, high = map(points, test.interval)
             text += f" (95% interval {low} to {high}, p = {p_value(test.p)}). "
@@ -178,11 +172,9 @@ def _significance(p: float, adjusted: float, family: int) -> str:
     if p >= LEVEL:
         return "Not significant."
     correction = f"after Holm's adjustment for {family} tests"
-    return (
-        f"Significant, also {correction}."
-        if adjusted < LEVEL
-        else f"Significant alone, but not {correction}."
-    )
+    if adjusted < LEVEL:
+        return f"Significant, also {correction}."
+    return f"Significant alone, but not {correction}."
 
 
 def _savings(evidence: Evidence, chosen: VariantSummary, full: VariantSummary) -> Iterator[Line]:

@@ -52,9 +52,8 @@ def write_report(
 
 def _inputs(run: RunFolder, pairs: Sequence[Pair]) -> str:
     """A digest of all that can change the report."""
-    assets = [
-        file for file in resources.files(__package__).iterdir() if file.name.endswith((".css", ".jinja"))
-    ]
+    files = resources.files(__package__).iterdir()
+    assets = [file for file in files if file.name.endswith((".css", ".jinja"))]
     parts = [
         run.manifest.model_dump_json(),
         [run.has(name) for name in run.manifest.tasks],

@@ -84,12 +84,9 @@ class ModelEvidence:
 
     def diagnosis_facts(self) -> dict[str, Any]:
         """The attack's `steps` and `radii`, which all diagnoses share."""
-        return next(
-            one.facts
-            for by_subject in self.diagnoses.values()
-            for by in by_subject.values()
-            for one in by.values()
-        )
+        by_subject = next(iter(self.diagnoses.values()))
+        by_seed = next(iter(by_subject.values()))
+        return next(iter(by_seed.values())).facts
 
     def example(self) -> Example | None:
         for subject, by_seed in self.diagnoses.get(FULL, {}).items():
@@ -206,11 +203,7 @@ def _model(
                 for subject in summary.subjects
             }
             for name, variant in variants.items()
-            if all(
-                run.has("diagnose", model, name, one, seed)
-                for one in summary.subjects
-                for seed in variant.seeds
-            )
+            if run.has_all("diagnose", variant)
         },
         points=points,
         declared=tuple(comparison_family(run.manifest.suite["models"][model], planned)),

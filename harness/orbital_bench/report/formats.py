@@ -79,7 +79,7 @@ def as_latex(table: Table) -> str:
 def as_html(table: Table) -> Markup:
     """Styled by `base.css`. On a narrow screen the table scrolls, and the page does not."""
 
-    def line(tag: str, cells: tuple[str, ...]) -> Markup:
+    def line(tag: str, cells: Iterable[str]) -> Markup:
         row = Markup().join(
             Markup('<{0} class="{1}">{2}</{0}>').format(tag, "number" if numeric else "text", cell)
             for cell, numeric in zip(cells, columns, strict=True)

@@ -17,7 +17,9 @@ def methods(evidence: Evidence) -> str:
 
 def _data(evidence: Evidence) -> Iterator[str]:
     summary, suite = evidence.summary, evidence.suite
-    source = f"the {_identity(suite['dataset'])} data set"
+    # A dataset has many options. Those that are text say which data it is.
+    names = {key: value for key, value in suite["dataset"].items() if isinstance(value, str)}
+    source = f"the {_plugin(names)} data set"
     yield (
         f"We studied {counted(len(summary.recordings or summary.subjects), 'subject')} of {source}"
         + ("; the recordings are simulated, not measured." if summary.simulated else ".")
@@ -34,14 +36,14 @@ def _data(evidence: Evidence) -> Iterator[str]:
     split = suite["split"]
     subjects = f"the subjects in {split['folds']} folds" if split.get("folds") else "each subject in turn"
     subjects = f"subject {_listed(summary.subjects)} together" if split["test"] else subjects
-    held_out = {
-        "subject": f"{subjects}, on decoders trained and validated on the others",
-        "time": f"the last {100 * split['test_fraction']:g}% of each subject's trials",
-    }.get(split["by"]) or (
-        f"each subject's {split['by']} {_listed(split['test'])}"
-        if split["test"]
-        else f"each subject's last {split['by']}"
-    )
+    if split["by"] == "subject":
+        held_out = f"{subjects}, on decoders trained and validated on the others"
+    elif split["by"] == "time":
+        held_out = f"the last {100 * split['test_fraction']:g}% of each subject's trials"
+    elif split["test"]:
+        held_out = f"each subject's {split['by']} {_listed(split['test'])}"
+    else:
+        held_out = f"each subject's last {split['by']}"
     yield f"We tested on {held_out}."
     if len(evidence.splits) == len(summary.subjects):
         layout = evidence.layout
@@ -78,10 +80,8 @@ def _training(evidence: Evidence) -> Iterator[str]:
     unit = "fold" if evidence.summary.shares_training else "subject"
     yield f"Every decoder was made once for each {unit} and seed ({_listed(suite['seeds'])})."
     for name, study in suite["models"].items():
-        architecture = study["architecture"]
-        title = (
-            _plugin(architecture) if name == architecture["name"] else f"{name}, a {_plugin(architecture)},"
-        )
+        architecture = _plugin(study["architecture"])
+        title = architecture if name == study["architecture"]["name"] else f"{name}, a {architecture},"
         variants = evidence.variants[name]
         yield f"The model {title} was {_steps(variants[FULL].steps[1:])}."
         if targets := [f"{target:g}" for target in study["widths"] or () if target]:
@@ -117,9 +117,9 @@ def _steps(steps: Iterable[Spec]) -> str:
             return f"trained with {_recipe(step)}{objective}"
         if "compress" in step:
             return f"compressed with {_plugin(step['compress'])}" + f" by {step['by']:g}%" * bool(step["by"])
-        return (
-            f"a new {_plugin(step['architecture'])}" if "architecture" in step else "loaded from a checkpoint"
-        )
+        if "architecture" in step:
+            return f"a new {_plugin(step['architecture'])}"
+        return "loaded from a checkpoint"
 
     return ", then ".join(map(said, steps))
 
@@ -159,14 +159,11 @@ def _hardware(evidence: Evidence) -> Iterator[str]:
 
 def _recipe(recipe: Spec) -> str:
     parts = [f"{recipe['schedule']} rate {recipe['rate']:g}", f"batch {recipe['batch']}"]
-    parts += [
-        f"{key.replace('_', ' ')} {recipe[key]:g}" for key in ("weight_decay", "anchor") if recipe.get(key)
-    ]
-    epochs = counted(recipe["epochs"], "epoch")
-    patience = recipe["patience"]
-    parts.append(
-        f"up to {epochs}, patience {patience}" if patience and patience < recipe["epochs"] else epochs
-    )
+    penalties = [key for key in ("weight_decay", "anchor") if recipe.get(key)]
+    parts += [f"{key.replace('_', ' ')} {recipe[key]:g}" for key in penalties]
+    epochs, patience = counted(recipe["epochs"], "epoch"), recipe["patience"]
+    stops_early = patience and patience < recipe["epochs"]
+    parts.append(f"up to {epochs}, patience {patience}" if stops_early else epochs)
     parts += ["lowest validation loss restored"] * bool(patience)
     return f"AdamW ({', '.join(parts)})"
 
@@ -179,11 +176,6 @@ def _plugin(spec: Spec) -> str:
         if key != "name" and value is not None
     ]
     return f"{spec['name']} ({', '.join(options)})" if options else spec["name"]
-
-
-def _identity(spec: Spec) -> str:
-    """For a plugin with many options: its name, and those that are names too."""
-    return _plugin({key: value for key, value in spec.items() if isinstance(value, str)})
 
 
 def _listed(items: Iterable[object]) -> str:

@@ -4,6 +4,7 @@ import base64
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -78,14 +79,14 @@ def sections(evidence: Evidence) -> list[Section]:
         return Section(title, plots, kept, list(filter(None, remarks)) if evidence.models else [])
 
     undiagnosed = _undiagnosed(evidence)
-    uncertified = [
+    uncertified = ", ".join(
         model.name for model in evidence.models if all(v.certified is None for v in model.contenders)
-    ]
+    )
+    recordings = [by_day(summary.recordings, summary.simulated)] if summary.recordings else []
+    unmeasured = "Latency and energy were not measured. Fewer MACs need not lower either."
     parts = [
         section("Trade-off", [compression.trade_off], named("points", "confirmation", "screening")),
-        section(
-            "Recordings", [], [by_day(summary.recordings, summary.simulated)] if summary.recordings else []
-        ),
+        section("Recordings", [], recordings),
         section(
             "Comparisons",
             [compression.recovery_gain, pairs.paired_subjects],
@@ -101,18 +102,14 @@ def sections(evidence: Evidence) -> list[Section]:
             "Robustness",
             [robustness.bracket, robustness.radius_curves, robustness.example_trial],
             each(tables.sensitivity, tables.attack_shares),
-            f"Nothing of {', '.join(uncertified)} is certified, so its union is only an upper bound."
-            if uncertified
-            else None,
+            uncertified and f"Nothing of {uncertified} is certified, so its union is only an upper bound.",
             undiagnosed and f"No radius curves {undiagnosed}.",
         ),
         section(
             "Hardware",
             [precision.precision_costs],
             hardware_tables(summary),
-            None
-            if summary.hardware
-            else "Latency and energy were not measured. Fewer MACs need not lower either.",
+            None if summary.hardware else unmeasured,
         ),
         section("Published figures", [], published_tables(evidence)),
     ]
@@ -125,19 +122,12 @@ def _undiagnosed(evidence: Evidence) -> str | None:
         return "are shown: they come from attacking each trial alone, which a universal threat does not allow"
     if not evidence.settings.diagnostics:
         return "were measured, since the suite turns report.diagnostics off"
-    lacking = [
-        f"{model.name} {name}"
-        for model in evidence.models
-        for name in dict.fromkeys(
-            [*(v.name for v in model.contenders), *(n for pair in model.pairs for n in pair)]
-        )
-        if name not in model.diagnoses
-    ]
-    remedy = (
-        "resume the run"
-        if evidence.unfinished
-        else "list the pair under report.pairs, and run the suite again"
-    )
+    lacking = []
+    for model in evidence.models:
+        shown = dict.fromkeys(chain([variant.name for variant in model.contenders], *model.pairs))
+        lacking += [f"{model.name} {name}" for name in shown if name not in model.diagnoses]
+    add_pair = "list the pair under report.pairs, and run the suite again"
+    remedy = "resume the run" if evidence.unfinished else add_pair
     return f"are there for {', '.join(lacking)}; {remedy}" if lacking else None
 
 

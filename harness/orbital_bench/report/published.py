@@ -22,8 +22,8 @@ def published_tables(evidence: Evidence) -> list[Table]:
     tables = []
     for name, body in {"accuracies": _accuracies, "comparisons": _comparisons, "costs": _costs}.items():
         header, rows, note = body(evidence, published)
-        title = titled(evidence.summary, f"Our {name} beside the published ones")
-        tables.append(Table(f"published-{name}", title, header, tuple(rows), (note, source)))
+        title = titled(f"Our {name} beside the published ones", evidence.summary.simulated)
+        tables.append(Table(f"published-{name}", title, header, rows, (note, source)))
     return tables
 
 
@@ -31,9 +31,8 @@ Body = tuple[tuple[str, ...], list[tuple[str, ...]], str]
 
 
 def _accuracies(evidence: Evidence, published: Published) -> Body:
-    metrics = list(
-        dict.fromkeys(key for by in published.accuracies.values() for one in by.values() for key in one)
-    )
+    printed = (figures for by_variant in published.accuracies.values() for figures in by_variant.values())
+    metrics = list(dict.fromkeys(key for figures in printed for key in figures))
     rows: list[tuple[str, ...]] = []
     for variant in evidence.summary.variants:
         if theirs := published.accuracies.get(variant.model, {}).get(variant.name):
@@ -43,41 +42,20 @@ def _accuracies(evidence: Evidence, published: Published) -> Body:
                 for metric in metrics
             )
             rows.append((variant.model, variant.name + " (flagged)" * (not variant.sound), *cells))
-    header = (
-        "Model",
-        "Variant",
-        *(key.capitalize() if key in ("clean", "union") else key.upper() for key in metrics),
-    )
-    return (
-        header,
-        rows,
-        "Percent: ours, and the published figure in brackets. Training and attack budgets may differ.",
-    )
+    headings = (key.capitalize() if key in ("clean", "union") else key.upper() for key in metrics)
+    note = "Percent: ours, and the published figure in brackets. Training and attack budgets may differ."
+    return ("Model", "Variant", *headings), rows, note
 
 
 def _comparisons(evidence: Evidence, published: Published) -> Body:
-    rows: list[tuple[str, ...]] = [
-        (
-            ours.model,
-            ours.name,
-            points(ours.difference),
-            f"{theirs.difference:+.2f}",
-            *map(p_value, (ours.p, theirs.p)),
-            *map(points_between, (ours.interval, ours.bootstrap_interval)),
-        )
-        for ours in evidence.summary.comparisons
-        if ours.metric == "union" and (theirs := published.comparisons.get(ours.model, {}).get(ours.name))
-    ]
-    header = (
-        "Model",
-        "Comparison",
-        "Our Δ",
-        "Published Δ",
-        "Our p",
-        "Published p",
-        "Our 95% interval",
-        "Our bootstrap",
-    )
+    rows: list[tuple[str, ...]] = []
+    for ours in evidence.summary.comparisons:
+        if ours.metric == "union" and (theirs := published.comparisons.get(ours.model, {}).get(ours.name)):
+            differences = points(ours.difference), f"{theirs.difference:+.2f}"
+            intervals = points_between(ours.interval), points_between(ours.bootstrap_interval)
+            rows.append((ours.model, ours.name, *differences, p_value(ours.p), p_value(theirs.p), *intervals))
+    side_by_side = ("Our Δ", "Published Δ", "Our p", "Published p")
+    header = ("Model", "Comparison", *side_by_side, "Our 95% interval", "Our bootstrap")
     return header, rows, f"Union accuracy, in percentage points, with unadjusted p. {BOOTSTRAP_NOTE}"
 
 
@@ -87,27 +65,16 @@ def _costs(evidence: Evidence, published: Published) -> Body:
         for name, theirs in by_variant.items():
             ours = [one for one in evidence.summary.hardware if (one.model, one.name) == (model, name)]
             if ours:
-                rows.append(
-                    (model, name, f"Published: {published.device}", *_cost_cells(*dict(theirs).values()))
-                )
+                cells = _cost_cells(theirs.latency_ms, theirs.power_w, theirs.energy_mj)
+                rows.append((model, name, f"Published: {published.device}", *cells))
             for one in ours:
-                means = (
-                    spread.mean if spread else None for spread in (one.latency_ms, one.power_w, one.energy_mj)
-                )
-                rows.append(
-                    (
-                        model,
-                        name,
-                        f"Ours: {one.place}, {one.form} {one.precision.upper()}",
-                        *_cost_cells(*means),
-                    )
-                )
+                spreads = one.latency_ms, one.power_w, one.energy_mj
+                cells = _cost_cells(*(spread.mean if spread else None for spread in spreads))
+                rows.append((model, name, f"Ours: {one.place}, {one.form} {one.precision.upper()}", *cells))
     header = ("Model", "Variant", "Measured on", "Latency, ms", "Power, W", "Energy, mJ")
     return header, rows, "Only rows of the same device, graph and precision are comparable."
 
 
-def _cost_cells(*costs: float | None) -> list[str]:
-    return [
-        ABSENT if cost is None else f"{cost:.{digits}f}"
-        for cost, digits in zip(costs, (4, 3, 4), strict=True)
-    ]
+def _cost_cells(latency: float | None, power: float | None, energy: float | None) -> list[str]:
+    with_digits = (latency, 4), (power, 3), (energy, 4)
+    return [ABSENT if cost is None else f"{cost:.{digits}f}" for cost, digits in with_digits]

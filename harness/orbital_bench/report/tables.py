@@ -6,7 +6,7 @@ from operator import attrgetter
 import numpy as np
 
 from orbital_bench.analysis.comparisons import over_batch_norm
-from orbital_bench.analysis.per_trial import GROUPS, Estimate, subject_means, transitions, unique_shares
+from orbital_bench.analysis.per_trial import GROUPS, subject_means, transitions, unique_shares
 from orbital_bench.analysis.table import Table
 from orbital_bench.analysis.tables import ABSENT, percent, points, titled
 from orbital_bench.report.evidence import Evidence, ModelEvidence, two_digits
@@ -16,13 +16,10 @@ def subjects(evidence: Evidence, model: ModelEvidence) -> Table:
     names = dict.fromkeys(name for of, against in model.pairs for name in (against, of))
     columns = [(name, metric) for metric in ("clean", "union") for name in names]
     shares = [model.scores[name].by_subject(attrgetter(metric)) for name, metric in columns]
-    rows = tuple(
-        (subject, *(percent(float(column[row])) for column in shares))
-        for row, subject in enumerate(evidence.summary.subjects)
-        if columns
-    )
+    cells = (map(percent, column) for column in shares)
+    rows = list(zip(evidence.summary.subjects, *cells, strict=True)) if columns else []
     header = ("Subject", *(f"{model.label(name)} {metric}" for name, metric in columns))
-    title = titled(evidence.summary, f"Accuracy of {model.name} by subject")
+    title = titled(f"Accuracy of {model.name} by subject", evidence.summary.simulated)
     return Table(f"subjects-{model.number}", title, header, rows, ("Percent of test trials, mean of seeds.",))
 
 
@@ -30,56 +27,39 @@ def outcome_groups(evidence: Evidence) -> Table:
     rows = []
     for model in evidence.models:
         declared = [(*one.of, *one.against) for one in model.declared if len(one.of) == 1]
-        quantised = [
-            (v.name, v.parent) for v in model.variants.values() if v.role == "quantised" and v.parent
-        ]
-        controlled = [
-            tuple(over_batch_norm(pair, model.planned).get(name, name) for name in pair)
-            for pair in model.pairs
-        ]
+        variants = model.variants.values()
+        quantised = [(one.name, one.parent) for one in variants if one.role == "quantised" and one.parent]
+        controlled = []
+        for pair in model.pairs:
+            controls = over_batch_norm(pair, model.planned)
+            controlled.append(tuple(controls.get(name, name) for name in pair))
         for of, against in dict.fromkeys([*model.pairs, *controlled, *declared, *quantised]):
             if {of, against} <= model.scores.keys():
                 shares = transitions(model.scores[of], model.scores[against])
                 net = points(float(shares["Rescued"] - shares["Lost"]))
-                rows.append(
-                    (
-                        model.name,
-                        f"{model.label(of)} vs. {model.label(against)}",
-                        *(percent(float(s)) for s in shares.values()),
-                        net,
-                    )
-                )
+                rows.append((model.name, _versus(model, of, against), *map(percent, shares.values()), net))
     note = (
         "Percent of test trials that are robust in both variants, only in the first (rescued), "
         "only in the second (lost) or in neither. Rescued minus lost is the difference in union accuracy, "
         "before rounding. Only the seeds that both variants have count."
     )
-    title = titled(evidence.summary, "Rescued and lost trials")
-    return Table("outcome-groups", title, ("Model", "Pair", *GROUPS, "Δ union"), tuple(rows), (note,))
+    title = titled("Rescued and lost trials", evidence.summary.simulated)
+    return Table("outcome-groups", title, ("Model", "Pair", *GROUPS, "Δ union"), rows, (note,))
 
 
 def margins(evidence: Evidence) -> Table:
-    rows = tuple(
-        (
-            model.name,
-            f"{model.label(of)} vs. {model.label(against)}",
-            group,
-            str(len(shift.by_subject)),
-            *_estimate(shift, "+.3f"),
-        )
-        for model in evidence.models
-        for of, against in model.pairs
-        for group, shift in model.margin_shifts(of, against).items()
-    )
+    rows = []
+    for model in evidence.models:
+        for of, against in model.pairs:
+            pair = _versus(model, of, against)
+            for group, shift in model.margin_shifts(of, against).items():
+                interval = "[{:+.3f}, {:+.3f}]".format(*shift.interval) if shift.interval else ABSENT
+                count = str(len(shift.by_subject))
+                rows.append((model.name, pair, group, count, f"{shift.mean:+.3f}", interval))
     header = ("Model", "Pair", "Group", "Subjects", "Δ margin", "95% interval")
-    notes = [
-        "Logits. A subject counts only where it has trials in the group.",
-        evidence.interval_caveat,
-        *_missed_breaks(evidence),
-    ]
-    return Table(
-        "margins", titled(evidence.summary, "Change in worst-case margin"), header, rows, tuple(notes)
-    )
+    unit = "Logits. A subject counts only where it has trials in the group."
+    title = titled("Change in worst-case margin", evidence.summary.simulated)
+    return Table("margins", title, header, rows, (unit, evidence.interval_caveat, *_missed_breaks(evidence)))
 
 
 def _missed_breaks(evidence: Evidence) -> Iterator[str]:
@@ -102,42 +82,33 @@ def _missed_breaks(evidence: Evidence) -> Iterator[str]:
 def sensitivity(evidence: Evidence, model: ModelEvidence) -> Table:
     eps = evidence.threat.eps
     radii = [multiple * eps for multiple in model.diagnosis_facts()["radii"]] if model.diagnoses else []
-    rows = tuple(
-        (
-            model.label(name),
-            percent(model.variants[name].clean),
-            *map(percent, subject_means(model.diagnosed(name, "standing")).mean(0)),
-            f"{np.mean(subject_means(model.diagnosed(name, 'gradient_rms'))):.2e}",
-        )
-        for name in model.diagnoses
-    )
+    rows = []
+    for name in model.diagnoses:
+        accuracies = model.variants[name].clean, *subject_means(model.diagnosed(name, "standing")).mean(0)
+        gradient = np.mean(subject_means(model.diagnosed(name, "gradient_rms")))
+        rows.append((model.label(name), *map(percent, accuracies), f"{gradient:.2e}"))
     notes = [f"Percent of test trials. At {eps:g} this is the union; elsewhere, a looser upper bound."]
     if evidence.microvolts not in (None, 1.0):
-        notes.append(
-            f"The radii are about {', '.join(two_digits(r * evidence.microvolts) for r in radii)} µV."
-        )
+        in_microvolts = ", ".join(two_digits(radius * evidence.microvolts) for radius in radii)
+        notes.append(f"The radii are about {in_microvolts} µV.")
     header = ("Variant", "Clean", *(f"{radius:g}" for radius in radii), "Gradient RMS")
-    title = titled(evidence.summary, f"Accuracy of {model.name} by radius")
-    return Table(f"radii-{model.number}", title, header, rows, tuple(notes))
+    title = titled(f"Accuracy of {model.name} by radius", evidence.summary.simulated)
+    return Table(f"radii-{model.number}", title, header, rows, notes)
 
 
 def attack_shares(evidence: Evidence, model: ModelEvidence) -> Table:
     shares = {variant.name: unique_shares(model.scores[variant.name]) for variant in model.contenders}
     attacks = list(dict.fromkeys(attack for by_attack in shares.values() for attack in by_attack))
-    rows = tuple(
-        (
-            model.label(name),
-            percent(model.variants[name].clean - model.variants[name].union),
-            *(percent(float(by_attack[attack])) if attack in by_attack else ABSENT for attack in attacks),
-        )
-        for name, by_attack in shares.items()
-    )
+    rows = []
+    for name, by_attack in shares.items():
+        broken = model.variants[name].clean - model.variants[name].union
+        rows.append((model.label(name), percent(broken), *(percent(by_attack.get(one)) for one in attacks)))
     note = (
         "Percent of test trials that are correct but outside the union, and that each attack alone broke: "
         "without it, the union would be that much higher."
     )
     header = ("Variant", "Broken", *(f"{attack.upper()} alone" for attack in attacks))
-    title = titled(evidence.summary, f"What each attack adds on {model.name}")
+    title = titled(f"What each attack adds on {model.name}", evidence.summary.simulated)
     return Table(f"attack-shares-{model.number}", title, header, rows, (note,))
 
 
@@ -158,8 +129,5 @@ def provenance(evidence: Evidence) -> list[tuple[str, str]]:
     ]
 
 
-def _estimate(estimate: Estimate, style: str) -> tuple[str, str]:
-    interval = (
-        f"[{', '.join(format(end, style) for end in estimate.interval)}]" if estimate.interval else ABSENT
-    )
-    return format(estimate.mean, style), interval
+def _versus(model: ModelEvidence, of: str, against: str) -> str:
+    return f"{model.label(of)} vs. {model.label(against)}"

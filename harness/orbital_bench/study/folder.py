@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
@@ -168,9 +169,8 @@ class RunFolder:
 
     def refuse_lost_results(self) -> None:
         """A finished run's summary and report must not give way to those of what is left in its store."""
-        needed = (
-            name for name in self.manifest.tasks if name.startswith(("decoder/", "screen/", "confirm/"))
-        )
+        stages = ("decoder/", "screen/", "confirm/")
+        needed = (name for name in self.manifest.tasks if name.startswith(stages))
         if self.finished and (lost := next((name for name in needed if not self.has(name)), None)):
             raise InputError(
                 f"{self.path} is finished, but its store has lost {lost}, so nothing was rebuilt; "
@@ -212,9 +212,8 @@ class RunFolder:
             raise InputError(f"{self.path} has no model '{model}'; {suggestion(str(model), models)}")
         found = [variant for variant in among if variant.name == name]
         if not found:
-            raise InputError(
-                f"{self.path} has no variant '{name}'; {suggestion(name, [v.name for v in among])}"
-            )
+            names = [variant.name for variant in among]
+            raise InputError(f"{self.path} has no variant '{name}'; {suggestion(name, names)}")
         if len(found) > 1:
             raise InputError(f"{' and '.join(v.model for v in found)} each have a {name}; name the model")
         return found[0]
@@ -243,30 +242,31 @@ class RunFolder:
 
     def trials_for(self, cell: Cell) -> dict[str, Artefact]:
         """The inputs that `cell.fold` takes."""
-        sources = cell.split.sources(
-            cell.subject,
-            [name.removeprefix(TRIALS) for name in self.manifest.tasks if name.startswith(TRIALS)],
-        )
+        subjects = [name.removeprefix(TRIALS) for name in self.manifest.tasks if name.startswith(TRIALS)]
+        sources = cell.split.sources(cell.subject, subjects)
         return {f"{TRIALS}{source}": self.read("trials", source) for source in sources}
 
     def fold(self, subject: str, seed: int) -> Fold:
         cell = self.cell(subject, seed)
         return cell.fold(self.trials_for(cell))
 
+    def has_all(self, stage: str, variant: Variant) -> bool:
+        """Whether the stage has finished for every subject and seed: no mean may silently lack one."""
+        cells = product(self.manifest.setting.subjects, variant.seeds)
+        return all(self.has(stage, variant.model, variant.name, *cell) for cell in cells)
+
     def scores(self, variant: Variant, stage: Literal["confirm", "screen"] = "confirm") -> Scores | None:
-        """None unless every subject and seed is there: no mean may silently lack one."""
-        subjects, name = self.manifest.setting.subjects, (stage, variant.model, variant.name)
-        if not all(self.has(*name, subject, seed) for subject in subjects for seed in variant.seeds):
+        if not self.has_all(stage, variant):
             return None
+        subjects, name = self.manifest.setting.subjects, (stage, variant.model, variant.name)
         if stage == "screen":
             # Subjects that share a decoder share its validation trials, which must count once.
             subjects = tuple({self.key(*name, one, variant.seeds[0]): one for one in subjects}.values())
-        return Scores(
-            {
-                subject: {seed: _compact(self.read(*name, subject, seed)) for seed in variant.seeds}
-                for subject in subjects
-            }
-        )
+        outcomes = {
+            subject: {seed: _compact(self.read(*name, subject, seed)) for seed in variant.seeds}
+            for subject in subjects
+        }
+        return Scores(outcomes)
 
 
 def log_name(task: str, key: str) -> str:

@@ -38,26 +38,22 @@ def trade_off(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
     entries: dict[str, object] = {}
     for axes, metric in zip(panels, ("clean", "union"), strict=True):
         height = {variant.name: 100 * getattr(variant, metric) for variant in (full, *candidates)}
-        entries[f"{model.label(FULL)}, the baseline"] = axes.axhline(
-            height[FULL], color=GREY, ls="--", lw=0.9
-        )
+        place = {name: (cut[name], height[name]) for name in cut}
+        baseline = axes.axhline(height[FULL], color=GREY, ls="--", lw=0.9)
+        entries[f"{model.label(FULL)}, the baseline"] = baseline
         # Only the variants of `widths` differ in nothing but their width.
         series = [variant.name for variant in candidates if not variant.declared]
         axes.plot([cut[name] for name in series], [height[name] for name in series], color=BLUE)
-        _name_points(
-            axes, {one.name: (cut[one.name], height[one.name]) for one in candidates if one.declared}
-        )
+        _name_points(axes, {one.name: place[one.name] for one in candidates if one.declared})
         # Filled markers last, so that no hollow one hides them.
         for variant in sorted(candidates, key=lambda one: _standing(one)[2] == BLUE):
             label, marker, fill = _standing(variant)
-            (entries[label],) = axes.plot(
-                cut[variant.name], height[variant.name], marker, color=BLUE, mfc=fill
-            )
+            (entries[label],) = axes.plot(*place[variant.name], marker, color=BLUE, mfc=fill)
         for name, point in model.points.items():
             if point.name:
                 marker, size, colour = POINTS[name]
                 (entries[f"{name.capitalize()}: {model.variants[point.name].short_name}"],) = axes.plot(
-                    cut[point.name], height[point.name], marker, ms=size, color=colour, mfc="none", mew=1.2
+                    *place[point.name], marker, ms=size, color=colour, mfc="none", mew=1.2
                 )
         axes.set_ylabel(f"{metric.capitalize()} accuracy (%)")
         axes.margins(0.08, 0.3)
@@ -96,14 +92,8 @@ def _name_points(axes: Axes, places: dict[str, tuple[float, float]]) -> None:
         near = (other for other in labels if other[0] == size and abs(other[1] - height) <= room)
         labels.setdefault(next(near, (size, height)), []).append(name)
     for place, names in labels.items():
-        axes.annotate(
-            textwrap.fill(", ".join(names), 24),
-            place,
-            (5, 0),
-            textcoords="offset points",
-            fontsize=6,
-            va="center",
-        )
+        text = textwrap.fill(", ".join(names), 24)
+        axes.annotate(text, place, (5, 0), textcoords="offset points", fontsize=6, va="center")
 
 
 def _name_widths(axes: Axes, positions: dict[str, float]) -> None:
@@ -131,13 +121,8 @@ def recovery_gain(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
     candidates = [variant for variant in model.contenders if variant.recovery not in (None, BATCH_NORM)]
     if not candidates:
         return
-    objective = candidates[0].recovery
-    others = (
-        v.recovery
-        for v in model.variants.values()
-        if v.role == "control" and v.recovery not in (None, BATCH_NORM, objective)
-    )
-    control = next(others, None)
+    recoveries = (variant.recovery for variant in model.variants.values() if variant.role == "control")
+    control = next((one for one in recoveries if one not in (None, BATCH_NORM, candidates[0].recovery)), None)
     yield from _gain(evidence, model, candidates, control, "recovery-gain")
     if control is None:
         yield from _gain(evidence, model, candidates, BATCH_NORM, "training-gain")
@@ -153,9 +138,8 @@ def _gain(
     gains: dict[str, Estimate | None] = {}
     for variant in candidates:
         if control := model.control(variant, recovery):
-            mine, theirs = (
-                model.scores[one.name].by_subject(attrgetter("union")) for one in (variant, control)
-            )
+            mine = model.scores[variant.name].by_subject(attrgetter("union"))
+            theirs = model.scores[control.name].by_subject(attrgetter("union"))
             label = variant.short_name + _dagger(variant, control)
             gains[label] = Estimate.of([100 * (a - b) for a, b in zip(mine, theirs, strict=True)])
     if not gains:
@@ -175,14 +159,12 @@ def _gain(
 
 
 def gradients(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
-    estimates: dict[str, Estimate | None] = {
-        (variant.short_name if variant.resized else variant.name.replace("-", "-\n"))
-        + _dagger(variant): Estimate.of(
-            (1e3 * subject_means(model.diagnosed(variant.name, "gradient_rms"))).tolist()
-        )
-        for variant in model.contenders
-        if variant.name in model.diagnoses
-    }
+    estimates: dict[str, Estimate | None] = {}
+    for variant in model.contenders:
+        if variant.name in model.diagnoses:
+            label = variant.short_name if variant.resized else variant.name.replace("-", "-\n")
+            gradient = 1e3 * subject_means(model.diagnosed(variant.name, "gradient_rms"))
+            estimates[label + _dagger(variant)] = Estimate.of(gradient.tolist())
     if not estimates:
         return
     figure, (axes,) = canvas(evidence, f"Input gradient by width: {model.name}", 2.5)

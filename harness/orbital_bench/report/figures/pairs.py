@@ -28,14 +28,12 @@ def paired_subjects(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
         figure, panels = canvas(evidence, title, 2.6, ncols=2)
         entries, rises = {}, []
         for axes, metric in zip(panels, ("clean", "union"), strict=True):
-            before, after = (
-                model.scores[n].of_seeds(seeds).by_subject(attrgetter(metric)) for n in (against, of)
-            )
+            before = model.scores[against].of_seeds(seeds).by_subject(attrgetter(metric))
+            after = model.scores[of].of_seeds(seeds).by_subject(attrgetter(metric))
             for old, new in zip(before, after, strict=True):
                 label, colour, line = DIRECTIONS[(new > old) - (new < old)]
-                (entries[label],) = axes.plot(
-                    [100 * float(old), 100 * float(new)], line, color=colour, lw=0.8, marker="."
-                )
+                ends = [100 * float(old), 100 * float(new)]
+                (entries[label],) = axes.plot(ends, line, color=colour, lw=0.8, marker=".")
             (mean,) = axes.plot(100 * np.array([before, after], float).mean(1), "D-", color="black", lw=1.6)
             name_ticks(axes, [name.replace("-", "-\n") for name in (against, of)], room=18)
             axes.set_ylabel(f"{metric.capitalize()} accuracy (%)")
@@ -56,11 +54,8 @@ def margin_shifts(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
         title = f"{model.label(of)} minus {model.label(against)}: {model.name}"
         figure, (axes,) = canvas(evidence, title, 2.6)
         axes.axhline(0, color=GREY, lw=0.6)
-        strips(
-            figure,
-            axes,
-            {f"{group}\n{float(share):.1%}": shifts.get(group) for group, share in shares.items()},
-        )
+        groups = {f"{group}\n{float(share):.1%}": shifts.get(group) for group, share in shares.items()}
+        strips(figure, axes, groups)
         axes.set(xlabel="Outcome group (share of trials)", ylabel="Δ worst-case margin (logits)")
         caption = (
             "The change in the lowest logit margin that an attack reached "

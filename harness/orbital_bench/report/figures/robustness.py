@@ -1,7 +1,7 @@
 """How robust the decoders are: the bracket around the truth, other radii, and what an attack looks like."""
 
 from collections.abc import Iterator
-from itertools import cycle
+from itertools import cycle, pairwise
 
 import numpy as np
 from matplotlib import colormaps
@@ -22,12 +22,10 @@ def bracket(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
     figure, (axes,) = canvas(evidence, f"Certified to union: {model.name}", 1.05 + 0.22 * len(variants))
     rows = range(len(variants))
     edges = 100 * np.array([[0, v.certified or 0, v.union, v.clean] for v in variants]).T
-    entries: dict[str, object] = {
-        label: axes.barh(rows, end - start, left=start, color=colour, height=0.65)
-        for (label, colour), start, end in zip(
-            {"Certified": BLUE, "Undecided": ORANGE, "Broken": PALE}.items(), edges, edges[1:], strict=False
-        )
-    }
+    parts = {"Certified": BLUE, "Undecided": ORANGE, "Broken": PALE}
+    entries: dict[str, object] = {}
+    for (label, colour), (start, end) in zip(parts.items(), pairwise(edges), strict=True):
+        entries[label] = axes.barh(rows, end - start, left=start, color=colour, height=0.65)
     entries["Majority class"] = axes.axvline(100 * variants[0].majority, color="black", ls=":", lw=0.9)
     axes.set_yticks(rows, [model.label(v.name) + " (no verifier)" * (v.certified is None) for v in variants])
     axes.set(xlabel="Share of test trials (%)", xlim=(0, None))
@@ -50,9 +48,8 @@ def radius_curves(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
     colours = colormaps["viridis"](np.linspace(0, 0.85, len(variants)))
     entries: dict[str, object] = {}
     for variant, colour, marker in zip(variants, colours, cycle("os^vDP<>")):
-        accuracy = 100 * np.array(
-            [variant.clean, *subject_means(model.diagnosed(variant.name, "standing")).mean(0)]
-        )
+        survivors = subject_means(model.diagnosed(variant.name, "standing")).mean(0)
+        accuracy = 100 * np.array([variant.clean, *survivors])
         look = {"color": "black", "ls": "--", "zorder": 3} if variant.name == FULL else {"color": colour}
         (entries[model.label(variant.name)],) = axes.plot(
             radii, accuracy, marker=marker, ms=3, lw=0.9, clip_on=False, **look
@@ -85,9 +82,8 @@ def example_trial(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
     clean, attacked = example.signals[:, channel]
     time = evidence.suite["preprocessing"]["start"] + np.arange(layout.samples) / layout.rate
     detail = np.abs(time - time.mean()) <= DETAIL_SECONDS / 2
-    figure, (whole, close) = canvas(
-        evidence, f"A trial and its attack: {model.name} {FULL}", 3.2, nrows=2, height_ratios=(3, 2)
-    )
+    title = f"A trial and its attack: {model.name} {FULL}"
+    figure, (whole, close) = canvas(evidence, title, 3.2, nrows=2, height_ratios=(3, 2))
     entries = {
         "Clean": whole.plot(time, clean, color=SKY, lw=1.3)[0],
         "Attacked": whole.plot(time, attacked, color="black", lw=0.35)[0],
