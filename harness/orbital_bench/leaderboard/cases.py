@@ -17,7 +17,6 @@ from orbital_bench.data.trials import Trials
 from orbital_bench.decoder.decoder import Decoder
 from orbital_bench.errors import InputError, RunError
 from orbital_bench.extension import registry
-from orbital_bench.leaderboard.checkpoints import located
 from orbital_bench.leaderboard.entry import Entry
 from orbital_bench.options import first_fault
 from orbital_bench.robustness.attack import Attack
@@ -27,7 +26,7 @@ from orbital_bench.robustness.threat import Threat
 from orbital_bench.study.cell import Cell
 from orbital_bench.study.provenance import data_sha256
 from orbital_bench.study.stages.tensors import labelled
-from orbital_bench.study.store import DamagedFile, read_artefact
+from orbital_bench.study.store import DamagedFile, checksum, read_artefact
 from orbital_bench.threads import one_thread
 
 
@@ -48,22 +47,15 @@ class Case:
         test = self.fold.test if trials is None else self.fold.test.take(trials)
         training = labelled(self.fold.train, "cpu") if self.threat.universal else None
         seed = self.cell.seed_for("attacks")
-        return one_thread()(confirm)(
-            self.decoder.net,
-            *labelled(test, "cpu"),
-            self.threat,
-            attacks,
-            seed=seed,
-            training=training,
-            **options,
-        )
+        net, (x, y) = self.decoder.net, labelled(test, "cpu")
+        with one_thread():
+            return confirm(net, x, y, self.threat, attacks, seed=seed, training=training, **options)
 
 
 def cases(entry: Entry, checkpoints: Path, root: Path | None) -> Iterator[Case]:
     conditions = entry.conditions
-    paths = located(
-        {one.checkpoint for seeds in entry.results.values() for one in seeds.values()}, checkpoints
-    )
+    wanted = {one.checkpoint for seeds in entry.results.values() for one in seeds.values()}
+    paths = _located(wanted, checkpoints)
     dataset = plugin(Dataset, conditions.dataset)
     if data_sha256(dataset, root) != conditions.data_sha256:
         raise InputError("the recordings are not those that the board was made from; check --data")
@@ -105,3 +97,18 @@ def _decoder(path: Path) -> Decoder:
         ) from error
     except (DamagedFile, LookupError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"{path} is not a whole checkpoint of a run; fetch it again") from error
+
+
+def _located(wanted: set[str], folder: Path) -> dict[str, Path]:
+    """Finds checkpoints by their checksums, whatever their files are called."""
+    found = {
+        digest: path
+        for path in sorted(folder.rglob("*.safetensors"))
+        if path.is_file() and (digest := checksum(path)) in wanted
+    }
+    if missing := sorted(wanted - found.keys()):
+        raise InputError(
+            f"{folder} lacks {len(missing)} of the entry's {len(wanted)} checkpoints, such as {missing[0]}; "
+            "point --checkpoints at the run that made the entry, or at a copy of its store"
+        )
+    return found

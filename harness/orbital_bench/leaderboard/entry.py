@@ -8,14 +8,7 @@ from pydantic import Field, StrictBool, StrictInt, model_validator
 
 from orbital_bench.leaderboard.board import Board, Budgets, Conditions, shortfalls
 from orbital_bench.leaderboard.packing import unpack, unpack_bits
-from orbital_bench.leaderboard.records import (
-    MOST_SEEDS,
-    MOST_SUBJECTS,
-    Digest,
-    Name,
-    Record,
-    Sentence,
-)
+from orbital_bench.leaderboard.records import MOST_SEEDS, MOST_SUBJECTS, Digest, Name, Record, Sentence
 from orbital_bench.options import Options
 from orbital_bench.robustness.outcomes import Outcomes
 
@@ -45,6 +38,9 @@ class Result(Options):
         )
 
 
+BySeed = Annotated[dict[Seed, Result], Field(min_length=1, max_length=MOST_SEEDS)]
+
+
 class Entry(Record):
     model: Name
     variant: Name
@@ -55,9 +51,7 @@ class Entry(Record):
     attacks: Budgets
     notes: tuple[Sentence, ...] = Field(max_length=50)
     provenance: dict[Name, Any] = Field(max_length=50)
-    results: dict[Name, Annotated[dict[Seed, Result], Field(min_length=1, max_length=MOST_SEEDS)]] = Field(
-        max_length=MOST_SUBJECTS
-    )
+    results: dict[Name, BySeed] = Field(max_length=MOST_SUBJECTS)
     """By subject, then by seed."""
 
     @property

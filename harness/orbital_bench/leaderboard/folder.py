@@ -62,9 +62,8 @@ class Folder:
 
     def entries(self, name: str, board: Board) -> Iterator[tuple[str, Entry]]:
         if board.baseline and self.entry_file(name, board.baseline) not in self._visible("entries", name):
-            self.problems.append(
-                f"{self.board_file(name)}: its baseline {board.baseline} is no entry; name another"
-            )
+            file = self.board_file(name)
+            self.problems.append(f"{file}: its baseline {board.baseline} is no entry; name another")
         for path in self._files("entries", name):
             with self._noting():
                 yield path.stem, _fitting(path, board)

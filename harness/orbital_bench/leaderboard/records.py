@@ -97,9 +97,8 @@ def stem_for(name: str) -> str:
 def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """Refuse a repeated key: a reviewer could read one of its values while the site uses the other."""
     if len(content := dict(pairs)) < len(pairs):
-        raise ValueError(
-            f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0][:100]!r} is repeated"
-        )
+        [(repeated, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {repeated[:100]!r} is repeated")
     return content
 
 

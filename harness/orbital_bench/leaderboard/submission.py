@@ -1,15 +1,14 @@
 """From a finished run to entries, and to a board if they are the first of their kind."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from orbital_bench.analysis.scores import Scores, Variant
 from orbital_bench.errors import InputError
 from orbital_bench.leaderboard.board import Board
-from orbital_bench.leaderboard.checkpoints import checksum
 from orbital_bench.leaderboard.entry import Entry
 from orbital_bench.leaderboard.folder import Folder, misfit
 from orbital_bench.leaderboard.packing import pack
@@ -17,6 +16,7 @@ from orbital_bench.leaderboard.records import FORMAT, MOST_BYTES, STEM, digest, 
 from orbital_bench.options import suggestion
 from orbital_bench.robustness.outcomes import Outcomes
 from orbital_bench.study.folder import RunFolder
+from orbital_bench.study.store import checksum
 
 LOCAL_PATH = re.compile(r"[/\\~]|[A-Za-z]:[/\\]|\.\.[/\\]")
 
@@ -25,8 +25,8 @@ LOCAL_PATH = re.compile(r"[/\\~]|[A-Za-z]:[/\\]|\.\.[/\\]")
 class Added:
     board: str
     new_board: bool
-    entries: list[Path] = field(default_factory=list)
-    skipped: list[str] = field(default_factory=list)
+    entries: list[Path]
+    skipped: list[str]
     """Each variant that was left out, with the reason."""
 
 
@@ -43,11 +43,17 @@ def add(
     if board_name is not None and not STEM.fullmatch(board_name):
         raise InputError(f"--board {board_name}: name it with a-z, 0-9 and hyphens")
     skipped: list[str] = []
-    entries = dict(_entries(run, _chosen(run, variants), by, skipped))
+    entries: dict[Variant, Entry] = {}
+    for variant in _chosen(run, variants):
+        if set(variant.seeds) != set(run.manifest.suite["seeds"]):
+            skipped.append(f"{variant.model} {variant.name} was made with only some of the seeds")
+        elif (scores := run.scores(variant)) is None:
+            skipped.append(f"{variant.model} {variant.name} lacks a subject or a seed; resume the run")
+        else:
+            entries[variant] = _entry(run, variant, scores, by)
     if not entries:
         raise InputError("\n  ".join([f"{run.path} has no variant to enter:", *skipped]))
     name, board = _board_for(run, entries, folder, board_name)
-    added = Added(name, not folder.board_file(name).exists(), skipped=skipped)
 
     files: dict[Path, Entry] = {}
     for entry in (_on_seeds(entry, board.seeds) for entry in entries.values()):
@@ -63,12 +69,11 @@ def add(
                 f"{path} holds another result; enter yours with --by NAME, or overwrite it with --replace"
             )
         files[path] = entry
-    if added.new_board:
+    if new_board := not folder.board_file(name).exists():
         board.write(folder.board_file(name))
     for path, entry in files.items():
         entry.write(path)
-        added.entries.append(path)
-    return added
+    return Added(name, new_board, list(files), skipped)
 
 
 def without_local_paths(value: Any) -> Any:
@@ -87,23 +92,9 @@ def _chosen(run: RunFolder, names: Sequence[str]) -> list[Variant]:
     known = {variant: (variant.name, f"{variant.model}/{variant.name}") for variant in run.manifest.variants}
     for name in names:
         if not any(name in spellings for spellings in known.values()):
-            choices = [spellings["/" in name] for spellings in known.values()]
-            raise InputError(
-                f"{run.path} has no variant '{name}'; {suggestion(name, dict.fromkeys(choices))}"
-            )
+            choices = dict.fromkeys(spellings["/" in name] for spellings in known.values())
+            raise InputError(f"{run.path} has no variant '{name}'; {suggestion(name, choices)}")
     return [variant for variant, spellings in known.items() if not names or set(spellings) & set(names)]
-
-
-def _entries(
-    run: RunFolder, variants: list[Variant], by: str | None, skipped: list[str]
-) -> Iterator[tuple[Variant, Entry]]:
-    for variant in variants:
-        if set(variant.seeds) != set(run.manifest.suite["seeds"]):
-            skipped.append(f"{variant.model} {variant.name} was made with only some of the seeds")
-        elif (scores := run.scores(variant)) is None:
-            skipped.append(f"{variant.model} {variant.name} lacks a subject or a seed; resume the run")
-        else:
-            yield variant, _entry(run, variant, scores, by)
 
 
 def _entry(run: RunFolder, variant: Variant, scores: Scores, by: str | None) -> Entry:
@@ -195,9 +186,8 @@ def _board_for(
         return name, boards[name]
     if rivals:
         lines = [f"{run.path} does not fit the board {other}: {reasons}" for other, reasons in rivals.items()]
-        raise InputError(
-            "\n".join([*lines, "Run the board's suite, or open a new board with --board NEW-NAME."])
-        )
+        remedy = "Run the board's suite, or open a new board with --board NEW-NAME."
+        raise InputError("\n".join([*lines, remedy]))
     baselines = (_stem(entry) for variant, entry in entries.items() if variant.role == "baseline")
     # What stood in for unusable gradients, or needs another variant, cannot be asked of everyone.
     declared = [spec for spec in without_local_paths(run.manifest.suite["attacks"]) if "source" not in spec]

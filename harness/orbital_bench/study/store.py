@@ -34,9 +34,8 @@ class DamagedFile(RunError):
 def serialised(artefact: Artefact) -> bytes:
     arrays = {name: np.require(array, requirements="C") for name, array in artefact.arrays.items()}
     facts = json.dumps(artefact.facts, allow_nan=False)
-    digest = _digest(
-        facts, {name: array.shape for name, array in arrays.items()}, lambda name: [arrays[name]]
-    )
+    shapes = {name: array.shape for name, array in arrays.items()}
+    digest = _digest(facts, shapes, lambda name: [arrays[name]])
     return save(arrays, {"orbital_bench_format": str(FORMAT), "facts": facts, "sha256": digest})
 
 
@@ -49,6 +48,15 @@ def read_artefact(path: Path) -> Artefact:
     with _opened(path) as file:
         arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
         return Artefact(arrays, _checked_facts(path, file, lambda name: [arrays[name]]))
+
+
+def checksum(path: Path) -> str | None:
+    """The digest that a stored file carries. `read_artefact` refuses a file that does not match it."""
+    try:
+        with safe_open(path, "numpy") as file:
+            return (file.metadata() or {}).get("sha256")
+    except (OSError, SafetensorError):
+        return None
 
 
 @contextmanager
