@@ -5,9 +5,7 @@ from orbital_bench.plugins.attacks.adapters import AutoAttack, Torchattacks
 from orbital_bench.plugins.attacks.apgd import APGDCE, APGDDLR
 from orbital_bench.plugins.attacks.fab import FAB
 from orbital_bench.plugins.attacks.gradient_free import Noise, Square
-from orbital_bench.plugins.attacks.margin import Margin
-from orbital_bench.plugins.attacks.pgd import PGD
-from orbital_bench.plugins.attacks.transfer import Transfer
+from orbital_bench.plugins.attacks.pgd import PGD, Margin, Transfer
 
 
 @ob.hookimpl

@@ -42,6 +42,9 @@ class Adapter(ob.Attack):
         """Whether the attack is told the radius. One that is not has its result projected onto the ball."""
         return True
 
+    def white_box(self) -> bool:
+        return not ob.is_black_box(self.spec())
+
     def column(self) -> str:
         return f"{self.name}-{self.attack.lower()}"
 
@@ -77,9 +80,6 @@ class Torchattacks(Adapter):
     """The name of the class."""
     options: dict[str, bool | int | float | str] = {}  # noqa: RUF012
     """Its keyword arguments; `alpha` is in radii, 0.25 by default. The threat gives `eps` and `norm`."""
-
-    def white_box(self) -> bool:
-        return not ob.is_black_box(self.spec())
 
     def _defaults(self) -> dict[str, Any]:
         import torchattacks
@@ -136,21 +136,14 @@ class AutoAttack(Adapter):
     queries: PositiveInt = 5000
     """Square's budget."""
 
-    def white_box(self) -> bool:
-        return not ob.is_black_box(self.spec())
-
     def build(self, model: nn.Module, target: ob.Target, seed: int) -> Callable[[Tensor, Tensor], Tensor]:
         from pyautoattack.autopgd_base import APGDAttack, APGDAttack_targeted
         from pyautoattack.fab_pt import FABAttack_PT
         from pyautoattack.square import SquareAttack
 
         self._require_classes(target, {"apgd-dlr": 3, "apgd-t": 4}.get(self.attack, 2))
-        shared = {
-            "eps": RADIUS,
-            "norm": target.ball.norm.capitalize(),
-            "seed": seed,
-            "n_restarts": self.restarts,
-        }
+        norm = target.ball.norm.capitalize()
+        shared = {"eps": RADIUS, "norm": norm, "seed": seed, "n_restarts": self.restarts}
         if self.attack == "square":
             return SquareAttack(model, n_queries=self.queries, resc_schedule=False, **shared).perturb
         if self.attack in ("apgd-ce", "apgd-dlr"):

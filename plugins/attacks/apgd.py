@@ -56,20 +56,11 @@ class APGD(ob.Attack):
         size, rises = torch.full_like(value, 2 * target.ball.eps), torch.zeros_like(value)
         halved = torch.ones_like(value, dtype=torch.bool)
         for step in range(1, self.steps + 1):
-            points, previous, gradient, best, best_gradient, *rest = target.drop(
-                points,
-                previous,
-                gradient,
-                best,
-                best_gradient,
-                value,
-                best_value,
-                reviewed_value,
-                size,
-                rises,
-                halved,
-            )
+            signals = points, previous, gradient, best, best_gradient
+            progress = value, best_value, reviewed_value, size, rises, halved
+            points, previous, gradient, best, best_gradient, *rest = target.drop(*signals, *progress)
             value, best_value, reviewed_value, size, rises, halved = rest
+            del signals  # The rows that were dropped can be freed.
             if not target:
                 return
             momentum = MOMENTUM if step > 1 else 0
@@ -83,11 +74,8 @@ class APGD(ob.Attack):
             copy_rows_(improved, (best, points), (best_gradient, gradient))
             if step in gaps:
                 halved = (rises <= RISING_SHARE * gaps[step]) | (~halved & (best_value <= reviewed_value))
-                size, rises, reviewed_value = (
-                    size.where(~halved, size / 2),
-                    torch.zeros_like(rises),
-                    best_value,
-                )
+                size = size.where(~halved, size / 2)
+                rises, reviewed_value = torch.zeros_like(rises), best_value
                 copy_rows_(halved, (points, best), (gradient, best_gradient))
 
 
@@ -109,6 +97,5 @@ class APGDDLR(APGD):
         return ob.dlr if classes > 2 else ob.lead
 
     def notes(self, classes: int) -> tuple[str, ...]:
-        return (
-            () if classes > 2 else ("apgd-dlr: DLR needs three classes, so the logit margin took its place",)
-        )
+        substitution = "apgd-dlr: DLR needs three classes, so the logit margin took its place"
+        return () if classes > 2 else (substitution,)

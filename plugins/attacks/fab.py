@@ -33,9 +33,8 @@ class FAB(ob.Attack):
 
         points = target.x.clone()
         if target.runs.any():
-            points.lerp_(
-                target.random_start(), torch.as_tensor(target.runs > 0).to(points).view(-1, 1, 1) / 2
-            )
+            restarted = torch.as_tensor(target.runs > 0).to(points).view(-1, 1, 1)
+            points.lerp_(target.random_start(), restarted / 2)
         for _ in range(self.steps):
             points = _towards_boundary(target, points)
             logits = target.logits(points)

@@ -33,9 +33,8 @@ def platform(provider: str, threads: int) -> ob.Platform:
     ort = ob.import_onnxruntime()
     runtime = f"ONNX Runtime {ort.__version__}"
     if provider == "cpu":
-        return ob.Platform(
-            ob.processor(), f"{runtime}, {threads} thread{'s' * (threads > 1)}", PRECISIONS["cpu"]
-        )
+        manner = f"{threads} thread{'s' * (threads > 1)}"
+        return ob.Platform(ob.processor(), f"{runtime}, {manner}", PRECISIONS["cpu"])
     if PROVIDERS[provider] not in ort.get_available_providers():
         raise ob.InputError(
             f"{runtime} has no {provider} provider; "
@@ -46,12 +45,8 @@ def platform(provider: str, threads: int) -> ob.Platform:
     try:
         with redirect_stdout(sys.stderr):
             ort.preload_dlls()  # CUDA and cuDNN, from the packages that torch brought.
-            _session(
-                str(Path(ort.__file__).parent / "datasets/sigmoid.onnx"),
-                provider,
-                "fp16",
-                ort.SessionOptions(),
-            )
+            sample = Path(ort.__file__).parent / "datasets/sigmoid.onnx"
+            _session(str(sample), provider, "fp16", ort.SessionOptions())
     except ob.RunError as error:
         raise ob.InputError(f"{error}; install the CUDA, cuDNN and TensorRT that it was built for") from error
     return ob.Platform(name, f"{runtime}, {provider} provider", PRECISIONS[provider], uuid)

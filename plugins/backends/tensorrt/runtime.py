@@ -28,9 +28,8 @@ def platform(cuda_graph: bool, typing: str) -> ob.Platform:
     manner = f"{'strongly' if strong else 'weakly'} typed, {'with' if cuda_graph else 'no'} CUDA graph"
     # NVIDIA's methods are compiled, so one written in Python is an imitation.
     stand_in = inspect.isfunction(trt.Builder.create_network)
-    return ob.Platform(
-        name, f"TensorRT {trt.__version__}, {manner}", ("fp32", "fp16", "int8"), uuid, stand_in
-    )
+    runtime = f"TensorRT {trt.__version__}, {manner}"
+    return ob.Platform(name, runtime, ("fp32", "fp16", "int8"), uuid, stand_in)
 
 
 def load(graph: ob.Graph, cuda_graph: bool, typing: str) -> ob.Engine:
@@ -50,9 +49,7 @@ def load(graph: ob.Graph, cuda_graph: bool, typing: str) -> ob.Engine:
 
 def layer_counts(report: str) -> dict[str, Any]:
     """From the inspector's JSON. A fused layer may hide a conversion, so `reformats` is a lower bound."""
-    layers = [
-        layer for layer in json.loads(report)["Layers"] if layer["LayerType"] not in ("NoOp", "Constant")
-    ]
+    layers = [one for one in json.loads(report)["Layers"] if one["LayerType"] not in ("NoOp", "Constant")]
     reformats = [layer for layer in layers if layer["LayerType"] == "Reformat"]
     precisions: Counter[str] = Counter()
     for layer in layers:
@@ -189,9 +186,8 @@ def _bound(
 
 
 def _captured(rt: Any, stream: Any, enqueue: Callable[[], None], resources: ExitStack) -> Callable[[], None]:
-    ob.cuda_checked(
-        rt.cudaStreamBeginCapture(stream, rt.cudaStreamCaptureMode.cudaStreamCaptureModeThreadLocal)
-    )
+    mode = rt.cudaStreamCaptureMode.cudaStreamCaptureModeThreadLocal
+    ob.cuda_checked(rt.cudaStreamBeginCapture(stream, mode))
     try:
         try:
             enqueue()
