@@ -23,7 +23,6 @@ def command(run: Path, prune: bool) -> None:
     for key, use in cache.uses(folder).items():
         sizes[use].append(folder.store.path(key).stat().st_size)
     rows = tuple((stage, str(len(each)), f"{sum(each) / 1e6:.1f}") for stage, each in sorted(sizes.items()))
-    notes = ("Unused results are from earlier suites or code. --prune deletes them.",) * (
-        cache.UNUSED in sizes
-    )
+    unused = "Unused results are from earlier suites or code. --prune deletes them."
+    notes = [unused] if cache.UNUSED in sizes else []
     show([Table("cache", f"The store of {run}", ("Stage", "Results", "MB"), rows, notes)])

@@ -42,12 +42,8 @@ def _devices() -> Iterator[Finding]:
     except InputError as error:
         yield "device", "cuda", False, str(error)
     if state := host.jetson_state():
-        yield (
-            "jetson",
-            "power mode",
-            state["power_mode"] is not None,
-            state["power_mode"] or "nvpmodel is silent",
-        )
+        mode = state["power_mode"]
+        yield "jetson", "power mode", mode is not None, mode or "nvpmodel is silent"
         yield "jetson", "clocks", state["fixed_clocks"] is not None, host.CLOCKS[state["fixed_clocks"]]
     for device, uuid in uuids.items():
         try:

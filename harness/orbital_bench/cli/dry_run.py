@@ -45,9 +45,8 @@ def show_plan(plan: Plan, store: Store, device: str, jobs: int | None, as_json: 
     if as_json:
         tasks = [{"name": name, "cached": held} for name, held in cached.items()]
         subjects = [subject.model_dump(mode="json") for subject in read]
-        click.echo(
-            json.dumps({"tasks": tasks, "recordings": subjects, "estimate": cost and asdict(cost)}, indent=1)
-        )
+        answer = {"tasks": tasks, "recordings": subjects, "estimate": cost and asdict(cost)}
+        click.echo(json.dumps(answer, indent=1))
     elif cost:
         duration = timedelta(minutes=max(1, round(cost.seconds / 60)))
         click.echo(

@@ -78,14 +78,14 @@ def command(
     elif subject or seed is not None:
         raise InputError(f"--subject and --seed choose among a run's decoders, but {checkpoint} is no folder")
 
-    result = evaluate_checkpoint(decoder, files, model, arguments, classes, overrides, device)
-    notes = result.given.notes()
-    outcomes, scores = result.outcomes, Scores({"": {0: result.outcomes}})
+    outcomes, given = evaluate_checkpoint(decoder, files, model, arguments, classes, overrides, device)
+    threat = f"{given.setup.threat.describe()}, on inputs in {given.unit}"
+    notes, scores = given.notes(), Scores({"": {0: outcomes}})
     if not as_json:
-        show([bracket(name, scores, (f"Threat: {result.threat}.", *notes, *outcomes.notes))])
+        show([bracket(name, scores, (f"Threat: {threat}.", *notes, *outcomes.notes))])
         return
     answer = {
-        "threat": result.threat,
+        "threat": threat,
         "clean": outcomes.clean.mean(),
         "attacks": {name: survived.mean() for name, survived in outcomes.survived.items()},
         "union": outcomes.union.mean(),
@@ -94,7 +94,7 @@ def command(
         "flags": scores.flags(),
         "sound": scores.eligible(),
         "notes": notes + outcomes.notes,
-        "read": result.given.facts(),
+        "read": given.facts(),
         "status": outcomes.status.tolist(),
     }
     click.echo(json.dumps(answer, indent=1))

@@ -76,16 +76,10 @@ def command(
     decoder = Decoder.from_artefact(stored)
     if unfolded and getattr(decoder.net, "folded", False):
         raise InputError(f"{variant} was quantised folded; train it with the compressor's `folded: false`")
+    trials = run.fold(subject, seed).test.x
+    notes = {"simulated": run.manifest.setting.simulated, "variant": variant}
     with _destination(path, replace) as destination:
-        export(
-            decoder,
-            destination,
-            run.fold(subject, seed).test.x,
-            precision,
-            not unfolded,
-            notes={"simulated": run.manifest.setting.simulated, "variant": variant},
-            replace=replace,
-        )
+        export(decoder, destination, trials, precision, not unfolded, notes=notes, replace=replace)
     if as_json:
         click.echo(json.dumps({"path": str(path), "precision": precision, "subject": subject, "seed": seed}))
     simulated = ", trained on simulated data" * run.manifest.setting.simulated

@@ -118,9 +118,8 @@ def add(
     added = submission.add(RunFolder(run.expanduser()), folder, board_name=board, variants=variants, **how)
     for reason in added.skipped:
         click.echo(f"Left out: {reason}", err=True)
-    click.echo(
-        json.dumps(asdict(added), indent=1, default=str) if as_json else "\n".join(map(str, added.entries))
-    )
+    paths = "\n".join(map(str, added.entries))
+    click.echo(json.dumps(asdict(added), indent=1, default=str) if as_json else paths)
     where = f"{'the new' if added.new_board else 'the'} board {added.board}"
     click.echo(f"Entered on {where}. `orbital-bench leaderboard build` updates the site.", err=True)
 

@@ -43,9 +43,8 @@ def list_plugins(as_json: bool) -> None:
         click.echo(json.dumps({"plugins": rows, "problems": installed.problems}, indent=1))
         return
     for row in rows:
-        click.echo(
-            f"{row['kind']} {click.style(row['name'], bold=True)} ({row['origin']})\n    {row['summary']}"
-        )
+        click.echo(f"{row['kind']} {click.style(row['name'], bold=True)} ({row['origin']})")
+        click.echo(f"    {row['summary']}")
         if row["options"]:
             click.echo(f"    options: {', '.join(row['options'])}")
     for problem in installed.problems:
@@ -78,9 +77,8 @@ def new(kind: str, name: str, parent: Path) -> None:
         raise InputError(f"there is no kind of plugin '{kind}'; {suggestion(kind, KINDS)}")
     folder = write_package(kind, name, parent)
     click.echo(f"Wrote {folder}. Next:")
-    click.echo(
-        f"  pip install -e {shlex.quote(str(folder.absolute()))}\n  orbital-bench plugins check {name}"
-    )
+    click.echo(f"  pip install -e {shlex.quote(str(folder.absolute()))}")
+    click.echo(f"  orbital-bench plugins check {name}")
 
 
 @command.command()
@@ -105,9 +103,8 @@ def check(names: tuple[str, ...], data: Path | None, as_json: bool) -> None:
     for plugin, options, by_name in chosen:
         reports.append(report := check_plugin(plugin, options, data=data and data.expanduser().resolve()))
         status = click.style(f"{report.status:11}", fg=COLOURS[report.status])
-        click.echo(
-            f"{status} {report.kind} {report.name}: {report.reason or '; '.join(report.held)}", err=as_json
-        )
+        detail = report.reason or "; ".join(report.held)
+        click.echo(f"{status} {report.kind} {report.name}: {detail}", err=as_json)
         if report.status == "failed" or (by_name and report.status != "passed"):
             faults.append(f"{report.kind} {report.name}")
     problems = registry.installed().problems

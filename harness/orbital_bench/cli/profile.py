@@ -72,9 +72,8 @@ def command(
     if result and (bundle or backend or precisions or overrides):
         raise InputError("--import takes its settings from the bundle; give it no other option but --json")
     run = RunFolder(folder.expanduser())
-    profiling = (
-        None if result else _settings(run, backend or ("tensorrt" if bundle else None), precisions, overrides)
-    )
+    backend = backend or ("tensorrt" if bundle else None)
+    profiling = None if result else _settings(run, backend, precisions, overrides)
     lacking: list[str] = []
     run.manifest  # noqa: B018  Locking would make a folder of a mistyped name.
     with run.locked():
@@ -118,15 +117,13 @@ def _settings(
     if backend:
         asked = parse(backend, "--backend", numbered=False).values
         named = [one for deployment in targets for one in deployment.chain() if one.backend.name == asked]
-        chosen = (
-            named[0] if named else validated(Deployment, Document({"backend": asked}, {(): "--backend"}), ())
-        )
+        given = Document({"backend": asked}, {(): "--backend"})
+        chosen = named[0] if named else validated(Deployment, given)
         targets = (chosen.model_copy(update={"otherwise": None}),)
     if precisions:
-        # Whatever took its place would not be asked for these precisions.
-        targets = tuple(
-            one.model_copy(update={"precisions": precisions, "otherwise": None}) for one in targets
-        )
+        # A fallback backend would not be asked for these precisions, so it is dropped.
+        changes = {"precisions": precisions, "otherwise": None}
+        targets = tuple(one.model_copy(update=changes) for one in targets)
     return profiling.model_copy(update={"targets": targets})
 
 

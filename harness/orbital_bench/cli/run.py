@@ -47,13 +47,8 @@ def command(
     if dry_run:
         from orbital_bench.cli.dry_run import show_plan
 
-        show_plan(
-            plan_of(suite, data, overrides, download=False, device=device),
-            folder.store,
-            device,
-            jobs,
-            as_json,
-        )
+        plan = plan_of(suite, data, overrides, download=False, device=device)
+        show_plan(plan, folder.store, device, jobs, as_json)
         return
 
     start = time.monotonic()

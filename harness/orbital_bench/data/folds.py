@@ -45,14 +45,9 @@ class Fold:
         for day, is_test in dict.fromkeys(zip(own.day.tolist(), tested.tolist(), strict=True)):
             rows = (own.day == day) & (tested == is_test)
             counts = np.bincount(own.y[rows], minlength=len(own.layout.classes)).tolist()
-            shares.append(
-                Share(
-                    day=day,
-                    side="test" if is_test else "train",
-                    runs=tuple(dict.fromkeys(own.run[rows].tolist())),
-                    trials=dict(zip(own.layout.classes, counts, strict=True)),
-                )
-            )
+            runs = tuple(dict.fromkeys(own.run[rows].tolist()))
+            by_class = dict(zip(own.layout.classes, counts, strict=True))
+            shares.append(Share(day=day, side="test" if is_test else "train", runs=runs, trials=by_class))
         return SubjectRead(
             **dict(own.inventory),
             **self.layout.model_dump(exclude={"classes"}),

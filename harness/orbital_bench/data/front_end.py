@@ -45,12 +45,8 @@ class FrontEnd(Options):
     def inputs(self, signal: Any, cues: Any, layout: Layout, rate: float | None = None) -> np.ndarray:
         """The network's trials, in the order of the cues. Without cues, `signal` holds ready epochs."""
         signal, shape = np.asarray(signal), f"{len(layout.channels)} channels, samples)"
-        dimensions = 3 if cues is None else 2
-        if (
-            signal.dtype.kind not in "iuf"
-            or signal.ndim != dimensions
-            or signal.shape[-2] != len(layout.channels)
-        ):
+        numeric, dimensions = signal.dtype.kind in "iuf", 3 if cues is None else 2
+        if not numeric or signal.ndim != dimensions or signal.shape[-2] != len(layout.channels):
             raise InputError(
                 f"signal has the shape {signal.shape}; give ({shape} and cues, or (trials, {shape} alone. "
                 f"The channels are {', '.join(layout.channels)}, in that order"
@@ -59,11 +55,8 @@ class FrontEnd(Options):
             raise InputError("this decoder resamples, and does not know its recordings' rate; give `rate`")
         order = np.arange(len(signal))
         if cues is not None:
-            if (
-                (cues := np.atleast_1d(cues)).ndim > 1
-                or cues.dtype.kind not in "iuf"
-                or (cues % 1 != 0).any()
-            ):
+            cues = np.atleast_1d(cues)
+            if cues.ndim > 1 or cues.dtype.kind not in "iuf" or (cues % 1 != 0).any():
                 raise InputError("cues must be one list of whole numbers: samples of the signal, not seconds")
             cues, order = np.unique(cues, return_inverse=True)
         if not len(order):
@@ -91,9 +84,8 @@ class FrontEnd(Options):
             if len(new := trials.take(np.delete(np.arange(len(trials)), seen))):
                 packed += np.rint(127 * np.vstack([new.signature, _as_inputs(new)])).astype(np.int8).tobytes()
                 deviation = deviation or new.deviation
-        return self.model_copy(
-            update={"deviation": deviation, "signatures": base64.b64encode(packed).decode()}
-        )
+        signatures = base64.b64encode(packed).decode()
+        return self.model_copy(update={"deviation": deviation, "signatures": signatures})
 
     def has_made(self, trials: Trials, by_spectrum: bool) -> bool:
         """Whether these look like its output. Standardising and whitening fix the amplitude."""
@@ -124,11 +116,9 @@ class FrontEnd(Options):
             )
 
     def refuse_seen(self, test: Trials, decoder: object) -> None:
-        matches = (
-            signals.shared_rows(one, self._known())[:, 0] for one in (test.signature, _as_inputs(test))
-        )
-        seen = np.union1d(*matches)
-        if len(seen):
+        known = self._known()
+        matches = (signals.shared_rows(one, known)[:, 0] for one in (test.signature, _as_inputs(test)))
+        if len(seen := np.union1d(*matches)):
             raise InputError(
                 f"{decoder} was trained or validated on {len(seen)} of the {len(test)} test trials, the "
                 f"first in day {test.day[seen[0]]}, run {test.run[seen[0]]}; test it on other recordings"

@@ -45,11 +45,10 @@ class Recording:
     def classified(self, classes: Mapping[str, str]) -> Self:
         """Only the trials whose label `classes` maps to a class, under that class's name."""
         kept = [trial for trial, label in enumerate(self.labels) if label in classes]
+        drops_epochs = self.signal.ndim == 3 and len(kept) < len(self.labels)
         return replace(
             self,
-            signal=self.signal[kept]
-            if self.signal.ndim == 3 and len(kept) < len(self.labels)
-            else self.signal,
+            signal=self.signal[kept] if drops_epochs else self.signal,
             labels=[classes[self.labels[trial]] for trial in kept],
             cues=None if self.cues is None else self.cues[kept],
             ignored=Counter(self.ignored) + Counter(label for label in self.labels if label not in classes),

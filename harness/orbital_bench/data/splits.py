@@ -1,6 +1,6 @@
 """Which trials train, validate and test a subject's decoder."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
 from typing import Literal, Self, TypeVar
 
@@ -74,16 +74,13 @@ class Split(Options):
         for name, own in trials.items():
             if difference := mismatch(own.layout, layout):
                 raise InputError(f"subjects {name} and {first} {difference}")
-        group = (
-            next(group for group in self.groups(list(trials)) if subject in group)
-            if self.shares_training
-            else [subject]
-        )
+        groups = self.groups(list(trials)) if self.shares_training else [[subject]]
+        group = next(group for group in groups if subject in group)
         random = np.random.default_rng(seed_from("split", str(group[0]), seed))
         if self.shares_training:
             fold = Fold(layout, trials, self._across_subjects(trials, subject, group, random))
         else:
-            fold = Fold(layout, trials, self._within_subject(trials, subject, random))
+            fold = Fold(layout, trials, self._within_subject(trials[subject], subject, random))
         require_every_class(fold, subject)
         refuse_shared_trials(fold, subject)
         return fold
@@ -124,17 +121,11 @@ class Split(Options):
                 f"tests on {len(held_out)} of {len(trials)}; add subjects, or split by day, run or time"
             )
         held = random.permutation(len(others)) < _share(self.validation, len(others))
-        parts = {
-            "train": [name for name, out in zip(others, held, strict=True) if not out],
-            "validation": [name for name, out in zip(others, held, strict=True) if out],
-            "test": [subject],
-        }
+        train, validation = compress(others, ~held), compress(others, held)
+        parts: dict[str, Iterable[Subject]] = {"train": train, "validation": validation, "test": [subject]}
         return {part: {name: np.arange(len(trials[name])) for name in parts[part]} for part in parts}
 
-    def _within_subject(
-        self, trials: Mapping[Subject, Trials], subject: Subject, random: np.random.Generator
-    ) -> dict[str, Picks]:
-        own = trials[subject]
+    def _within_subject(self, own: Trials, subject: Subject, random: np.random.Generator) -> dict[str, Picks]:
         tested = self._tested(own, subject)
         timeline, samples = _timeline(own), own.layout.samples
         rest = _clear_of(np.flatnonzero(~tested), np.flatnonzero(tested), timeline, samples)

@@ -87,9 +87,8 @@ def stretches(recording: Recording, rate: float, options: Preprocessing) -> tupl
         if len(inside) and recording.signal.ndim == 3:
             found.append(_of_epochs(recording, inside, onsets, ratio))
         elif len(inside):
-            found.append(
-                Stretch(recording.signal[:, start:stop], inside, onsets, onsets + round(start * ratio))
-            )
+            onsets_in_run = onsets + round(start * ratio)
+            found.append(Stretch(recording.signal[:, start:stop], inside, onsets, onsets_in_run))
     if not complete.any() or (not complete.all() and options.incomplete == "refuse"):
         raise InputError(
             f"{recording.source}: a window of {options.duration:g} s from {options.start:g} s does not fit "
@@ -108,9 +107,8 @@ def _cue_and_its_data(recording: Recording, trial: int) -> str:
             limit = "" if stop - start == recording.signal.shape[-1] else ", since the recording has a gap"
             before, after = (start - cue) / recording.rate, (stop - cue) / recording.rate
             return f"{place}, which has data from {before:g} to {after:g} s{limit}"
-    return (
-        f"{place}, which lies {'in a gap' if 0 <= cue < recording.signal.shape[-1] else 'outside the data'}"
-    )
+    where = "in a gap" if 0 <= cue < recording.signal.shape[-1] else "outside the data"
+    return f"{place}, which lies {where}"
 
 
 def _of_epochs(recording: Recording, trials: np.ndarray, onsets: np.ndarray, ratio: float) -> Stretch:

@@ -22,11 +22,8 @@ def _from_format_1(variant: Json, manifest: Json) -> Json:
     labels = [one["recovery"] for one in manifest["variants"] if one["model"] == variant["model"]][1:]
     parent, steps = "Full", list[Json]()
     if variant["role"] == "baseline":
-        start = (
-            {"checkpoint": study["checkpoint"]}
-            if study["checkpoint"]
-            else {"train": {"name": "clean"}, **study["training"]}
-        )
+        trained = {"train": {"name": "clean"}, **study["training"]}
+        start = {"checkpoint": study["checkpoint"]} if study["checkpoint"] else trained
         steps = [{"architecture": study["architecture"]}, start]
     elif variant["role"] == "quantised":
         qat, parent = study["qat"], name.removesuffix("-QAT")

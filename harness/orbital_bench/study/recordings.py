@@ -46,7 +46,7 @@ def of_run(run: RunFolder) -> tuple[SubjectRead, ...]:
 
 def test_places(run: RunFolder, subject: str) -> list[tuple[str, str, float]]:
     """The day, the run and the cue's time of each of a subject's test trials."""
+    if stored := run.read("split", subject).facts.get("test"):
+        return stored
     suite = run.manifest.suite
-    return run.read("split", subject).facts.get("test") or run.fold(subject, suite["seeds"][0]).test_places(
-        subject, suite["preprocessing"]["start"]
-    )
+    return run.fold(subject, suite["seeds"][0]).test_places(subject, suite["preprocessing"]["start"])

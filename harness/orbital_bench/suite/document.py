@@ -111,9 +111,8 @@ def parse(content: bytes | str, source: str, numbered: bool = True, untyped: boo
         line, cause = syntax_slip(error)
         raise InputError(f"{place(line)}: not valid YAML: {cause}") from error
     except YAMLError as error:
-        raise InputError(
-            f"{source}: not UTF-8 text ({str(error).splitlines()[0]}); save it as UTF-8"
-        ) from error
+        cause = str(error).splitlines()[0]
+        raise InputError(f"{source}: not UTF-8 text ({cause}); save it as UTF-8") from error
     except InputError:
         raise
     except (ValueError, TypeError, KeyError, AssertionError) as error:
@@ -145,9 +144,7 @@ def _nodes(root: Node, source: str) -> Iterator[tuple[Address, Node, int]]:
             raise InputError(f"{source}: nested more than {MOST_DEPTH} deep")
         yield address, node, line
         if isinstance(node, SequenceNode):
-            waiting += [
-                ((*address, index), item, item.start_mark.line) for index, item in enumerate(node.value)
-            ]
+            waiting += [((*address, at), item, item.start_mark.line) for at, item in enumerate(node.value)]
         elif isinstance(node, MappingNode):
             waiting += [((*address, key.value), item, key.start_mark.line) for key, item in node.value]
     raise InputError(f"{source}: more than {MOST_VALUES:,} values once its aliases are expanded")

@@ -189,9 +189,8 @@ def _explain(document: Document, errors: list[ErrorDetails]) -> str:
     error = max(inside, key=lambda error: len(_address(error))) if start != errors[0]["loc"] else errors[0]
     address, cause = _address(error), error["msg"].removeprefix("Value error, ")
     if error["type"] == "unknown_key":
-        return ": ".join(
-            filter(None, [document.place_of((*address, error["ctx"]["key"])), _dotted(address), cause])
-        )
+        place = document.place_of((*address, error["ctx"]["key"]))
+        return ": ".join(filter(None, [place, _dotted(address), cause]))
     alike = [one for one in errors if _address(one) == address]
     if all(one["type"] in WANTED for one in alike):
         cause = f"Input should be {' or '.join(dict.fromkeys(WANTED[one['type']] for one in alike))}"

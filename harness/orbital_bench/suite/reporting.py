@@ -28,9 +28,8 @@ class Pair(Options):
         names = dict.fromkeys(name for _, name in named)
         for name in (self.of, self.against):
             if name not in names:
-                raise InputError(
-                    f"a pair names {name}, which the suite does not make; {suggestion(name, names)}"
-                )
+                remedy = suggestion(name, names)
+                raise InputError(f"a pair names {name}, which the suite does not make; {remedy}")
         found = [
             (named[model, self.of], named[model, self.against])
             for model in models

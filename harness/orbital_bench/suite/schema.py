@@ -26,9 +26,7 @@ MOST_MODELS, MOST_WIDTHS, MOST_DECLARED, MOST_SEEDS = 100, 100, 1_000, 1_000
 
 
 def _distinct(values: Sequence[Hashable]) -> Sequence[Hashable]:
-    names = [
-        value.column() if isinstance(value, Attack) else getattr(value, "name", value) for value in values
-    ]
+    names = [one.column() if isinstance(one, Attack) else getattr(one, "name", one) for one in values]
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"{twice[0]!r} is listed twice")
     return values
@@ -42,13 +40,8 @@ def _fit_to_name(name: str) -> str:
 
 Distinct = AfterValidator(_distinct)
 Widths = Annotated[tuple[Percent, ...], Field(max_length=MOST_WIDTHS), Listed]
-Seeds = Annotated[
-    tuple[Annotated[int, Field(ge=0, strict=True)], ...],
-    Field(max_length=MOST_SEEDS),
-    Listed,
-    Distinct,
-    Field(min_length=1),
-]
+Seed = Annotated[int, Field(ge=0, strict=True)]
+Seeds = Annotated[tuple[Seed, ...], Field(max_length=MOST_SEEDS), Listed, Distinct, Field(min_length=1)]
 
 AnyAttack = Annotated[Attack, ByName(Attack)]
 

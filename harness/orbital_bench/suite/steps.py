@@ -34,6 +34,7 @@ def _in_percent(percent: float) -> float:
 
 Listed = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
 Percent = Annotated[float, Field(ge=0, lt=100), AfterValidator(_in_percent)]
+SweptValues = Annotated[tuple[bool | int | float | str | None, ...], Listed, Field(min_length=1)]
 AnyCompressor = Annotated[Compressor, ByName(Compressor)]
 AnyObjective = Annotated[Objective, ByName(Objective)]
 
@@ -78,9 +79,7 @@ class Declared(Options):
     architecture: str | dict[str, Any] | None = None
     """Of a new network, as changes to the model's. Beside it, `from` only gives the steps a teacher."""
     steps: Annotated[tuple[Step, ...], Listed] = Field(min_length=1, max_length=MOST_STEPS)
-    sweep: dict[str, Annotated[tuple[bool | int | float | str | None, ...], Listed, Field(min_length=1)]] = (
-        Field(default_factory=dict)
-    )
+    sweep: dict[str, SweptValues] = Field(default_factory=dict)
     """Options of its steps or its architecture, with their values. Each combination is a variant."""
     seeds: int | None = Field(default=None, ge=1)
     """How many of its parent's seeds, from the first. By default, all."""
@@ -93,9 +92,7 @@ class Declared(Options):
         for values in product(*self.sweep.values()):
             choices = dict(zip(self.sweep, values, strict=True))
             # Plugins are chosen first, since they decide which other options there are.
-            plugins = {
-                key: value for key, value in choices.items() if f".{key}".endswith((".compress", ".train"))
-            }
+            plugins = {key: choices[key] for key in choices if f".{key}".endswith((".compress", ".train"))}
             variant = self._changed(architecture, plugins) if plugins else self
             others = {key: value for key, value in choices.items() if key not in plugins}
             yield "".join(map(_suffix, choices, values)), variant._changed(architecture, others)

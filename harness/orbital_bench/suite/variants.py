@@ -107,9 +107,8 @@ def _why_none_can_start(waiting: list[Named], made: dict[str, Derivation]) -> st
     names = [one.name for one in waiting]
     for one in waiting:
         if (parent := str(one.declared.parent)) not in names:
-            return (
-                f"{one.name} is `from` {parent}, which is no variant; {suggestion(parent, [*made, *names])}"
-            )
+            remedy = suggestion(parent, [*made, *names])
+            return f"{one.name} is `from` {parent}, which is no variant; {remedy}"
     return f"the `from` of {', '.join(names)} lead in a circle; start one from {FULL}"
 
 
@@ -120,10 +119,9 @@ def _with_roles(
     seeds: tuple[int, ...],
 ) -> dict[str, Derivation]:
     """Selection compares means over the same seeds, and costs at one precision."""
-    if unknown := [name for name in candidates or () if name not in families]:
-        raise InputError(
-            f"`candidates` has {unknown[0]}, which is no variant; {suggestion(unknown[0], made)}"
-        )
+    for name in candidates or ():
+        if name not in families:
+            raise InputError(f"`candidates` has {name}, which is no variant; {suggestion(name, made)}")
     named, result = {member for name in candidates or () for member in families[name].values()}, {}
     for name, one in made.items():
         role, comparable = one.variant.role, one.variant.seeds == seeds and one.variant.role != "quantised"
@@ -134,9 +132,8 @@ def _with_roles(
             role = "candidate" if chosen else "control"
         # A control that was made a candidate would share its width's short name with another.
         short_name = name if (one.variant.role, role) == ("control", "candidate") else one.variant.short_name
-        result[name] = replace(
-            one, variant=one.variant.model_copy(update={"role": role, "short_name": short_name})
-        )
+        variant = one.variant.model_copy(update={"role": role, "short_name": short_name})
+        result[name] = replace(one, variant=variant)
     return result
 
 
@@ -183,13 +180,12 @@ def _derivation(suite: Suite, model: str, named: Named, parent: Derivation | Non
         raise InputError("a new network needs a `train` step; or say which variant it is `from`")
 
     last, record = steps[-1], [step.written() for step in steps]
-    recovery = (
-        label_of(last.objective)
-        if isinstance(last, Training)
-        else {"batch-norm": BATCH_NORM}.get(last.compressor.name)
-    )
     if named.role == "baseline":
         recovery, record = None, [{"checkpoint": study.checkpoint}] if study.checkpoint else record
+    elif isinstance(last, Training):
+        recovery = label_of(last.objective)
+    else:
+        recovery = BATCH_NORM if last.compressor.name == "batch-norm" else None
     resized = architecture != study.architecture or any(step.compress for step in declared.steps)
     variant = Variant(
         model=model,

@@ -30,6 +30,4 @@ def reestimate(net: nn.Module, batches: Iterable[Batch]) -> None:
 
 
 def norms_of(net: nn.Module) -> list[_BatchNorm]:
-    return [
-        module for module in net.modules() if isinstance(module, _BatchNorm) and module.track_running_stats
-    ]
+    return [one for one in net.modules() if isinstance(one, _BatchNorm) and one.track_running_stats]

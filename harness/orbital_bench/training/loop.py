@@ -77,9 +77,7 @@ class Trainer:
         self.x, self.y = train
         self.accelerator = fast_path(net, self.x)
         self.summary = self.accelerator.summarise(self.x)
-        self.parameters: list[Tensor] = [
-            parameter for parameter in net.parameters() if parameter.requires_grad
-        ]
+        self.parameters: list[Tensor] = [one for one in net.parameters() if one.requires_grad]
         self.start = [parameter.detach().clone() for parameter in self.parameters]
         self.anchor = recipe.anchor if isinstance(recipe, RecoveryRecipe) else 0.0
         self.optimiser = torch.optim.AdamW(
@@ -116,10 +114,8 @@ class Trainer:
         # The same noise every epoch, so that the loss moves only with the weights.
         with torch.random.fork_rng(devices=[x.device] if x.is_cuda else []):
             torch.manual_seed(seed_from(self.seed, "validation"))
-            batches = (
-                ValidationBatch(frozen, *pair, self.parent)
-                for pair in zip(x.split(size), y.split(size), strict=True)
-            )
+            pairs = zip(x.split(size), y.split(size), strict=True)
+            batches = (ValidationBatch(frozen, *pair, self.parent) for pair in pairs)
             return float(sum(self.objective.loss(batch) * len(batch.x) for batch in batches)) / len(x)
 
     @torch.no_grad()

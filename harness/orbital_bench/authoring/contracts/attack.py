@@ -130,9 +130,8 @@ class Testbed:
         with suppress(StopAttack):
             run_search(problem, self.attack.column(), guarded, np.array(trials), observed, runs)
         require(state_of(net) == state_of(self.net), "it changes the model; only query it, through `target`")
-        require(
-            _global_random_state() == before, f"it ignores its seed, and uses the global random state; {DRAW}"
-        )
+        untouched = _global_random_state() == before
+        require(untouched, f"it ignores its seed, and uses the global random state; {DRAW}")
         return observed
 
     def harm(self, observed: Observed) -> float:

@@ -34,9 +34,8 @@ def contract(backend: Backend) -> Iterator[str]:
         with closing(backend.load(conversion.graph(precision))) as engine:
             answers = [np.array(engine.infer(probe[None])) for probe in probes]
         require(np.array_equal(probes, conversion.probes), "it writes to the trial that it is given")
-        require(
-            all(one.shape == expected[:1].shape for one in answers), "`infer` must return (1, classes) logits"
-        )
+        shapes = {one.shape for one in answers}
+        require(shapes == {expected[:1].shape}, "`infer` must return (1, classes) logits")
         gap = np.abs(np.concatenate(answers) - expected).max() / np.abs(expected).max()
         require(gap <= ALLOWED[precision], f"its {precision} logits are off by {gap:.2%} of the largest")
         yield f"computes in {precision}"

@@ -57,9 +57,8 @@ def _made(plugin: type[Plugin], options: Mapping[str, Any]) -> Plugin:
     except ValidationError as error:
         fault = error.errors()[0]
         if fault["type"] == "missing":
-            raise Absent(
-                f"it needs options; give them as '{{name: {plugin.name}, {fault['loc'][0]}: ...}}'"
-            ) from error
+            example = f"{{name: {plugin.name}, {fault['loc'][0]}: ...}}"
+            raise Absent(f"it needs options; give them as '{example}'") from error
         raise Absent(first_fault(error)) from error
 
 
@@ -77,9 +76,6 @@ def _reason(error: BaseException, plugin: type[Plugin]) -> str:
         error = error.__cause__
     if isinstance(error, Breach | RunError | InputError):
         return str(error)
-    own = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if frame.filename == getsourcefile(plugin)
-    ]
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if frame.filename == getsourcefile(plugin)]
     return f"it crashed{f' in line {own[-1].lineno} of {own[-1].filename}' if own else ''}: {error!r}"

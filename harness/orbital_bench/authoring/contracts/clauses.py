@@ -25,6 +25,5 @@ def state_of(net: nn.Module) -> list[object]:
 
 def close(found: Tensor, expected: Tensor, share: float = 1e-4) -> bool:
     """To within a share of the largest expected value."""
-    return found.shape == expected.shape and bool(
-        (found - expected).abs().max() <= share * expected.abs().max()
-    )
+    allowed = share * expected.abs().max()
+    return found.shape == expected.shape and bool((found - expected).abs().max() <= allowed)

@@ -31,9 +31,8 @@ def contract(dataset: Dataset, root: Path | None) -> Iterator[str]:
 
     first, again = (load_trials(dataset, subjects[0], AS_READ, root) for _ in range(2))
     require(len(np.unique(first.y)) > 1, f"subject {subjects[0]} has trials of only one class")
-    require(
-        np.array_equal(first.x, again.x) and np.array_equal(first.y, again.y), "two reads differ; seed it"
-    )
+    same = np.array_equal(first.x, again.x) and np.array_equal(first.y, again.y)
+    require(same, "two reads differ; seed it")
     yield f"reads subject {subjects[0]} the same each time"
 
     if len(subjects) > 1 and _present(dataset, subjects[1], root):

@@ -40,9 +40,8 @@ def contract(objective: Objective) -> Iterator[str]:
         "it changes the trials, the weights or their gradients; differentiate `batch.frozen` instead",
     )
     require(loss(net, x, y) == first, "it ignores its seed; draw from torch's generator")
-    require(
-        close(loss(net, x.repeat(4, 1, 1), y.repeat(4)), first, 1), "it sums over the batch; take the mean"
-    )
+    repeated = loss(net, x.repeat(4, 1, 1), y.repeat(4))
+    require(close(repeated, first, 1), "it sums over the batch; take the mean")
     yield "is a seeded mean that changes nothing"
 
     with torch.no_grad():
@@ -63,10 +62,8 @@ def contract(objective: Objective) -> Iterator[str]:
 
     entropy = nn.functional.cross_entropy(net(x), y)
     _descend(net, lambda: loss(net, x, y))
-    require(
-        nn.functional.cross_entropy(net(x), y) < entropy,
-        "lowering it does not fit the labels; check its sign",
-    )
+    fits = nn.functional.cross_entropy(net(x), y) < entropy
+    require(fits, "lowering it does not fit the labels; check its sign")
     yield "trains"
 
 

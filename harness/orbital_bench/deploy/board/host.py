@@ -54,9 +54,8 @@ def departures(state: dict[str, Any] | None, expected: dict[str, Any]) -> list[s
         return []
     found = []
     if expected["power_mode"] not in (None, state["power_mode"]):
-        found.append(
-            f"the power mode was {state['power_mode'] or 'unreadable'}, not {expected['power_mode']}"
-        )
+        mode = state["power_mode"] or "unreadable"
+        found.append(f"the power mode was {mode}, not {expected['power_mode']}")
     if expected["fixed_clocks"] not in (None, state["fixed_clocks"]):
         found.append(f"the clocks were {CLOCKS[state['fixed_clocks']]}")
     return found

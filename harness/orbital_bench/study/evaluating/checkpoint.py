@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +18,6 @@ from orbital_bench.study import decoders
 from orbital_bench.study.evaluating.given_trials import GivenTrials, read_given
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    outcomes: Outcomes
-    threat: str
-    given: GivenTrials
-
-
 def evaluate_checkpoint(
     checkpoint: Path | decoders.StoredDecoder,
     files: tuple[str, ...],
@@ -34,7 +26,7 @@ def evaluate_checkpoint(
     classes: str | None,
     overrides: Iterable[str],
     device: str,
-) -> Evaluation:
+) -> tuple[Outcomes, GivenTrials]:
     stored = decoders.in_file(checkpoint) if isinstance(checkpoint, Path) else checkpoint
     path = checkpoint if isinstance(checkpoint, Path) else checkpoint.path
     if stored is None:
@@ -62,7 +54,7 @@ def evaluate_checkpoint(
     outcomes = evaluate(
         net, trials.x, trials.y, threat=threat, attacks=setup.attacks, certify=setup.certify, device=device
     )
-    return Evaluation(outcomes, f"{setup.threat.describe()}, on inputs in {given.unit}", given)
+    return outcomes, given
 
 
 def _require_a_class_for_each_output(net: nn.Module, given: GivenTrials) -> None:

@@ -32,11 +32,11 @@ NOMINAL_RATE = 250
 class GivenTrials:
     trials: Trials
     setup: Setup
-    preprocessed: bool
-    """False where the files held the decoder's very inputs."""
-    classes_named: bool
-    rate_known: bool
     unit: str
+    preprocessed: bool = True
+    """False where the files held the decoder's very inputs."""
+    classes_named: bool = True
+    rate_known: bool = True
 
     def facts(self) -> dict[str, Any]:
         trials, layout = self.trials, self.trials.layout
@@ -94,7 +94,7 @@ def read_given(
         if not named and "x" not in arrays:
             raise InputError("recordings need each class's mark, as in --classes '{left: 769, right: 770}'")
         trials = _pooled(dataset, setup.preprocessing) if named else _by_index(dataset, setup.preprocessing)
-        given = GivenTrials(trials, setup, True, named, True, setup.preprocessing.unit)
+        given = GivenTrials(trials, setup, setup.preprocessing.unit, classes_named=named)
 
     if named:
         _require_every_class(given.trials, dataset.classes)
@@ -110,14 +110,16 @@ def _inputs(setup: Setup, arrays: set[str], stored: StoredDecoder | None) -> Giv
     if not (has_rate := bool("rate" in arrays or dataset.rate)):
         dataset = dataset.model_copy(update={"rate": stored.layout.rate if stored else NOMINAL_RATE})
     if stored is None:
-        return GivenTrials(_by_index(dataset, AS_THEY_ARE), setup, False, False, has_rate, FILES_UNIT)
+        trials = _by_index(dataset, AS_THEY_ARE)
+        return GivenTrials(
+            trials, setup, FILES_UNIT, preprocessed=False, classes_named=False, rate_known=has_rate
+        )
 
     layout, front_end, window = stored.layout, stored.front_end, {}
     if front_end and "start" in arrays:  # Epochs that say where they start must hold the decoder's window.
         window = front_end.preprocessing.model_dump(include={"start", "duration"})
-    channels = (
-        layout.channels if "channels" in arrays else tuple(map(str, range(1, len(layout.channels) + 1)))
-    )
+    numbers = tuple(map(str, range(1, len(layout.channels) + 1)))
+    channels = layout.channels if "channels" in arrays else numbers
     dataset = dataset.model_copy(update={"channels": channels, "classes": tuple(dataset.marks())})
     trials = _pooled(dataset, AS_THEY_ARE.model_copy(update=window))
     if front_end and not front_end.has_made(
@@ -138,22 +140,17 @@ def _inputs(setup: Setup, arrays: set[str], stored: StoredDecoder | None) -> Giv
     if found != wanted:
         raise InputError(f"x has {found}, but {stored.path} takes {wanted}; cut it as for training")
     trials = replace(trials, y=_outputs_of(trials.layout.classes, stored)[trials.y], layout=layout)
-    return GivenTrials(
-        trials, setup, False, True, True, front_end.preprocessing.unit if front_end else FILES_UNIT
-    )
+    unit = front_end.preprocessing.unit if front_end else FILES_UNIT
+    return GivenTrials(trials, setup, unit, preprocessed=False)
 
 
 def _outputs_of(labels: tuple[str, ...], stored: StoredDecoder) -> np.ndarray:
     """A label may be an output's index, the mark that the decoder's run gave that class, or its name."""
     classes, marks = stored.layout.classes, stored.marks if isinstance(stored.marks, dict) else {}
-    by_index, by_mark, by_name = (
-        [outputs.get(label) for label in labels]
-        for outputs in (
-            {str(index): index for index in range(len(classes))},
-            {str(mark).casefold(): classes.index(name) for name in marks for mark in np.ravel(marks[name])},
-            {name.casefold(): index for index, name in enumerate(classes)},
-        )
-    )
+    indices = {str(index): index for index in range(len(classes))}
+    of_marks = {str(mark).casefold(): classes.index(name) for name in marks for mark in np.ravel(marks[name])}
+    of_names = {name.casefold(): index for index, name in enumerate(classes)}
+    by_index, by_mark, by_name = (list(map(one.get, labels)) for one in (indices, of_marks, of_names))
     readings = [one for one in (by_index, by_mark, by_name) if None not in one]
     if not readings or (None not in by_mark and by_mark != readings[0]):
         cause = "may be indices or the run's marks" if readings else f"are not all classes of {stored.path}"
@@ -164,9 +161,8 @@ def _outputs_of(labels: tuple[str, ...], stored: StoredDecoder) -> np.ndarray:
 def _as_trained(setup: Setup, stored: StoredDecoder, named: bool) -> GivenTrials:
     """Recordings, through the decoder's own preprocessing, in its channels and at its rate."""
     layout, asked = stored.layout, setup.preprocessing
-    stored.require_preprocessing(
-        "preprocessing" in setup.model_fields_set, "give it with --set preprocessing=…"
-    )
+    stated = "preprocessing" in setup.model_fields_set
+    stored.require_preprocessing(stated, "give it with --set preprocessing=…")
     front_end = stored.front_end or FrontEnd(preprocessing=asked)
     changes = {key: getattr(asked, key) for key in asked.model_fields_set}
     chain = front_end.preprocessing.model_copy(update=changes)
@@ -179,7 +175,7 @@ def _as_trained(setup: Setup, stored: StoredDecoder, named: bool) -> GivenTrials
         _refuse_unfit_arrays(part, front_end, layout)
     trials = _pooled(dataset, chain).matched_to(layout, "the recordings")
     _require_every_class(trials, dataset.classes)
-    return GivenTrials(trials, setup, True, True, True, chain.unit)
+    return GivenTrials(trials, setup, chain.unit)
 
 
 def _refuse_unfit_arrays(dataset: Any, front_end: FrontEnd, layout: Layout) -> None:
@@ -191,11 +187,8 @@ def _refuse_unfit_arrays(dataset: Any, front_end: FrontEnd, layout: Layout) -> N
         )
     # Only where the decoder's recordings were much larger than its inputs does the amplitude tell them apart.
     telling = chain.scale == "standardised" and front_end.microvolts > SCALED_WITHIN
-    if (
-        telling
-        and {"x"} == arrays & {"x", "cues"}
-        and front_end.has_made(_pooled(dataset, AS_THEY_ARE), True)
-    ):
+    ready_epochs = "x" in arrays and "cues" not in arrays
+    if telling and ready_epochs and front_end.has_made(_pooled(dataset, AS_THEY_ARE), by_spectrum=True):
         raise InputError(
             f"{dataset.path} is filtered and standardised already; give it alone, without --classes or "
             f"--set preprocessing, and save y as {', '.join(layout.classes)}"

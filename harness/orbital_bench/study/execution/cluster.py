@@ -70,9 +70,8 @@ class ClusterWorkers:
         # Options hold plugins, which cannot be unpickled before their files are loaded.
         options = pickle.dumps({**task.options, **task.local})
         placement = self.device, tuple(self.client.nthreads())
-        return self.executor.submit(
-            _execute, _expectation(*task.code), task.function, inputs, placement, options
-        )
+        expectation = _expectation(*task.code)
+        return self.executor.submit(_execute, expectation, task.function, inputs, placement, options)
 
     def _send(self, key: str) -> Any:
         """As a task, not scattered: the scheduler can then make it again when a worker dies."""

@@ -54,9 +54,8 @@ class LocalWorkers:
             executor.shutdown(kill_workers=not future.done())
 
     def submit(self, task: Task) -> Future[Path]:
-        slot = next(
-            slot for slot in range(len(self)) if slot not in self._slots or self._slots[slot][1].done()
-        )
+        busy = {slot for slot, (_, future) in self._slots.items() if not future.done()}
+        slot = min(set(range(len(self))) - busy)
         inputs = {name: self.store.path(source.key) for name, source in task.inputs.items()}
         draft = draft_beside(self.store.path(task.key))
         work = (_execute, task.function, inputs, self.devices[slot], {**task.options, **task.local}, draft)

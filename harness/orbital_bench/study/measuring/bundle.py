@@ -82,7 +82,8 @@ def write_bundle(
             name = f"{export.model} {export.name} {export.form} {export.precision}"
             entries[name], jobs[name] = _pack(draft, len(entries) + 1, one), one.job
         files = sorted(path for path in draft.rglob("*") if path.is_file())
-        origins = hardware.Origins(run)
+        origin_of = hardware.Origins(run).of
+        origins = {name: origin_of(job.shipped) for name, job in jobs.items()}
         manifest = {
             "orbital_bench_bundle": runner.FORMAT,
             "backend": {"module": backend.portable, "options": backend.model_dump(mode="json")},
@@ -92,12 +93,10 @@ def write_bundle(
             "jobs": entries,
             "files": {path.relative_to(draft).as_posix(): runner.digest(path.read_bytes()) for path in files},
             # The labels stay here, but a bundle for other labels is another bundle.
-            "origins": {name: origins.of(job.shipped) for name, job in jobs.items()},
+            "origins": origins,
         }
         write_text(draft / runner.MANIFEST, json.dumps(manifest, indent=1))
-        receipt = Receipt(
-            backend=backend.spec(), method=profiling.method(), jobs=jobs, origins=manifest["origins"]
-        )
+        receipt = Receipt(backend=backend.spec(), method=profiling.method(), jobs=jobs, origins=origins)
         kept = _receipt_path(run, runner.digest((draft / runner.MANIFEST).read_bytes()))
         kept.parent.mkdir(parents=True, exist_ok=True)
         write_text(kept, receipt.model_dump_json())

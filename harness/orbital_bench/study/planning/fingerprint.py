@@ -43,9 +43,8 @@ class Code:
     def digest(self) -> str:
         """It also covers the distributions that the libraries require."""
         versions = library_versions(with_requirements(self.libraries))
-        return _digest(
-            [*sorted(self.sources.values()), *(f"{name} {v}" for name, v in versions.items() if v)]
-        )
+        installed = [f"{name} {version}" for name, version in versions.items() if version]
+        return _digest([*sorted(self.sources.values()), *installed])
 
 
 def file_digest(path: Path) -> str:

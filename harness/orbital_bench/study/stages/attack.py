@@ -21,6 +21,7 @@ def attack(
     probe: bool,
 ) -> Artefact:
     fold = cell.fold(inputs)
+    names = [source for one in attacks for source in one.sources()]
     return confirmation.confirm(
         decoder_on(inputs["decoder"], device).net,
         *labelled(getattr(fold, part), device),
@@ -30,9 +31,5 @@ def attack(
         probe=probe,
         seed=cell.seed_for("attacks"),
         training=labelled(fold.train, device) if threat.universal else None,
-        sources={
-            source: decoder_on(inputs[f"source/{source}"], device).net
-            for one in attacks
-            for source in one.sources()
-        },
+        sources={name: decoder_on(inputs[f"source/{name}"], device).net for name in names},
     ).to_artefact()

@@ -27,16 +27,12 @@ def split(inputs: Mapping[str, Artefact], device: str, cell: Cell, threat: Threa
     fold = cell.fold(inputs)
     cell.split.check(fold, cell.subject)
     threat.bound_to(fold.layout).check_unit(fold.test.x)
-    sizes = {part: sum(map(len, picks.values())) for part, picks in fold.picks.items()}
-    return Artefact(
-        facts={
-            "trials": sizes,
-            "layout": fold.layout.model_dump(mode="json"),
-            "microvolts": fold.trials[cell.subject].microvolts,
-            "read": [
-                fold.read_of(name).model_dump(mode="json")
-                for name in cell.split.described_with(cell.subject, list(fold.trials))
-            ],
-            "test": fold.test_places(cell.subject),
-        }
-    )
+    described = cell.split.described_with(cell.subject, list(fold.trials))
+    facts = {
+        "trials": {part: sum(map(len, picks.values())) for part, picks in fold.picks.items()},
+        "layout": fold.layout.model_dump(mode="json"),
+        "microvolts": fold.trials[cell.subject].microvolts,
+        "read": [fold.read_of(name).model_dump(mode="json") for name in described],
+        "test": fold.test_places(cell.subject),
+    }
+    return Artefact(facts=facts)

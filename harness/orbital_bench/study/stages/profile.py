@@ -30,10 +30,8 @@ def replay(inputs: Mapping[str, Artefact], device: str, cell: Cell, threat: Thre
     net, (x, y) = decoder_on(inputs["decoder"], device).net, labelled(fold.test, device)
     worst, _ = worst_case(net, x, y, threat.bound_to(fold.layout), cell.seed_for("replay"))
     with torch.no_grad():
-        answers = [plain_outputs(net, trials).argmax(1).tolist() for trials in (x, worst)]
-    return Artefact(
-        {"worst": worst.cpu().numpy()}, {"predictions": answers[0], "worst_predictions": answers[1]}
-    )
+        on_clean, on_worst = (plain_outputs(net, trials).argmax(1).tolist() for trials in (x, worst))
+    return Artefact({"worst": worst.cpu().numpy()}, {"predictions": on_clean, "worst_predictions": on_worst})
 
 
 def prepare(inputs: Mapping[str, Artefact], cell: Cell, export: dict[str, Any]) -> tuple[Graph, Job]:
