@@ -7,13 +7,8 @@ from typing import Literal, Self, TypeVar
 import numpy as np
 from pydantic import ConfigDict, Field, model_validator
 
-from orbital_bench.data.folds import (
-    Fold,
-    Picks,
-    refuse_copied_runs,
-    refuse_shared_trials,
-    require_every_class,
-)
+from orbital_bench.data import folds
+from orbital_bench.data.folds import Fold, Picks
 from orbital_bench.data.recording import Subject
 from orbital_bench.data.trials import Trials, mismatch, scale_mismatch
 from orbital_bench.errors import InputError
@@ -81,8 +76,8 @@ class Split(Options):
             fold = Fold(layout, trials, self._across_subjects(trials, subject, group, random))
         else:
             fold = Fold(layout, trials, self._within_subject(trials[subject], subject, random))
-        require_every_class(fold, subject)
-        refuse_shared_trials(fold, subject)
+        folds.require_every_class(fold, subject)
+        folds.refuse_shared_trials(fold, subject)
         return fold
 
     def check(self, fold: Fold, subject: Subject) -> None:
@@ -99,7 +94,7 @@ class Split(Options):
         for name in self.described_with(subject, list(fold.trials)):
             if difference := scale_mismatch(fold.trials[name], fold.trials[first := next(iter(fold.trials))]):
                 raise InputError(f"subjects {name} and {first} {difference}")
-            refuse_copied_runs(fold.trials[name], name)
+            folds.refuse_copied_runs(fold.trials[name], name)
 
     def described_with(self, subject: Subject, subjects: Sequence[Subject]) -> list[Subject]:
         """Subjects that only train have no fold of their own, so they go with the first that is tested."""

@@ -9,19 +9,9 @@ from pydantic import Field, StrictBool, StrictInt, model_validator
 
 from orbital_bench.data.preprocessing import Preprocessing
 from orbital_bench.data.splits import Split
+from orbital_bench.leaderboard import records
 from orbital_bench.leaderboard.packing import unpack
-from orbital_bench.leaderboard.records import (
-    MOST_ATTACKS,
-    MOST_CLASSES,
-    MOST_SEEDS,
-    MOST_SUBJECTS,
-    MOST_TRIALS,
-    Digest,
-    Name,
-    Record,
-    Sentence,
-    Spec,
-)
+from orbital_bench.leaderboard.records import Digest, Name, Record, Sentence, Spec
 from orbital_bench.options import Options
 from orbital_bench.robustness.threat import Threat
 
@@ -32,11 +22,11 @@ PAPER_BUDGETS: dict[str, Spec] = {
     **{name: {"name": name, "steps": 100, "restarts": 1} for name in ("apgd-ce", "apgd-dlr", "fab")},
 }
 
-Budgets = Annotated[dict[Name, Spec], Field(min_length=1, max_length=MOST_ATTACKS)]
+Budgets = Annotated[dict[Name, Spec], Field(min_length=1, max_length=records.MOST_ATTACKS)]
 
 
 class Labels(Options):
-    trials: StrictInt = Field(ge=1, le=MOST_TRIALS)
+    trials: StrictInt = Field(ge=1, le=records.MOST_TRIALS)
     packed: str
 
 
@@ -49,8 +39,8 @@ class Conditions(Options):
     preprocessing: Preprocessing
     split: Split
     threat: Threat
-    classes: tuple[Name, ...] = Field(min_length=2, max_length=MOST_CLASSES)
-    labels: dict[Name, Labels] = Field(min_length=1, max_length=MOST_SUBJECTS)
+    classes: tuple[Name, ...] = Field(min_length=2, max_length=records.MOST_CLASSES)
+    labels: dict[Name, Labels] = Field(min_length=1, max_length=records.MOST_SUBJECTS)
     """By subject."""
 
     @model_validator(mode="after")
@@ -83,7 +73,7 @@ class Board(Record):
     title: Sentence
     caveats: tuple[Sentence, ...] = Field(max_length=20)
     conditions: Conditions
-    seeds: tuple[StrictInt, ...] = Field(min_length=1, max_length=MOST_SEEDS)
+    seeds: tuple[StrictInt, ...] = Field(min_length=1, max_length=records.MOST_SEEDS)
     """Fixed by the board, so that no entry picks its luckiest."""
     attacks: Budgets
     """Required, with at least these budgets."""

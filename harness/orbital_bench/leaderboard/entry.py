@@ -97,10 +97,8 @@ class Entry(Record):
         yield from shortfalls(self.attacks, board.attacks)
         for subject, by_seed in self.results.items():
             if set(map(int, by_seed)) != set(board.seeds):
-                yield (
-                    f"subject {subject} has seed {', '.join(by_seed)}, "
-                    f"but the board has {', '.join(map(str, board.seeds))}"
-                )
+                wanted = ", ".join(map(str, board.seeds))
+                yield f"subject {subject} has seed {', '.join(by_seed)}, but the board has {wanted}"
             for seed, result in by_seed.items():
                 for attack in board.attacks:
                     if attack not in result.survived:

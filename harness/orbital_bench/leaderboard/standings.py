@@ -86,9 +86,8 @@ class Findings:
         outcomes, taken = entry.outcomes(), defaultdict[int, int](int)
         for subject, by_seed in outcomes.items():
             for seed, one in by_seed.items():
-                attacks = [
-                    (name, entry.attacks[name], one.clean & ~kept) for name, kept in one.survived.items()
-                ]
+                survived = one.survived.items()
+                attacks = [(name, entry.attacks[name], one.clean & ~kept) for name, kept in survived]
                 checkpoint = entry.results[subject][str(seed)].checkpoint
                 for index, bits in self.breaks.get((subject, checkpoint), ()):
                     name = self.challenges[index].attack

@@ -1,8 +1,10 @@
 """From a finished run to entries, and to a board if they are the first of their kind."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -99,14 +101,16 @@ def _chosen(run: RunFolder, names: Sequence[str]) -> list[Variant]:
 
 def _entry(run: RunFolder, variant: Variant, scores: Scores, by: str | None) -> Entry:
     manifest, suite = run.manifest, without_local_paths(run.manifest.suite)
-    names = {
-        (subject, seed): ("decoder", variant.model, variant.name, subject, seed)
-        for subject in scores.outcomes
-        for seed in variant.seeds
-    }
-    facts = [run.read(*name).facts for name in names.values()]
+    decoders = ("decoder", variant.model, variant.name)
+    facts = [run.read(*decoders, *cell).facts for cell in product(scores.outcomes, variant.seeds)]
     classes = facts[0]["layout"]["classes"]
-    checkpoints = {cell: checksum(run.store.path(run.key(*name))) for cell, name in names.items()}
+    labels, results = {}, defaultdict[str, dict[str, Any]](dict)
+    for subject, by_seed in scores.outcomes.items():
+        own = by_seed[variant.seeds[0]].labels
+        labels[subject] = {"trials": len(own), "packed": pack(own, len(classes))}
+        for seed, outcomes in by_seed.items():
+            checkpoint = checksum(run.store.path(run.key(*decoders, subject, seed)))
+            results[subject][str(seed)] = _packed(outcomes, len(classes), checkpoint)
     content = {
         "format": FORMAT,
         "model": variant.model,
@@ -120,11 +124,7 @@ def _entry(run: RunFolder, variant: Variant, scores: Scores, by: str | None) -> 
             "simulated": manifest.setting.simulated,
             **{key: suite[key] for key in ("preprocessing", "split", "threat")},
             "classes": classes,
-            "labels": {
-                subject: {"trials": len(labels), "packed": pack(labels, len(classes))}
-                for subject, by_seed in scores.outcomes.items()
-                for labels in [by_seed[variant.seeds[0]].labels]
-            },
+            "labels": labels,
         },
         "attacks": without_local_paths({k: spec for one in scores.all() for k, spec in one.attacks.items()}),
         "notes": list(dict.fromkeys(note for one in scores.all() for note in one.notes)),
@@ -133,13 +133,7 @@ def _entry(run: RunFolder, variant: Variant, scores: Scores, by: str | None) -> 
             "steps": without_local_paths(variant.lineage(run.variants_of(variant.model))[1:]),
             **{key: manifest.provenance[key] for key in ("plugins", "libraries", "machine")},
         },
-        "results": {
-            subject: {
-                str(seed): _packed(one, len(classes), checkpoints[subject, seed])
-                for seed, one in by_seed.items()
-            }
-            for subject, by_seed in scores.outcomes.items()
-        },
+        "results": results,
     }
     return Entry.of(content, f"the entry for {variant.model} {variant.name}")
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
+from functools import partial
 from statistics import mean
 from typing import Any
 
@@ -94,10 +95,8 @@ def conditions(board: Board) -> dict[str, Any]:
 
 
 def described(facts: Mapping[str, Any]) -> dict[str, str]:
-    return {
-        key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        for key, value in facts.items()
-    }
+    as_json = partial(json.dumps, ensure_ascii=False)
+    return {key: value if isinstance(value, str) else as_json(value) for key, value in facts.items()}
 
 
 def entry_tables(standings: Standings, row: Standing) -> list[Table]:

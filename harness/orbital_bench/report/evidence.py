@@ -20,18 +20,6 @@ from orbital_bench.suite.reporting import Pair, Reporting
 
 
 @dataclass(frozen=True)
-class Example:
-    """One test trial of a model's baseline."""
-
-    subject: str
-    trial: int
-    signals: np.ndarray
-    """`(2, channels, samples)`: clean, then attacked."""
-    answers: tuple[int, int]
-    """The decoder's class for each."""
-
-
-@dataclass(frozen=True)
 class ModelEvidence:
     """One architecture's finished variants. Each mapping but `points` goes by the variant's name."""
 
@@ -88,13 +76,12 @@ class ModelEvidence:
         by_seed = next(iter(by_subject.values()))
         return next(iter(by_seed.values())).facts
 
-    def example(self) -> Example | None:
+    def example(self) -> tuple[str, Mapping[str, np.ndarray]] | None:
+        """The subject and the arrays of the baseline's first diagnosis that holds an example trial."""
         for subject, by_seed in self.diagnoses.get(FULL, {}).items():
-            for arrays in (artefact.arrays for artefact in by_seed.values()):
-                if "example/signals" in arrays:
-                    clean, attacked = arrays["example/answers"].tolist()
-                    trial = arrays["example/trial"].item()
-                    return Example(subject, trial, arrays["example/signals"], (clean, attacked))
+            for diagnosis in by_seed.values():
+                if "example/signals" in diagnosis.arrays:
+                    return subject, diagnosis.arrays
         return None
 
 

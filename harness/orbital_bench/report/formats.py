@@ -80,13 +80,11 @@ def as_html(table: Table) -> Markup:
     """Styled by `base.css`. On a narrow screen the table scrolls, and the page does not."""
 
     def line(tag: str, cells: Iterable[str]) -> Markup:
-        row = Markup().join(
-            Markup('<{0} class="{1}">{2}</{0}>').format(tag, "number" if numeric else "text", cell)
-            for cell, numeric in zip(cells, columns, strict=True)
-        )
+        cell = Markup('<{0} class="{1}">{2}</{0}>')
+        row = Markup().join(cell.format(tag, kind, text) for kind, text in zip(kinds, cells, strict=True))
         return Markup("<tr>{}</tr>\n").format(row)
 
-    columns = _numeric(table)
+    kinds = ["number" if numeric else "text" for numeric in _numeric(table)]
     return Markup(
         '<figure class="table" id="{name}">\n<figcaption>{title}</figcaption>\n'
         '<div class="scroll" tabindex="0"><table>\n<thead>{header}</thead>\n<tbody>\n{rows}</tbody>\n'

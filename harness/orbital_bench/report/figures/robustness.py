@@ -77,9 +77,10 @@ def radius_curves(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
 def example_trial(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
     if (example := model.example()) is None:
         return
-    layout = evidence.layout
-    channel = int(np.square(np.diff(example.signals, axis=0)[0]).sum(1).argmax())
-    clean, attacked = example.signals[:, channel]
+    subject, arrays = example
+    layout, signals = evidence.layout, arrays["example/signals"]  # The clean trial, then the attacked one.
+    channel = int(np.square(np.diff(signals, axis=0)[0]).sum(1).argmax())
+    clean, attacked = signals[:, channel]
     time = evidence.suite["preprocessing"]["start"] + np.arange(layout.samples) / layout.rate
     detail = np.abs(time - time.mean()) <= DETAIL_SECONDS / 2
     title = f"A trial and its attack: {model.name} {FULL}"
@@ -95,12 +96,11 @@ def example_trial(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
     figure.supylabel(f"Amplitude ({_unit(evidence)})", fontsize="medium")
     figure.align_ylabels()
     legend(figure, entries, columns=3)
-    before, after = (layout.classes[answer] for answer in example.answers)
-    result = (
-        f"turns the answer from {before} to {after}" if before != after else f"leaves the answer at {before}"
-    )
+    before, after = (layout.classes[answer] for answer in arrays["example/answers"])
+    changed = f"turns the answer from {before} to {after}"
+    result = changed if before != after else f"leaves the answer at {before}"
     caption = (
-        f"Subject {example.subject}, test trial {example.trial}, on the most perturbed channel. "
+        f"Subject {subject}, test trial {arrays['example/trial'].item()}, on the most perturbed channel. "
         f"The attack {result}. Note the scale of the lower panel."
     )
     yield Plot(f"example-{model.number}", figure, caption)

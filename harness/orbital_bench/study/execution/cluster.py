@@ -6,9 +6,10 @@ import platform
 import threading
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
+from contextlib import AbstractContextManager
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from orbital_bench.artefact import Artefact
 from orbital_bench.errors import InputError
@@ -26,7 +27,7 @@ INPUTS_KEPT = 256
 _one_at_a_time = threading.Lock()
 
 
-class ClusterWorkers:
+class ClusterWorkers(AbstractContextManager["ClusterWorkers"]):
     def __init__(self, store: Store, address: str, device: str) -> None:
         try:
             import dask
@@ -51,9 +52,6 @@ class ClusterWorkers:
     def __len__(self) -> int:
         # One even before any worker has arrived, so that an adaptive cluster sees work.
         return max(1, len(self.client.nthreads()))
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *error: Any) -> None:
         self.large_inputs.__exit__(*error)

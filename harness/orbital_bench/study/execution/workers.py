@@ -7,8 +7,9 @@ import time
 import warnings
 from collections.abc import Mapping
 from concurrent.futures import BrokenExecutor, Future
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, Protocol, Self
+from typing import Any, Protocol
 
 import loky
 from tqdm import tqdm
@@ -33,7 +34,7 @@ class Workers(Protocol):
         """Start a task whose inputs are stored, on a free worker. `Store.write` takes its result."""
 
 
-class LocalWorkers:
+class LocalWorkers(AbstractContextManager["LocalWorkers"]):
     """One executor to a process, so that a worker's death costs only the task that it was on.
 
     They are loky's, because the standard library's would run a script that calls `run` again in each worker.
@@ -45,9 +46,6 @@ class LocalWorkers:
 
     def __len__(self) -> int:
         return len(self.devices)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *error: object) -> None:
         for executor, future in self._slots.values():
