@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib import style
@@ -14,7 +14,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from orbital_bench.analysis.per_trial import Estimate
-from orbital_bench.report.evidence import Evidence
+
+if TYPE_CHECKING:  # The leaderboard draws with this module, where a study's libraries are not installed.
+    from orbital_bench.report.evidence import Evidence
 
 COLUMN_INCHES = 3.5
 # From Okabe and Ito's palette.
@@ -69,7 +71,7 @@ def house_style() -> AbstractContextManager[None]:
     return style.context(STYLE, after_reset=True)
 
 
-def canvas(evidence: Evidence, title: str, height: float, **grid: Any) -> tuple[Figure, list[Axes]]:
+def canvas(evidence: "Evidence", title: str, height: float, **grid: Any) -> tuple[Figure, list[Axes]]:
     """A figure may be shown alone, so it says itself if its data is simulated or its run partial."""
     labels = ["simulated data"] * evidence.summary.simulated + ["partial run"] * bool(evidence.unfinished)
     lines = textwrap.wrap(title, 42, max_lines=3, placeholder="…") + [f"({', '.join(labels)})"] * bool(labels)
