@@ -141,7 +141,7 @@ def test_newer_formats_are_refused(finished):
     save_file({}, path, {"orbital_bench_format": "2", "facts": "{}", "sha256": ""})
     with pytest.raises(InputError, match="upgrade orbital-bench"):
         read_artefact(path)
-    (finished / "run.json").write_text('{"orbital_bench_run": 2}')
+    (finished / "run.json").write_text('{"orbital_bench_run": 3}')
     assert "upgrade orbital-bench" in run_toys(finished, code=2).stderr
 
 

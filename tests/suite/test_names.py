@@ -3,7 +3,7 @@ import pytest
 import orbital_bench as ob
 from orbital_bench.plugins.attacks.pgd import PGD
 from orbital_bench.plugins.models.eegnet.plugin import EEGNet
-from orbital_bench.plugins.objectives.adversarial import Trades
+from orbital_bench.plugins.objectives.trades import Trades
 from orbital_bench.suite.loader import load_suite
 from orbital_bench.suite.variants import variants_of
 

@@ -7,8 +7,9 @@ from torch.nn.functional import cross_entropy
 
 from orbital_bench.decoder.accelerator import Accelerator
 from orbital_bench.errors import RunError
-from orbital_bench.plugins.objectives.adversarial import PGDTraining, Trades, divergence
 from orbital_bench.plugins.objectives.clean import Clean
+from orbital_bench.plugins.objectives.pgd_training import PGDTraining
+from orbital_bench.plugins.objectives.trades import Trades, divergence
 from orbital_bench.training.batch import Batch
 from orbital_bench.training.loop import fit
 from orbital_bench.training.recipe import Recipe, RecoveryRecipe
