@@ -9,7 +9,11 @@ from pathlib import Path
 import orbital_bench as ob
 from orbital_bench.plugins.datasets.files.companions import later_parts, suffix_of
 
-SUFFIXES = (".edf", ".bdf", ".gdf", ".vhdr", ".set", ".fif", ".fif.gz", ".npz")
+OF_RECORDINGS = (".edf", ".bdf", ".gdf", ".vhdr", ".set", ".fif", ".fif.gz", ".npz")
+TABLES = (".csv", ".tsv", ".txt")
+PRECEDENCE = (OF_RECORDINGS, (".csv", ".tsv"), (".txt",))
+"""An open extension takes the first kind that is there, as the others may be notes, labels or originals."""
+SUFFIXES = tuple(suffix for kind in PRECEDENCE for suffix in kind)
 FIELDS = ("{subject}", "{day}", "{run}")
 
 
@@ -42,7 +46,8 @@ def find(pattern: str, root: Path, task: str | None) -> list[Found]:
         found = [Found(place, 1, "1", place.name)]
     else:
         found = _matching(pattern, root)
-    known = [one for one in found if suffix_of(one.path) in SUFFIXES]
+    kinds = ([one for one in found if suffix_of(one.path) in kind] for kind in PRECEDENCE)
+    known = next(filter(None, kinds), [])
     if found and not known:
         raise ob.InputError(
             f"{found[0].path} is in no format that can be read; give `dataset.path` a file that ends in "
@@ -99,7 +104,7 @@ def _in_bids(folder: Path, task: str | None) -> list[Found]:
     found = []
     for path in folder.glob("sub-*/**/eeg/sub-*_eeg.*"):
         entities = dict(re.findall(r"([a-z]+)-([^_]+)_", path.name))
-        if path.name.lower().endswith(SUFFIXES) and task in (None, entities.get("task")):
+        if path.name.lower().endswith(OF_RECORDINGS) and task in (None, entities.get("task")):
             run = entities.get("run", entities.get("task", "1"))
             found.append(Found(path, unpadded(entities["sub"]), entities.get("ses", "1"), run, folder))
     return found

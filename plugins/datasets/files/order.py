@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import reduce
 from itertools import groupby, pairwise
 from typing import Literal, NamedTuple
 
+from orbital_bench.plugins.datasets.files.clock import Clock
 from orbital_bench.plugins.datasets.files.finding import SUFFIXES, Found
 
 Span = tuple[datetime, timedelta]
@@ -109,6 +110,15 @@ def _could_be_dates_out_of_order(numbers: Sequence[str]) -> bool:
         if min(dates).year > 1968 and dates != sorted(dates):
             return True
     return False
+
+
+def span_of(clock: Clock) -> Span | None:
+    """By the timestamps. Those that count from a computer's start fall in 1970, and so give no order."""
+    if clock.stamps is None:
+        return None
+    return datetime.fromtimestamp(0, UTC) + timedelta(seconds=clock.stamps[0]), timedelta(
+        seconds=clock.seconds[-1]
+    )
 
 
 def by_clock(spans: Mapping[str, Iterable[Span | None]]) -> list[str] | None:

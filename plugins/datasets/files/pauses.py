@@ -8,11 +8,10 @@ from mne.io import BaseRaw, RawArray
 from numpy.lib.stride_tricks import sliding_window_view
 
 import orbital_bench as ob
+from orbital_bench.plugins.datasets.files.clock import LONGEST_SECONDS
 
 JITTER_SECONDS = 0.05
 """A record that begins less than this late follows its predecessor without a pause."""
-LONGEST_SECONDS = 60
-"""A longer pause is shortened to this, so that a night between two stretches takes no memory."""
 
 
 def with_pauses(raw: BaseRaw, path: Path) -> BaseRaw:

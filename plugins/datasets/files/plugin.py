@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import fields, replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any, Literal
@@ -11,18 +11,27 @@ from pydantic import Field, field_validator
 
 import orbital_bench as ob
 from orbital_bench.plugins.datasets.files import gdf
+from orbital_bench.plugins.datasets.files.clock import Clock
 from orbital_bench.plugins.datasets.files.companions import companions, suffix_of
 from orbital_bench.plugins.datasets.files.epochs import each_once
-from orbital_bench.plugins.datasets.files.finding import Found, find, natural, unpadded, without_later_parts
+from orbital_bench.plugins.datasets.files.finding import (
+    TABLES,
+    Found,
+    find,
+    natural,
+    unpadded,
+    without_later_parts,
+)
 from orbital_bench.plugins.datasets.files.marks import Origin, in_order, plain_mark
 from orbital_bench.plugins.datasets.files.npz import npz_arrays, npz_marks, npz_runs, read_npz
-from orbital_bench.plugins.datasets.files.order import Run, Span, in_recorded_order
+from orbital_bench.plugins.datasets.files.order import Run, Span, in_recorded_order, span_of
+from orbital_bench.plugins.datasets.files.request import Request
 
 MICROVOLTS = {"auto": None, "V": 1e6, "mV": 1e3, "uV": 1.0}
 
 
 class Files(ob.Dataset):
-    """Your own recordings: EDF, BDF, GDF, BrainVision, EEGLAB, FIF, a BIDS folder, or .npz arrays."""
+    """Your own recordings: EDF, BDF, GDF, BrainVision, EEGLAB, FIF, BIDS, CSV, or .npz arrays."""
 
     name = "files"
 
@@ -41,9 +50,11 @@ class Files(ob.Dataset):
     unit: Literal["auto", "V", "mV", "uV"] = "auto"
     """The unit of the values as MNE or NumPy reads them. `auto` tells volts from microvolts by amplitude."""
     rate: float | None = Field(default=None, gt=0, allow_inf_nan=False)
-    """The sampling rate of .npz files that store none. A file that stores another is refused."""
+    """The sampling rate of arrays and tables that give none. A file that gives another is refused."""
+    columns: tuple[str, ...] | None = None
+    """The names of all the columns of a CSV, in order, where it has no header or one with other names."""
     encoding: str = "utf-8"
-    """The encoding of the text in EDF, BDF and BrainVision marks, BIDS tables and .npz bytes."""
+    """The encoding of the text in EDF, BDF and BrainVision marks, tables and .npz bytes."""
     marks_from: Origin = "auto"
     """Where the cues are, if a file's marks disagree: annotations, trigger, both, or a channel's name."""
     labels: str | None = None
@@ -119,6 +130,8 @@ class Files(ob.Dataset):
     def _span(self, found: Found) -> Span | None:
         if suffix_of(found.path) == ".npz":
             return None
+        if suffix_of(found.path) in TABLES:
+            return span_of(self._table(found)[1])
         from orbital_bench.plugins.datasets.files import formats
 
         return formats.span(found, self.encoding)
@@ -128,6 +141,8 @@ class Files(ob.Dataset):
         if (suffix := suffix_of(found.path)) == ".npz":
             with ob.reading(found.path):
                 return list(read_npz(found, self.channels, self.rate, classes, self.encoding))
+        if suffix in TABLES:
+            return [replace(self._table(found)[0], day=found.day, run=found.run)]
         from orbital_bench.plugins.datasets.files import formats
 
         whole = formats.read(found, self.channels, classes, self.encoding, self.marks_from)
@@ -137,6 +152,13 @@ class Files(ob.Dataset):
             if suffix == ".gdf"
             else [whole]
         )
+
+    def _table(self, found: Found) -> tuple[ob.Recording, Clock]:
+        from orbital_bench.plugins.datasets.files import tables
+
+        options = {field.name: getattr(self, field.name) for field in fields(Request)}
+        with ob.reading(found.path):
+            return tables.read(found.path, Request(**options | {"classes": dict(_marks(self.classes))}))
 
     def _classified(self, found: Found, root: Path | None) -> dict[tuple[str, str], list[ob.Recording]]:
         """The file's recordings by day and run. A GDF file has several of one, which are numbered."""

@@ -1,7 +1,7 @@
 """Cues on a trigger line, which may carry button presses too."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import reduce
 from itertools import groupby, pairwise
@@ -46,11 +46,8 @@ def with_triggers(
             "name the one with the cues in `dataset.marks_from`"
         )
     pulses = sorted({step for own in events.values() for step in own})
-    taken_off = Counter(
-        f"button bits of {value}, read as {code}"
-        for name, cues in cues_on.items()
-        for cue, code in cues
-        if (value := round(abs(lines[name][cue])) & CODE_BITS) > code
+    taken_off = sum(
+        (button_bits_taken_off(lines[name], cues) for name, cues in cues_on.items()), Counter[str]()
     )
     recording = replace(recording, ignored=Counter(recording.ignored) + taken_off)
     reach = LAG_SECONDS * recording.rate
@@ -71,6 +68,15 @@ def with_triggers(
     every = np.concatenate([np.asarray(recording.cues), [cue for cue, _ in new]])
     marks, order = [*recording.labels, *(mark for _, mark in new)], np.argsort(every, kind="stable")
     return replace(recording, labels=[marks[index] for index in order], cues=every[order])
+
+
+def button_bits_taken_off(line: np.ndarray, cues: Iterable[Step]) -> Counter[str]:
+    """The cues that were found under other bits, to be listed with the ignored marks."""
+    return Counter(
+        f"button bits of {value}, read as {code}"
+        for cue, code in cues
+        if (value := round(abs(line[cue])) & CODE_BITS) > code
+    )
 
 
 def _lines(raw: BaseRaw, origin: Origin, source: str) -> dict[str, np.ndarray]:

@@ -1,0 +1,113 @@
+"""Where samples were lost, by a sample counter or by timestamps.
+
+A loss delays every later timestamp. Jitter does not: after a late packet, the following ones catch up.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+RESTART_SECONDS = 1.0
+"""A clock that falls back by more than this was restarted."""
+CATCH_UP_SECONDS = 5.0
+"""Timestamps that are on time again within this were only delayed."""
+LEVEL_SECONDS = 2.0
+"""The span over which jitter is averaged out."""
+
+
+def lost_by_counter(counter: np.ndarray) -> np.ndarray | None:
+    """How many samples are missing before each row. None if the values do not count.
+
+    Counters wrap, may rise in twos (Cyton with Daisy), and may number packets of several rows (Ganglion).
+    """
+    rows = np.flatnonzero(np.diff(counter)) + 1
+    if len(rows) < 2 or not np.isfinite(counter).all():
+        return None
+    before, after, low, high = counter[rows - 1], counter[rows], counter.min(), counter.max()
+    step = np.median(after - before)
+    if step <= 0 or np.mean(after - before == step) < 0.6:
+        return None
+    cycle = high - low + step
+    skipped = np.where(after > before, after - before - step, (after - before - step) % cycle) / step
+    # After 0, a Ganglion always goes on at 101.
+    if len(from_low := after[before == low]) > 2:
+        skipped[(before == low) & (after == np.median(from_low))] = 0
+    if np.count_nonzero(after < before) == 1 and np.log2(cycle) % 1:  # a restart, and no wrap
+        skipped[after < before] = 1
+    lost = np.zeros(len(counter), dtype=np.int64)
+    lost[rows] = np.ceil(skipped * np.median(np.diff(rows)))
+    return lost
+
+
+def lost_by_stamps(
+    stamps: np.ndarray, numbers: np.ndarray, least: float
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """The samples missing before each row, the timestamps without jitter, and the time between samples.
+
+    `numbers` count the samples, with those that are known to be lost. A delay under `least` seconds is none.
+    """
+    restarts = np.diff(stamps, prepend=stamps[0]) < -RESTART_SECONDS
+    onward = stamps - stamps[0] - np.cumsum(np.where(restarts, np.diff(stamps, prepend=stamps[0]), 0))
+    period = _rough_period(onward, numbers)
+    for _ in range(2):
+        breaks = _lasting_delays(onward - numbers * period, period, least) | restarts
+        stretch = np.cumsum(breaks)
+        x, t = (values - _means(values, stretch)[stretch] for values in (numbers, onward))
+        period = float(x @ t / (x @ x)) if x @ t > 0 else period
+    late = stamps - stamps[0] - numbers * period
+    levels = _means(late, stretch)
+    lost = np.zeros(len(stamps), dtype=np.int64)
+    lost[breaks] = np.clip(np.rint(np.diff(levels) / period), 1, 2**40)
+
+    from scipy.ndimage import median_filter
+
+    wander = median_filter(late - levels[stretch], _rows(LEVEL_SECONDS, period, late) | 1)
+    return lost, stamps[0] + numbers * period + levels[stretch] + wander, period
+
+
+def _rough_period(stamps: np.ndarray, numbers: np.ndarray) -> float:
+    """One difference will not do: at 256 Hz, timestamps in milliseconds mostly differ by that of 250 Hz."""
+    steps = np.diff(stamps) / np.diff(numbers)
+    usual = np.median(steps)
+    if usual > 0 and np.quantile(steps, 0.01) > 0.6 * usual:  # so steady that each long step is a loss
+        return float(steps[steps < 1.5 * usual].mean())
+    # The rows of a packet share a time. Only a packet's last row is compared, with one half a second later.
+    mean = steps[steps <= np.quantile(steps, 0.999, method="higher")].mean()
+    ends = np.flatnonzero(steps > mean / 2)
+    if mean > 0 and len(ends) > 1:
+        lag = int(np.clip(0.5 / mean * len(ends) / len(steps), 1, len(ends) // 2))
+        early, later = ends[:-lag], ends[lag:]
+        mean = np.median((stamps[later] - stamps[early]) / (numbers[later] - numbers[early]))
+    return float(mean if mean > 0 else stamps.max() / numbers[-1])
+
+
+def _lasting_delays(late: np.ndarray, period: float, least: float) -> np.ndarray:
+    """The rows from which on all are later than before. `late` is each row's time less its due time."""
+    from scipy.ndimage import maximum_filter1d, minimum_filter1d, percentile_filter
+
+    def ahead(values: np.ndarray, seconds: float, smooth: Callable[..., np.ndarray]) -> np.ndarray:
+        size = _rows(seconds, period, values)
+        return smooth(values, size=size, origin=-(size // 2), mode="nearest")
+
+    def low(values: np.ndarray, **window: object) -> np.ndarray:
+        return percentile_filter(values, 10, **window)
+
+    floor = ahead(late, CATCH_UP_SECONDS, minimum_filter1d)
+    jump = floor[1:] - late[:-1]
+    shift = ahead(late, LEVEL_SECONDS, low)[1:] - ahead(late[::-1], LEVEL_SECONDS, low)[::-1][:-1]
+    # Jitter shifts the level down as often as up, and losses only up. So the falls measure the jitter.
+    noise = -np.median(falls) if len(falls := shift[shift <= 0]) else 0.0
+    plain = jump > period / 2 + 1.5 * np.quantile(late - floor, 0.99)
+    # Within the jitter only the largest jump nearby counts, and not at the ends, where no level is known.
+    near = _rows(0.5, period, late)
+    largest = (jump > period / 2) & (jump == maximum_filter1d(jump, near | 1))
+    largest[:near] = largest[-near:] = False
+    return np.concatenate([[False], (shift > max(least, period / 2 + 8 * noise)) & (plain | largest)])
+
+
+def _rows(seconds: float, period: float, values: np.ndarray) -> int:
+    return int(np.clip(seconds / period, 1, max(len(values) // 2, 1)))
+
+
+def _means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    return np.bincount(groups, values) / np.bincount(groups)
