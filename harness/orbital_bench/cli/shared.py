@@ -19,7 +19,7 @@ plugin_option = click.option(
     type=click.Path(path_type=Path),
     callback=_load_plugins,
     expose_value=False,
-    help="Load the plugins of a single Python file.",
+    help="Run a Python file, for its plugins or for networks of your own.",
 )
 set_option = click.option(
     "--set",

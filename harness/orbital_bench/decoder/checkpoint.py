@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from orbital_bench.data.layout import Layout
 from orbital_bench.decoder.copying import copy_of
+from orbital_bench.decoder.old_braindecode import modernised
 from orbital_bench.decoder.saved import Place, state_dicts
 from orbital_bench.errors import InputError
 
@@ -48,7 +49,10 @@ class _Candidate:
 
 def load_checkpoint(net: nn.Module, path: Path, layout: Layout) -> nn.Module:
     """Fill `net` with the one set of weights in the file that fits it, and put it in evaluation mode."""
-    saved, own = state_dicts(path), tuple(net.state_dict())
+    # A wrapper that only arranges inputs and outputs was not there when the weights were saved.
+    whole, net = net, getattr(net, "wrapped", net) if len(list(net.children())) == 1 else net
+    saved = {place: modernised(tensors, net) for place, tensors in state_dicts(path).items()}
+    own = tuple(net.state_dict())
     # Each try copies the network, so skip unrelated dictionaries: an optimiser saves one for each parameter.
     places = [place for place, tensors in saved.items() if any(name.endswith(own) for name in tensors)]
     candidates = [
@@ -64,8 +68,8 @@ def load_checkpoint(net: nn.Module, path: Path, layout: Layout) -> nn.Module:
     net.load_state_dict(_choose(fitting, path).weights)
     if not all(value.isfinite().all() for value in net.state_dict().values()):
         raise InputError(f"{path} holds weights that are not finite; its training diverged")
-    net.eval()
-    return net
+    whole.eval()
+    return whole
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:

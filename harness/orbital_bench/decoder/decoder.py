@@ -77,6 +77,7 @@ class Decoder:
                 "layout": self.layout.model_dump(mode="json"),
                 "rebuilt_by": [compressor.spec() for compressor in self.rebuilt_by],
                 "front_end": self.front_end and self.front_end.model_dump(mode="json"),
+                **({"probe": self._probe().tolist()} if self.model.modules_used() else {}),
             },
         )
 
@@ -91,9 +92,35 @@ class Decoder:
             net = model.build(layout)
             for compressor in rebuilt_by:
                 net = compressor.rebuild(net)
-        net.load_state_dict({name: torch.tensor(value) for name, value in artefact.arrays.items()})
+        try:
+            net.load_state_dict({name: torch.tensor(value) for name, value in artefact.arrays.items()})
+        except RuntimeError as error:
+            if not model.modules_used():
+                raise
+            raise _edited(model, "has other layers than the stored decoder") from error
         front_end = artefact.facts.get("front_end")
-        return cls(model, layout, net.eval(), rebuilt_by, front_end and FrontEnd(**front_end))
+        net.eval()
+        decoder = cls(model, layout, net, rebuilt_by, front_end and FrontEnd(**front_end))
+        if "probe" in artefact.facts:
+            decoder._refuse_other_answers(np.array(artefact.facts["probe"]))
+        return decoder
+
+    def _probe(self) -> np.ndarray:
+        """The logits of fixed noise. A user's code may be edited after its weights are stored."""
+        import torch
+
+        from orbital_bench.decoder.copying import frozen_copy
+
+        noise = np.random.RandomState(0).standard_normal((4, len(self.channels), self.layout.samples))
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)
+            return frozen_copy(self.net).cpu()(torch.from_numpy(noise).float()).numpy()
+
+    def _refuse_other_answers(self, stored: np.ndarray) -> None:
+        # On another machine, one tie in a quantised network's rounding moves a logit by a whole step.
+        tolerance = 5e-2 if self.rebuilt_by else 1e-3
+        if not np.allclose(self._probe(), stored, atol=tolerance * np.abs(stored).max()):
+            raise _edited(self.model, "computes other logits from the stored weights")
 
     def refuse_other_network(self, net: nn.Module, x: Tensor, source: object) -> None:
         """Its weights also fit a network with, say, another activation, which computes something else."""
@@ -114,6 +141,11 @@ class Decoder:
         if not isinstance(result, Decoder):
             raise TypeError(f"`compress` must return a Decoder, not {type(result).__name__}")
         return replace(result, front_end=self.front_end)
+
+
+def _edited(model: Model, fault: str) -> InputError:
+    files = ", ".join(str(module.__file__) for module in model.modules_used())
+    return InputError(f"the network in {files} {fault}; give the file as it was, or run the suite again")
 
 
 class Compressor(Plugin):

@@ -1,6 +1,5 @@
 """The network that a user names on the command line, with their weights in it."""
 
-import inspect
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
@@ -65,15 +64,5 @@ def _from_factory(reference: str, options: Mapping[str, Any], layout: Layout) ->
     factory = getattr(registry.import_file(Path(file)), name, None)
     if not callable(factory):
         raise InputError(f"--model {reference}: {file} has no function or class '{name}'")
-    # braindecode's names for the shape, for a factory that asks for them.
-    shape = {"n_chans": len(layout.channels), "n_times": layout.samples, "n_outputs": len(layout.classes)}
-    asked = {key: value for key, value in shape.items() if key in inspect.signature(factory).parameters}
-    try:
-        net = factory(**asked | dict(options))
-    except Exception as error:
-        raise InputError(
-            f"--model {reference} failed: {error!r}; give its arguments with --option"
-        ) from error
-    if not isinstance(net, nn.Module):
-        raise InputError(f"--model {reference} returned a {type(net).__name__}, not a torch module")
-    return net
+    own = registry.of_kind(Model)["own"].model_construct(network=f"--model {reference}", options=options)
+    return own.made_by(factory, layout)[0]

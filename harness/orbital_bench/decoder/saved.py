@@ -68,8 +68,10 @@ def _content(path: Path) -> Any:
     if not path.is_file():
         raise InputError(f"{path}: no such checkpoint")
     try:
-        if path.suffix.lower() == ".safetensors":
-            return load_file(path)
+        # skorch calls its file params.pt in either format. That of safetensors is a length, and then JSON.
+        with path.open("rb") as file:
+            if file.read(9)[8:] == b"{":
+                return load_file(path)
         # No class that the file names is imported or called: the weights-only loader gets a stand-in.
         names = get_unsafe_globals_in_checkpoint(path) if is_zipfile(path) else USUAL_CLASSES
         stand_ins: Any = [(_PlainDict if name.lower().endswith("dict") else _Skipped, name) for name in names]

@@ -1,7 +1,9 @@
 """What all six kinds of plugin share."""
 
+from types import ModuleType
 from typing import Any, ClassVar
 
+from orbital_bench.extension import user_files
 from orbital_bench.options import Options
 
 
@@ -19,3 +21,12 @@ class Plugin(Options):
     def spec(self) -> dict[str, Any]:
         """The plugin as a suite writes it, which is what `ob.create` takes."""
         return {"name": self.name, **self.model_dump(mode="json")}
+
+    @staticmethod
+    def given_modules() -> list[ModuleType]:
+        """The files given with `--plugin`, for a plugin whose options name something in them."""
+        return list(user_files.given.values())
+
+    def modules_used(self) -> list[ModuleType]:
+        """Those of `given_modules` that these options make it run. They join its cache key."""
+        return []

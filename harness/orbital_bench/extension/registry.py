@@ -12,7 +12,7 @@ from typing import Any
 import pluggy
 
 from orbital_bench.errors import InputError
-from orbital_bench.extension import hooks
+from orbital_bench.extension import hooks, user_files
 from orbital_bench.extension.plugin import Plugin
 from orbital_bench.extension.user_files import import_file
 from orbital_bench.options import suggestion
@@ -34,8 +34,11 @@ class Registry:
     entries: dict[tuple[str, str], Entry] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     """Plugins that failed to load or clash with another. The others work all the same."""
-    files: list[Path] = field(default_factory=list)
-    """The single files that were loaded, for workers to load too."""
+
+    @property
+    def files(self) -> list[Path]:
+        """The single files that were loaded, for workers to load too."""
+        return list(user_files.given)
 
     def add_module(self, module: ModuleType, origin: str) -> None:
         manager = pluggy.PluginManager("orbital_bench")
@@ -62,6 +65,7 @@ class Registry:
 @cache
 def installed() -> Registry:
     registry = Registry()
+    user_files.given.clear()
     # Built-ins go first, so that no outsider can take their names.
     points = entry_points(group="orbital_bench")
     for point in sorted(
@@ -76,9 +80,10 @@ def installed() -> Registry:
 
 
 def load_file(path: Path) -> None:
-    """Register the plugins of a single file."""
+    """Register the plugins of a single file, and let suites name its networks."""
     registry = installed()
     if path.resolve() in registry.files:
+        user_files.given[path.resolve()] = user_files.given.pop(path.resolve())  # The latest comes last.
         return
     module = import_file(path)
     plugins, problems = len(registry.entries), len(registry.problems)
@@ -88,9 +93,16 @@ def load_file(path: Path) -> None:
         raise InputError(f"{path}: {error}") from error
     if registry.problems[problems:]:
         raise InputError("\n".join(registry.problems[problems:]))
-    if len(registry.entries) == plugins:
+    if len(registry.entries) == plugins and not _holds_only_networks(module):
         raise InputError(f"{path} registers no plugin; add a hook such as `register_attacks`")
-    registry.files.append(path.resolve())
+    user_files.given[path.resolve()] = module
+
+
+def _holds_only_networks(module: ModuleType) -> bool:
+    """A file of classes and functions needs no hook, unless it defines a plugin."""
+    found = list(filter(callable, vars(module).values()))
+    own = (one for one in found if inspect.isclass(one) and one.__module__ == module.__name__)
+    return bool(found) and not any(issubclass(one, Plugin) for one in own)
 
 
 def of_kind(kind: type[Any]) -> dict[str, Any]:

@@ -19,6 +19,9 @@ from orbital_bench.errors import InputError
 
 PREFIX = "orbital_bench_folder_"
 
+given: dict[Path, ModuleType] = {}
+"""The files that the user has named as code to run. No suite or stored run adds to them."""
+
 
 def import_file(path: Path) -> ModuleType:
     """Run the file, once."""
