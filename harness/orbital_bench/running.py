@@ -9,6 +9,7 @@ from pathlib import Path
 from orbital_bench.analysis.recordings import by_subject
 from orbital_bench.analysis.summary import Summary
 from orbital_bench.errors import InputError, RunError
+from orbital_bench.extension import registry
 from orbital_bench.generated import remove_empty
 from orbital_bench.report.build import publish
 from orbital_bench.report.terminal import show
@@ -37,12 +38,16 @@ def run(
     device: str = "cpu",
     scheduler: str | None = None,
     quiet: bool = False,
+    plugin: str | Path | None = None,
 ) -> Summary:
     """Run a suite, given by path or packaged name, or resume it. Returns what `summary.json` holds.
 
     Raises `InputError` before any training if the suite or the data is wrong, and `RunError` at the end if a
-    task failed. An earlier run in the folder keeps its results until this one has succeeded.
+    task failed. An earlier run in the folder keeps its results until this one has succeeded. `plugin` is a
+    Python file to run first, as with `--plugin`.
     """
+    if plugin:
+        registry.load_file(Path(plugin).expanduser())
     plan = plan_of(suite, data, overrides, device=device)
     folder = folder_of(suite, out)
     manifest = manifest_of(plan, device)

@@ -16,6 +16,7 @@ from orbital_bench.data.layout import Layout
 from orbital_bench.data.preprocessing import Preprocessing
 from orbital_bench.decoder.decoder import Decoder
 from orbital_bench.errors import InputError
+from orbital_bench.extension import registry
 from orbital_bench.study.folder import RunFolder
 from orbital_bench.study.store import DamagedFile, read_artefact
 
@@ -52,8 +53,14 @@ def load(
     subject: str | int | None = None,
     seed: int | None = None,
     model: str | None = None,
+    plugin: str | Path | None = None,
 ) -> Decoder:
-    """One of a run's decoders, with its front end. Without a variant, `run` is a file from a run's store."""
+    """One of a run's decoders, with its front end. Without a variant, `run` is a file from a run's store.
+
+    `plugin` is a Python file to run first, as with `--plugin`.
+    """
+    if plugin:
+        registry.load_file(Path(plugin).expanduser())
     path = Path(run).expanduser()
     if variant is not None:
         folder = RunFolder(path)

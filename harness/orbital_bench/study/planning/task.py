@@ -59,6 +59,7 @@ class Task:
         modules = {
             self.function.partition(":")[0],
             *(name for plugin in plugins for name in registry.modules_of(plugin)),
+            *(module.__name__ for plugin in plugins_in(self.options) for module in plugin.modules_used()),
         }
         libraries = {library for plugin in plugins for library in plugin.libraries}
         return frozenset(modules), frozenset(libraries)
