@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 
 class Pruner(ob.Compressor):
+    rehearsed = True
+
     @abstractmethod
     def rank(self, importance: Tensor) -> Tensor:
         """The channels of a group, the one most worth keeping first."""

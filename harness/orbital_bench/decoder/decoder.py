@@ -7,7 +7,7 @@ import json
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Protocol, Self, runtime_checkable
 
 import numpy as np
 
@@ -24,6 +24,14 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
 PREDICTED_AT_ONCE = 64
+
+
+@runtime_checkable
+class Traced(Protocol):
+    """A model whose options do not tell its widths, so that it has to read them from its network."""
+
+    def fitted_to(self, net: nn.Module, layout: Layout) -> Model:
+        """The model to store with that network."""
 
 
 @dataclass(frozen=True)
@@ -70,14 +78,17 @@ class Decoder:
 
     def to_artefact(self) -> Artefact:
         weights = {name: value.cpu().numpy().copy() for name, value in self.net.state_dict().items()}
+        traced = self.model.fitted_to(self.net, self.layout) if isinstance(self.model, Traced) else None
+        model = traced or self.model
         return Artefact(
             weights,
             {
-                "model": self.model.spec(),
+                "model": model.spec(),
+                **({"widths": list(traced.widths())} if traced else {}),
                 "layout": self.layout.model_dump(mode="json"),
                 "rebuilt_by": [compressor.spec() for compressor in self.rebuilt_by],
                 "front_end": self.front_end and self.front_end.model_dump(mode="json"),
-                **({"probe": self._probe().tolist()} if self.model.modules_used() else {}),
+                **({"probe": self._probe().tolist()} if model.modules_used() else {}),
             },
         )
 
@@ -154,6 +165,8 @@ class Compressor(Plugin):
     kind = "compressor"
     quantises: ClassVar[bool] = False
     """Its result is exported and measured in INT8, and keeps the nominal size of its source."""
+    rehearsed: ClassVar[bool] = False
+    """It is quick and needs no real trials, so a run tries it on the new network before anything trains."""
 
     @abstractmethod
     def compress(self, decoder: Decoder, reduction: float, calibration: Tensor) -> Decoder:

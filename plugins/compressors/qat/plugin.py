@@ -20,6 +20,7 @@ class QAT(ob.Compressor):
 
     name = "qat"
     quantises = True
+    rehearsed = True
 
     folded: bool = True
     """Quantise the folded graph. The paper's is not folded, and cannot be once it is quantised."""

@@ -1,44 +1,22 @@
-"""Move the channels that pruning keeps into a narrower EEGNet."""
+"""Which of braindecode's EEGNet's layers share their channels."""
 
 from typing import Any
 
-import torch
-from torch import Tensor, nn
+from torch import nn
 
 import orbital_bench as ob
-from orbital_bench.plugins.models.eegnet.fold import classifier_of
+from orbital_bench.plugins.models.zoo.coupling import Group, by_first_filters
+from orbital_bench.plugins.models.zoo.pruning import pruned
 
 
-@torch.no_grad()
 def carry_over(net: Any, narrow: Any, choose: ob.Choose) -> nn.Module:
     """Fill `narrow` from `net`. A temporal filter goes or stays with all of its spatial filters."""
-    narrow.to(net.conv_temporal.weight.device)
-    magnitude = _l1(net.conv_temporal.weight) + _l1(net.conv_spatial.weight).view(net.F1, net.D).sum(1)
-    temporal = choose(magnitude.cpu(), narrow.F1)
-    spatial = torch.arange(net.F1 * net.D).view(net.F1, net.D)[temporal].flatten()
-    pointwise = choose(_l1(net.conv_separable_point.weight).cpu(), narrow.F2)
-    kept_rows = {
-        "conv_temporal": temporal,
-        "bnorm_temporal": temporal,
-        "conv_spatial": spatial,
-        "bnorm_1": spatial,
-        "conv_separable_depth": spatial,
-        "bnorm_2": pointwise,
-    }
-    for name, kept in kept_rows.items():
-        state = net.get_submodule(name).state_dict()
-        narrow.get_submodule(name).load_state_dict(
-            {key: value[kept] if value.ndim else value for key, value in state.items()}
-        )
-    narrow.conv_separable_point.weight.copy_(net.conv_separable_point.weight[pointwise][:, spatial])
-
-    # Cutting columns changes a row's norm, so a constrained classifier hands on its effective weights.
-    old, new = classifier_of(net), classifier_of(narrow)
-    new.bias.copy_(old.bias)
-    stored = new.parametrizations.weight.original if hasattr(new, "parametrizations") else new.weight
-    stored.copy_(old.weight.view(len(old.bias), net.F2, -1)[:, pointwise].view_as(stored))
+    first = ["conv_temporal", "bnorm_temporal", "conv_spatial", "bnorm_1", "conv_separable_depth"]
+    classifier = "conv_classifier" if hasattr(net.final_layer, "conv_classifier") else "linearconstraint"
+    groups = [
+        Group(0, first, ["conv_separable_point"], importance=by_first_filters),
+        Group(1, ["conv_separable_point", "bnorm_2"], [f"final_layer.{classifier}"]),
+    ]
+    smaller = pruned(net, groups, (net.F1, net.F2), (narrow.F1, narrow.F2), choose, limits_applied=True)
+    narrow.to(net.conv_temporal.weight.device).load_state_dict(smaller.state_dict())
     return narrow.train(net.training)
-
-
-def _l1(weight: Tensor) -> Tensor:
-    return weight.flatten(1).abs().sum(1)

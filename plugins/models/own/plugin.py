@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -32,6 +33,12 @@ class Own(ob.Model):
     """Of its input, such as [trials, 1, channels, samples]. By default, those that it runs on."""
     file: str | None = None
     """Which of the given files has it, where several do. Naming a file here does not run it."""
+    reductions: tuple[float, ...] = ()
+    """The fractions that pruning has removed in turn, which it fills in."""
+    layers: dict[str, JsonValue] | None = None
+    """What remains after pruning, which it fills in. The file is then no longer needed."""
+    kept: tuple[int, ...] | None = None
+    """The widths, which are filled in once the network has been traced."""
 
     @field_validator("axes")
     @classmethod
@@ -44,11 +51,12 @@ class Own(ob.Model):
     @model_validator(mode="after")
     def _knows_its_file(self) -> Self:
         """A stored decoder can then say which file it needs."""
-        object.__setattr__(self, "file", _file_of(self._module()))
+        for module in self.modules_used():
+            object.__setattr__(self, "file", _file_of(module))
         return self
 
     def modules_used(self) -> list[ModuleType]:
-        return [self._module()]
+        return [] if self.layers else [self._module()]
 
     def _module(self) -> ModuleType:
         # Of two files with one name, as from two folders in a notebook, the later one counts.
@@ -67,7 +75,10 @@ class Own(ob.Model):
         )
 
     def build(self, layout: ob.Layout) -> nn.Module:
-        net, outputs = self.made_by(_networks(self._module())[self.network], layout)
+        if self.reductions or self.layers:
+            net, outputs = self._pruned_network(layout)
+        else:
+            net, outputs = self.made_by(_networks(self._module())[self.network], layout)
         if outputs != len(layout.classes):
             raise ob.InputError(
                 f"{self.network} has {outputs} outputs, but the classes are {', '.join(layout.classes)}; "
@@ -82,6 +93,40 @@ class Own(ob.Model):
         return adapted(
             self.network, construct(self.network, factory, self.options, layout), self.axes, layout
         )
+
+    def _pruned_network(self, layout: ob.Layout) -> tuple[nn.Module, int]:
+        from orbital_bench.plugins.models.chain.network import ChainNetwork, from_outline
+
+        chain = from_outline(self.layers) if self.layers else None
+        if chain is None or (chain.channels, chain.samples) != (len(layout.channels), layout.samples):
+            raise ob.InputError("`reductions` and `layers` are for pruning to fill in; remove them")
+        net = ChainNetwork(chain)
+        net.reset_parameters()
+        return net, math.prod(chain.shapes[-1])
+
+    def widths(self) -> tuple[int, ...]:
+        return self.kept or ()
+
+    def narrowed(self, reduction: float) -> Self:
+        """Planning has no network to count, so this only notes the fraction."""
+        return self.model_copy(
+            update={"reductions": (*self.reductions, reduction), "layers": None, "kept": None}
+        )
+
+    def prune(self, net: nn.Module, narrow: Self, layout: ob.Layout, choose: ob.Choose) -> nn.Module:
+        from orbital_bench.plugins.models.own.pruning import pruned_network
+
+        try:
+            return pruned_network(net, layout, narrow.reductions[-1], choose).train(net.training)
+        except ob.InputError as error:
+            raise ob.InputError(f"{self.network} cannot be pruned: {error}") from error
+
+    def fitted_to(self, net: nn.Module, layout: ob.Layout) -> Self:
+        from orbital_bench.plugins.models.own.pruning import PrunedNetwork, widths_of
+
+        if isinstance(net, PrunedNetwork):
+            return self.model_copy(update={"layers": net.outline, "kept": net.widths})
+        return self if self.kept is not None else self.model_copy(update={"kept": widths_of(net, layout)})
 
 
 def _networks(module: ModuleType) -> dict[str, Callable[..., Any]]:

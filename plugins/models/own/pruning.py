@@ -1,0 +1,104 @@
+"""Prunes a network's description. EEGNets and ShallowConvNets lose the channels that the built-in ones do."""
+
+import math
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+import orbital_bench as ob
+from orbital_bench.plugins.models.chain import description as d
+from orbital_bench.plugins.models.chain.describing import describe
+from orbital_bench.plugins.models.chain.network import ChainNetwork, outline
+from orbital_bench.plugins.models.zoo.coupling import Group, Widths, by_first_filters, by_makers_and_readers
+from orbital_bench.plugins.models.zoo.pruning import OUTPUTS, kept_channels, rows_kept
+
+WEIGHTED = d.Convolution | d.Dense
+
+
+class PrunedNetwork(ChainNetwork):
+    """It knows what a stored decoder must say of it."""
+
+    def __init__(self, chain: d.Chain, widths: Widths) -> None:
+        super().__init__(chain)
+        self.outline, self.widths = outline(chain), widths
+
+
+def widths_of(net: nn.Module, layout: ob.Layout) -> Widths:
+    chain = _chain_of(net, layout)
+    return () if isinstance(chain, d.Obstacle) else _coupled(chain)[1]
+
+
+def _chain_of(net: nn.Module, layout: ob.Layout) -> d.Chain | d.Obstacle:
+    """With a layer for each convolution that the network multiplies into another."""
+    generator = torch.Generator().manual_seed(0)
+    example = torch.randn(2, len(layout.channels), layout.samples, generator=generator)
+    chain = describe(net, example.to(next(net.parameters(), example)))
+    if isinstance(chain, d.Obstacle):
+        return chain
+    layers = (part for layer in chain.layers for part in getattr(layer, "factors", ()) or [layer])
+    return replace(chain, layers=tuple(layers))
+
+
+def _coupled(chain: d.Chain) -> tuple[list[Group], Widths]:
+    """A group runs from a layer that mixes all its input maps to the next such layer. Names are indices."""
+    layers: tuple[Any, ...] = chain.layers
+    mixing = [i for i, layer in enumerate(layers) if isinstance(layer, WEIGHTED) and _groups(layer) == 1]
+    squares = any(isinstance(layer, d.Activation) and layer.kind == "square" for layer in layers)
+    importance = by_makers_and_readers if squares else by_first_filters
+    groups, widths = list[Group](), []
+    for maker, reader in pairwise(mixing):
+        between = layers[maker + 1 : reader]
+        if not any(isinstance(layer, d.Rearrange) for layer in between):
+            outputs = list(map(str, range(maker, reader)))
+            groups.append(Group(len(groups), outputs, [str(reader)], importance=importance))
+            filters = (layer.groups for layer in between if isinstance(layer, d.Convolution))
+            widths.append(math.gcd(len(layers[maker].weight), *filters))
+    return groups, tuple(widths)
+
+
+def pruned_network(net: nn.Module, layout: ob.Layout, reduction: float, choose: ob.Choose) -> PrunedNetwork:
+    chain = _chain_of(net, layout)
+    if isinstance(chain, d.Obstacle):
+        raise ob.InputError(f"{chain}; give it `widths: [0]`")
+    groups, full = _coupled(chain)
+    if not groups:
+        moved = (layer.name for layer in chain.layers if isinstance(layer, d.Rearrange))
+        cause = next((f"{name} moves values between its channels" for name in moved), None)
+        raise ob.InputError(f"{cause or 'it has no hidden channels'}; give it `widths: [0]`")
+    narrow = _narrowed(chain, groups, full, reduction)
+    if narrow == full:
+        raise ob.InputError(f"{100 * reduction:g}% removes nothing from the widths {full}; raise it")
+    layers = list(chain.layers)
+    weights = {str(i): layer.weight for i, layer in enumerate(layers) if isinstance(layer, WEIGHTED)}
+    for (index, axis), keep in kept_channels(weights, groups, full, narrow, choose).items():
+        layers[int(index)] = _cut(layers[int(index)], axis, keep)
+    return PrunedNetwork(replace(chain, layers=tuple(layers)), narrow)
+
+
+def _groups(layer: d.Layer) -> int:
+    return layer.groups if isinstance(layer, d.Convolution) else 1
+
+
+def _narrowed(chain: d.Chain, groups: list[Group], full: Widths, reduction: float) -> Widths:
+    if len(groups) == 2 and any(_groups(chain.layers[int(index)]) > 1 for index in groups[0].outputs):
+        # An EEGNet's pointwise filters stay in proportion to its temporal ones.
+        temporal = max(1, round(full[0] * (1 - reduction)))
+        return temporal, max(1, round(full[1] * temporal / full[0]))
+    return tuple(min(width, max(2, round(width * (1 - reduction)))) for width in full)
+
+
+def _cut(layer: Any, axis: int, keep: Tensor) -> d.Layer:
+    def cut(weight: Tensor, axis: int = 0) -> Tensor:
+        return weight.index_select(axis, rows_kept(keep, weight.shape[axis]))
+
+    if axis != OUTPUTS:
+        return replace(layer, weight=cut(layer.weight, axis))
+    if _groups(layer) > 1:
+        layer = replace(layer, groups=layer.groups * int(keep.sum()) // len(keep))
+    # A scale or a slope may be shared by all the maps.
+    if isinstance(layer, d.Scale):
+        return layer.with_weights(lambda one: cut(one, -3) if one.ndim > 2 and one.shape[-3] > 1 else one)
+    return layer.with_weights(lambda one: cut(one) if len(one) > 1 else one)
