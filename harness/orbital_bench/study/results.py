@@ -28,6 +28,8 @@ class Finished:
     size: dict[str, int]
     test: Scores
     screen: Scores | None
+    widths: tuple[int, ...]
+    """Those of a user's own network are known only once it is built."""
 
 
 def finished_variants(run: RunFolder) -> list[Finished]:
@@ -35,14 +37,14 @@ def finished_variants(run: RunFolder) -> list[Finished]:
     for variant in run.manifest.variants:
         test, screen = run.scores(variant), run.scores(variant, "screen") if variant.contends else None
         if test and (screen or not variant.contends):
-            sizes = [
-                run.read("decoder", variant.model, variant.name, subject, seed).facts["size"]
+            facts = [
+                run.read("decoder", variant.model, variant.name, subject, seed).facts
                 for subject in test.outcomes
                 for seed in variant.seeds
             ]
             # A compressor may leave each decoder another size, and the largest flatters least.
-            size = {key: max(one[key] for one in sizes) for key in ("parameters", "macs")}
-            found.append(Finished(variant, size, test, screen))
+            size = {key: max(one["size"][key] for one in facts) for key in ("parameters", "macs")}
+            found.append(Finished(variant, size, test, screen, tuple(facts[0].get("widths", variant.widths))))
     return found
 
 
@@ -164,7 +166,7 @@ def _variant_summary(one: Finished, selection: Selection | None) -> VariantSumma
             pareto=name in judged.pareto if judged else None,
         )
     return VariantSummary(
-        **dict(one.variant),
+        **dict(one.variant) | {"widths": one.widths},
         parameters=one.size["parameters"],
         macs=one.size["macs"],
         clean=float(test.mean(CLEAN)),

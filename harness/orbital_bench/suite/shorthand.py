@@ -76,7 +76,7 @@ def _distinct_widths(model: Model, widths: tuple[float, ...]) -> dict[float, flo
     narrow = {width: model.narrowed(width / 100) if width else model for width in widths}
     standing_for = {}
     for width, network in narrow.items():
-        removed = 100 * (1 - sum(network.widths()) / sum(model.widths())) if width else 0
+        removed = 100 * (1 - sum(network.widths()) / sum(model.widths())) if model.widths() else width
         alike = sorted(other for other in narrow if narrow[other] == network and bool(other) == bool(width))
         standing_for[width] = min(alike, key=lambda other: abs(other - removed))
     return standing_for

@@ -4,7 +4,7 @@ import os
 from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import product
+from itertools import product, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from orbital_bench.study.planning.profiling import profiled, profiling_tasks
 from orbital_bench.study.planning.task import STAGES, Task, task_name
 from orbital_bench.study.store import Store
 from orbital_bench.suite.schema import Suite
-from orbital_bench.suite.variants import Derivation, Training, variants_of
+from orbital_bench.suite.variants import Compression, Derivation, Training, variants_of
 
 MOST_SUBJECTS, MOST_DECODERS = 1_000, 100_000
 
@@ -133,7 +133,8 @@ class Plan:
             if one.new
         }
         split = self.tasks[task_name("split", self.subjects[0])]
-        self._add(Task("build", f"{STAGES}.train:try_building", {"models": models}, {"split": split}))
+        options = {"models": models, "rehearsals": _rehearsals(derivations)}
+        self._add(Task("build", f"{STAGES}.train:try_building", options, {"split": split}))
         for (model, study), seed, subject in product(suite.models.items(), suite.seeds, self.subjects):
             if study.checkpoint is not None:
                 self._add_checkpoint(model, study.checkpoint, subject, seed)
@@ -258,6 +259,21 @@ class Plan:
         ):
             self.tasks[task.name] = task
         return available.substitutions
+
+
+def _rehearsals(derivations: list[Derivation]) -> dict[str, Any]:
+    """The quick compressions that each new network will meet, by the first variant to make them."""
+    histories: dict[tuple[str, str | None], tuple[Any, list[Compression]]] = {}
+    rehearsals: dict[str, Any] = {}
+    for one in derivations:
+        model, name = one.variant.model, one.variant.name
+        new, steps = (one.new, []) if one.new else histories[model, one.variant.parent]
+        steps = [*steps, *(step for step in one.steps if isinstance(step, Compression))]
+        histories[model, name] = new, steps
+        quick = tuple((s.compressor, s.percent) for s in takewhile(lambda s: s.compressor.rehearsed, steps))
+        if quick and (new, quick) not in rehearsals.values():
+            rehearsals[f"models.{model}: {name}"] = new, quick
+    return rehearsals
 
 
 def _network(variant: Variant) -> str:

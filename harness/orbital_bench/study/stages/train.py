@@ -62,7 +62,12 @@ def compress(
     return _stored(decoder, size if quantises else _size(decoder))
 
 
-def try_building(inputs: Mapping[str, Artefact], device: str, models: Mapping[str, Model]) -> Artefact:
+def try_building(
+    inputs: Mapping[str, Artefact],
+    device: str,
+    models: Mapping[str, Model],
+    rehearsals: Mapping[str, tuple[Model, tuple[tuple[Compressor, float], ...]]],
+) -> Artefact:
     """An architecture that does not fit the trials should say so before another has trained for an hour."""
     layout = Layout.model_validate(inputs["split"].facts["layout"])
     for name, model in models.items():
@@ -73,6 +78,14 @@ def try_building(inputs: Mapping[str, Artefact], device: str, models: Mapping[st
                 f"models.{name} does not take trials of {len(layout.channels)} channels and {layout.samples} "
                 f"samples; change its options or the window: {error}"
             ) from error
+    noise = torch.randn(2, len(layout.channels), layout.samples, generator=torch.Generator().manual_seed(0))
+    for name, (model, compressions) in rehearsals.items():
+        decoder = Decoder(model, layout, model.build(layout))
+        try:
+            for compressor, percent in compressions:
+                decoder = decoder.compressed(compressor, percent / 100, noise, torch.arange(2))
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from error
     return Artefact()
 
 
