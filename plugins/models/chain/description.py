@@ -74,6 +74,13 @@ class Convolution(Layer):
         return replace(changed, factors=factors) if factors else changed
 
 
+def merge(temporal: Convolution, spatial: Convolution) -> tuple[Tensor, Tensor]:
+    """The filters, `(outputs, channels, taps)`, and the bias of the one after the other. Differentiable."""
+    mix = spatial.weight[..., 0].transpose(1, 2)
+    bias = mix.new_zeros(len(mix)) if temporal.bias is None else mix.sum(1) @ temporal.bias
+    return mix @ temporal.weight[:, 0, 0], bias if spatial.bias is None else bias + spatial.bias
+
+
 @dataclass(frozen=True, eq=False)
 class Dense(Layer):
     """Each output is a map of one value. A convolution that covers its whole input is described as this."""
@@ -236,6 +243,10 @@ class Chain:
         for layer in self.layers:
             x = layer(x)
         return x.flatten(1)
+
+    def finish(self, logits: Tensor) -> Tensor:
+        """The network's outputs."""
+        return getattr(logits, self.ending)(1) if self.ending else logits
 
     def weights(self) -> Iterator[Tensor]:
         return (weight for layer in self.layers for weight in layer.weights().values())

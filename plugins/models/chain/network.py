@@ -12,7 +12,7 @@ from orbital_bench.plugins.models.layers import Reshape, convolution, linear
 
 
 class ChainNetwork(nn.Sequential):
-    """From `(trials, channels, samples)` to logits, with a copy of the chain's weights and without its ending.
+    """From `(trials, channels, samples)` to logits, with a copy of the chain's weights. It has no ending.
 
     Its `state_dict` has the same keys and shapes for any chain of the same `outline`.
     """
