@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar, Protocol, Self, runtime_checkable
 
 import numpy as np
+from pydantic import ValidationError
 
 from orbital_bench.artefact import Artefact
 from orbital_bench.data.front_end import FrontEnd
@@ -19,6 +20,7 @@ from orbital_bench.decoder.model import Model
 from orbital_bench.errors import InputError
 from orbital_bench.extension import registry
 from orbital_bench.extension.plugin import Plugin
+from orbital_bench.options import first_fault
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -96,7 +98,7 @@ class Decoder:
     def from_artefact(cls, artefact: Artefact) -> Self:
         import torch
 
-        model = registry.create(Model, artefact.facts["model"])
+        model = stored_model(artefact)
         layout = Layout.model_validate(artefact.facts["layout"])
         rebuilt_by = tuple(registry.create(Compressor, spec) for spec in artefact.facts["rebuilt_by"])
         with torch.random.fork_rng(devices=[]):
@@ -152,6 +154,13 @@ class Decoder:
         if not isinstance(result, Decoder):
             raise TypeError(f"`compress` must return a Decoder, not {type(result).__name__}")
         return replace(result, front_end=self.front_end)
+
+
+def stored_model(decoder: Artefact) -> Model:
+    try:
+        return registry.create(Model, decoder.facts["model"])
+    except ValidationError as error:  # Such as a user's network whose file was not given.
+        raise InputError(first_fault(error)) from error
 
 
 def _edited(model: Model, fault: str) -> InputError:
