@@ -5,11 +5,10 @@ from pathlib import Path
 
 from orbital_bench.analysis.measurements import Measurement
 from orbital_bench.artefact import Artefact
-from orbital_bench.decoder.model import Model
+from orbital_bench.decoder.decoder import stored_model
 from orbital_bench.deploy.board.engine import Platform
 from orbital_bench.deploy.settings import Deployment, Profiling
 from orbital_bench.errors import InputError
-from orbital_bench.extension import registry
 from orbital_bench.robustness.threat import Threat
 from orbital_bench.study import decoders
 from orbital_bench.study.folder import RunFolder
@@ -59,7 +58,7 @@ def _exports(
     sources = {}
     for variant in filter(profiled, run.manifest.variants):
         stored = decoders.of_run(run, variant.model, variant.name, cell.subject, cell.seed).artefact
-        sources[variant] = finished(stored), registry.create(Model, stored.facts["model"])
+        sources[variant] = finished(stored), stored_model(stored)
     trials = {name: finished(stored) for name, stored in run.trials_for(cell).items()}
     if not (
         tasks := list(
