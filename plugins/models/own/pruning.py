@@ -1,5 +1,6 @@
 """Prunes a network's description. EEGNets and ShallowConvNets lose the channels that the built-in ones do."""
 
+import json
 import math
 from dataclasses import replace
 from itertools import pairwise
@@ -23,7 +24,7 @@ class PrunedNetwork(ChainNetwork):
 
     def __init__(self, chain: d.Chain, widths: Widths) -> None:
         super().__init__(chain)
-        self.outline, self.widths = outline(chain), widths
+        self.outline, self.widths = json.loads(json.dumps(outline(chain))), widths
 
 
 def widths_of(net: nn.Module, layout: ob.Layout) -> Widths:
