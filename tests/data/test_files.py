@@ -255,7 +255,7 @@ def test_a_bad_npz_is_explained(change, message, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("suffix", [".edf", ".bdf", ".gdf", ".vhdr", ".set", ".fif", ".npz"])
+@pytest.mark.parametrize("suffix", [".edf", ".bdf", ".gdf", ".vhdr", ".set", ".fif", ".npz", ".mat", ".xdf"])
 def test_a_damaged_file_is_named(suffix, tmp_path):
     (path := tmp_path / f"a{suffix}").write_bytes(b"<html>Not found</html>")
     with pytest.raises(InputError, match=f"a{suffix} cannot be read"):
@@ -265,7 +265,7 @@ def test_a_damaged_file_is_named(suffix, tmp_path):
 @pytest.mark.parametrize("write", [writers.edf, writers.fif_epochs, writers.npz])
 def test_an_oversize_recording_is_refused(write, tmp_path, monkeypatch):
     monkeypatch.setattr("orbital_bench.data.recording.MOST_VALUES", 1000)
-    monkeypatch.setattr("orbital_bench.plugins.datasets.files.npz.MOST_BYTES", 8000)
+    monkeypatch.setattr("orbital_bench.plugins.datasets.files.arrays.MOST_BYTES", 8000)
     with pytest.raises(InputError, match="several runs"):
         load(write(sample(), tmp_path / "a"))
 

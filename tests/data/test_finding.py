@@ -132,9 +132,9 @@ def test_a_file_with_braces_or_brackets_in_its_name(name, tmp_path):
 
 
 def test_files_of_another_format_are_explained(tmp_path):
-    (tmp_path / "a.xdf").touch()
-    for path in ("a.xdf", "*.xdf"):
-        with pytest.raises(InputError, match=r"a\.xdf is in no format that can be read.*\.edf"):
+    (tmp_path / "a.cnt").touch()
+    for path in ("a.cnt", "*.cnt"):
+        with pytest.raises(InputError, match=r"a\.cnt is in no format that can be read.*\.edf"):
             read(tmp_path / path)
     with (tmp_path / "a.npz").open("wb") as file:
         np.save(file, sample().windows())

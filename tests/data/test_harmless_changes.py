@@ -12,6 +12,7 @@ from tests.data import writers
 from tests.data.writers import CLASSES, CONTINUOUS, EPOCHED, sample
 
 CHANNELS = ("C3", "CZ", "FC4", "T3")
+OTHERS = [writers.muse, writers.xdf, writers.mat_epochs, writers.mat73_struct, writers.edf_and_events]
 
 
 def reordered(one, random):
@@ -48,12 +49,12 @@ def with_a_mark_twice(one, random):
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("write", CONTINUOUS + EPOCHED)
+@pytest.mark.parametrize("write", CONTINUOUS + EPOCHED + OTHERS)
 def test_the_trials_stay_the_same(write, seed, tmp_path):
     random = np.random.default_rng([seed, *write.__name__.encode()])
     clean = one = sample(seed, channels=CHANNELS)
     changes = [with_other_sensors, reordered, respelled, with_other_marks]
-    if write not in (writers.bdf, writers.fif_epochs):  # these cannot hold two marks on one sample
+    if write not in (writers.bdf, writers.fif_epochs, writers.muse):  # these hold one mark on a sample
         changes.append(with_a_mark_twice)
     for change in changes:
         one = change(one, random) if seed == 0 or random.random() < 0.5 else one

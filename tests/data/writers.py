@@ -1,7 +1,7 @@
 """One made-up recording, and a writer for each format."""
 
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import mne
 import numpy as np
@@ -170,6 +170,148 @@ def npz(one, path):
 def npz_epochs(one, path):
     np.savez(path, X=one.windows() * 1e-6, y=one.codes * 1.0, sfreq=one.rate, ch_names=one.channels)
     return path.with_suffix(".npz")
+
+
+def marker_column(one):
+    column = np.zeros(one.signal.shape[1], dtype=int)
+    column[one.cues] = one.codes
+    return column
+
+
+def table(path, header, columns, sign=","):
+    rows = [sign.join(map(str, row)) for row in zip(*columns, strict=True)]
+    path.write_text("".join(f"{line}\n" for line in [*header, *rows]), encoding="utf-8")
+    return path
+
+
+def muse(one, path, kept=slice(None)):
+    """As muse-lsl writes it, by a headset that runs a little fast. Only the samples `kept` arrive."""
+    stamps = 1.7e9 + np.arange(one.signal.shape[1]) / (one.rate * 1.0001)
+    columns = [stamps.round(3), *one.signal.round(3), marker_column(one)]
+    header = [",".join(["timestamps", *one.channels, "Marker0"])]
+    return table(path.with_suffix(".csv"), header, [column[kept] for column in columns])
+
+
+def save_mat73(path, variables):
+    """MATLAB 7.3: HDF5 behind a text header, with each array transposed and each text as UTF-16."""
+    import h5py
+
+    def put(group, name, value):
+        if isinstance(value, dict):
+            kind, node = "struct", group.create_group(name)
+            for field, content in value.items():
+                put(node, field, content)
+        elif isinstance(value, str):
+            kind, node = "char", group.create_dataset(name, data=np.array([[ord(c)] for c in value], "u2"))
+        elif np.asarray(value).dtype == object:
+            cells = file.require_group("#refs#")
+            refs = [put(cells, str(len(cells)), cell).ref for cell in value]
+            kind, node = "cell", group.create_dataset(name, data=[refs], dtype=h5py.ref_dtype)
+        else:
+            kind, node = "double", group.create_dataset(name, data=np.atleast_2d(value).T.astype(float))
+        node.attrs["MATLAB_class"] = np.bytes_(kind)
+        return node
+
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, value in variables.items():
+            put(file, name, value)
+    with path.open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
+
+
+def mat_epochs(one, path, save=savemat, struct=False):
+    """In EEGLAB's order of axes, with a column of labels and a cell array of names."""
+    names = np.array(one.channels, dtype=object)
+    arrays = {
+        "X": one.windows().transpose(1, 2, 0),
+        "y": one.codes[:, None] * 1.0,
+        "Fs": one.rate,
+        "channels": names,
+    }
+    save(path.with_suffix(".mat"), {"data": arrays} if struct else arrays)
+    return path.with_suffix(".mat")
+
+
+def mat73_struct(one, path):
+    return mat_epochs(one, path, save_mat73, struct=True)
+
+
+def save_xdf(path, streams):
+    """Each stream is its header's XML, its timestamps, its samples and the offset of its computer's clock."""
+
+    def counted(content):
+        return b"\4" + struct.pack("<I", len(content)) + content
+
+    def chunk(tag, content):
+        return counted(struct.pack("<H", tag) + content)
+
+    chunks = [b"XDF:", chunk(1, b"<info><version>1.0</version></info>")]
+    for number, (xml, stamps, samples, offset) in enumerate(streams, 1):
+        stream, as_text = struct.pack("<I", number), "string" in xml
+        rows = [
+            struct.pack("<Bd", 8, stamp - offset)
+            + (counted(row.encode()) if as_text else np.asarray(row, "<f4").tobytes())
+            for stamp, row in zip(stamps, samples, strict=True)
+        ]
+        chunks += [
+            chunk(2, stream + xml.encode()),
+            chunk(3, stream + struct.pack("<BI", 4, len(rows)) + b"".join(rows)),
+        ]
+        chunks += [
+            chunk(4, stream + struct.pack("<dd", 1000 + time - offset, offset)) for time in range(0, 40, 5)
+        ]
+    path.write_bytes(b"".join(chunks))
+    return path
+
+
+def xdf_header(name, kind, rate=0, channels=None, unit="microvolts"):
+    described = "".join(
+        f"<channel><label>{label}</label><unit>{unit}</unit></channel>" for label in channels or ()
+    )
+    return (
+        f"<info><name>{name}</name><type>{kind}</type><channel_count>{len(channels or [0])}</channel_count>"
+        f"<nominal_srate>{rate}</nominal_srate><channel_format>{'float32' if channels else 'string'}"
+        f"</channel_format><desc><channels>{described}</channels></desc></info>"
+    )
+
+
+def xdf_streams(one, kept=slice(None), unit="microvolts"):
+    """The amplifier runs 0.3% fast, its timestamps jitter, and the marks come from another computer."""
+    stamps = 1000 + np.arange(one.signal.shape[1]) / (one.rate * 1.003)
+    jitter = np.random.default_rng(0).normal(0, 0.3 / one.rate, len(stamps))
+    return [
+        (
+            xdf_header("Amp", "EEG", one.rate, one.channels, unit),
+            (stamps + jitter)[kept],
+            one.signal.T[kept],
+            0.5,
+        ),
+        (xdf_header("Task", "Markers"), stamps[one.cues], one.codes.astype(str), -700),
+    ]
+
+
+def xdf(one, path, kept=slice(None)):
+    return save_xdf(path.with_suffix(".xdf"), xdf_streams(one, kept))
+
+
+def assert_same(recordings, one, lost=()):
+    """One run, whose windows at its cues are the sample's. The trials `lost` cross a gap."""
+    (run,) = recordings
+    assert (run.rate, list(run.labels)) == (one.rate, [("left", "right")[code - 769] for code in one.codes])
+    np.testing.assert_array_equal(run.cues, one.cues)
+    windows = replace(one, signal=run.signal * (1e6 if np.nanstd(run.signal) < 1e-3 else 1)).windows()
+    assert np.flatnonzero(np.isnan(windows).any(axis=(1, 2))).tolist() == list(lost)
+    np.testing.assert_allclose(np.delete(windows, lost, 0), np.delete(one.windows(), lost, 0), atol=0.01)
+    return run
+
+
+def unmarked(one):
+    return replace(one, cues=one.cues[:0], codes=one.codes[:0])
+
+
+def edf_and_events(one, path):
+    table(path.with_name(f"{path.name}_events.tsv"), ["onset\tvalue"], [one.cues / one.rate, one.codes], "\t")
+    return edf(unmarked(one), path)
 
 
 CONTINUOUS = [edf, bdf, gdf, brainvision, eeglab, fif, bids, npz]

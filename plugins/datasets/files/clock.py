@@ -29,6 +29,12 @@ class Clock:
     """Its time after the first, at the nominal rate."""
     stamps: np.ndarray | None = None
     """Its time in seconds on the recorder's own clock, without jitter."""
+    stamp_unit: float = 1
+    """How many of the units in which the file writes that clock make a second."""
+    began: float | None = None
+    """The Unix time of the first sample, by the file's header."""
+    first_sample: int = 0
+    """MNE's number for the first sample, which in a FIF counts from the start of the acquisition."""
 
     @classmethod
     def of(cls, rate: float, lost: np.ndarray) -> Self:
@@ -36,6 +42,10 @@ class Clock:
         stored = np.arange(len(lost))
         room = np.minimum(lost, round(LONGEST_SECONDS * rate))
         return cls(rate, stored + np.cumsum(room), (stored + np.cumsum(lost)) / rate)
+
+    @classmethod
+    def unbroken(cls, rate: float, count: int) -> Self:
+        return cls.of(rate, np.zeros(count, dtype=np.int64))
 
     def spread(self, signal: np.ndarray, source: str) -> np.ndarray:
         """The signal with NaN for each lost sample."""
@@ -54,7 +64,8 @@ class Clock:
                 "cannot be placed by their time; save each part as a file of its own"
             )
         rows = np.rint(np.interp(moments, np.maximum.accumulate(times), np.arange(len(times)))).astype(int)
-        away = np.clip(moments - times[rows], -LONGEST_SECONDS / 2, LONGEST_SECONDS / 2)
+        reach = np.where((moments < times[0]) | (moments > times[-1]), np.inf, LONGEST_SECONDS / 2)
+        away = np.clip(moments - times[rows], -reach, reach)
         return self.places[rows] + np.rint(away * self.rate)
 
 
@@ -72,7 +83,7 @@ def clock_of(
     # A count that never wraps may be the program's own, which knows nothing of losses.
     wraps = counter is not None and counted is not None and (np.diff(counter) < 0).any()
     delayed, smooth, period = lost_by_stamps(
-        stamps[known], numbers[known], COUNTED_JITTER_SECONDS if wraps else 0
+        stamps[known], numbers[known], lost[known] > 0, COUNTED_JITTER_SECONDS if wraps else 0
     )
     lost[known] += delayed
     smooth = np.interp(numbers, numbers[known], smooth - numbers[known] * period) + numbers * period

@@ -4,12 +4,14 @@ import gzip
 import os
 import re
 import struct
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import orbital_bench as ob
 
 FIF_ROLE, FIF_FILE_NAME, FIF_ROLE_NEXT_FILE = 115, 118, 2
+FIF_DATA_BUFFER, FIF_EPOCH = 300, 302
 
 
 def suffix_of(path: Path) -> str:
@@ -78,16 +80,27 @@ def later_parts(path: Path) -> list[Path]:
     return parts[1:]
 
 
+def holds_samples(path: Path) -> bool:
+    """Whether a FIF is a recording, and not just events."""
+    with ob.reading(path):
+        return any(kind in (FIF_DATA_BUFFER, FIF_EPOCH) for kind, _ in _tags(path))
+
+
 def _next_part(path: Path) -> Path | None:
-    """A FIF is a chain of tags: kind, type, size and the next tag's place, then the content."""
     role = None
+    for kind, content in _tags(path):
+        if kind == FIF_ROLE:
+            role = int.from_bytes(content)
+        elif kind == FIF_FILE_NAME and role == FIF_ROLE_NEXT_FILE:
+            return path.parent / content.decode("latin1")
+    return None
+
+
+def _tags(path: Path) -> Iterator[tuple[int, bytes]]:
+    """A FIF is a chain of tags: kind, type, size and the next tag's place, then the content."""
     with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
         while len(head := file.read(16)) == 16:
             kind, _, size, following = struct.unpack(">iiIi", head)
             end = file.tell() + size
-            if kind == FIF_ROLE:
-                role = int.from_bytes(file.read(4))
-            elif kind == FIF_FILE_NAME and role == FIF_ROLE_NEXT_FILE:
-                return path.parent / file.read(size).decode("latin1")
+            yield kind, file.read(size) if kind in (FIF_ROLE, FIF_FILE_NAME) else b""
             file.seek(max(end, following))
-    return None

@@ -10,8 +10,9 @@ import orbital_bench as ob
 from orbital_bench.plugins.datasets.files.companions import later_parts, suffix_of
 
 OF_RECORDINGS = (".edf", ".bdf", ".gdf", ".vhdr", ".set", ".fif", ".fif.gz", ".npz")
+ARRAYS = (".npz", ".mat")
 TABLES = (".csv", ".tsv", ".txt")
-PRECEDENCE = (OF_RECORDINGS, (".csv", ".tsv"), (".txt",))
+PRECEDENCE = (OF_RECORDINGS, (".xdf",), (".mat",), (".csv", ".tsv"), (".txt",))
 """An open extension takes the first kind that is there, as the others may be notes, labels or originals."""
 SUFFIXES = tuple(suffix for kind in PRECEDENCE for suffix in kind)
 FIELDS = ("{subject}", "{day}", "{run}")
@@ -24,6 +25,8 @@ class Found:
     day: str
     run: str
     bids_root: Path | None = None
+    events: tuple[Path, ...] = ()
+    """The files that `dataset.events` finds for it; or without that, those that are named after it."""
 
 
 def unpadded(name: ob.Subject) -> ob.Subject:
@@ -45,9 +48,8 @@ def find(pattern: str, root: Path, task: str | None) -> list[Found]:
     elif place.is_file():
         found = [Found(place, 1, "1", place.name)]
     else:
-        found = _matching(pattern, root)
-    kinds = ([one for one in found if suffix_of(one.path) in kind] for kind in PRECEDENCE)
-    known = next(filter(None, kinds), [])
+        found = matching(pattern, root, "dataset.path")
+    known = [one for one in found if suffix_of(one.path) in SUFFIXES]
     if found and not known:
         raise ob.InputError(
             f"{found[0].path} is in no format that can be read; give `dataset.path` a file that ends in "
@@ -61,6 +63,11 @@ def find(pattern: str, root: Path, task: str | None) -> list[Found]:
     return sorted(known, key=lambda one: [natural(one.day), natural(one.run), str(one.path)])
 
 
+def of_the_first_kind(found: list[Found]) -> list[Found]:
+    kinds = ([one for one in found if suffix_of(one.path) in kind] for kind in PRECEDENCE)
+    return next(filter(None, kinds), [])
+
+
 def without_later_parts(found: list[Found]) -> list[Found]:
     """A split FIF is one recording, which is read from its first part."""
     fifs = [one.path for one in found if suffix_of(one.path).startswith(".fif")]
@@ -70,7 +77,7 @@ def without_later_parts(found: list[Found]) -> list[Found]:
     return [one for one in found if one.path not in later]
 
 
-def _matching(pattern: str, root: Path) -> list[Found]:
+def matching(pattern: str, root: Path, key: str) -> list[Found]:
     suffix = next((suffix for suffix in SUFFIXES if pattern.lower().endswith(suffix)), "")
     parts = [part for part in re.split(r"(\{\w*\}|\*+)", pattern[: len(pattern) - len(suffix)]) if part]
     wildcards, expression = "", ""
@@ -82,7 +89,7 @@ def _matching(pattern: str, root: Path) -> list[Found]:
             expression += f"(?P={name})" if f"(?P<{name}>" in expression else f"(?P<{name}>{text})"
             wildcards += "?*"
         elif re.fullmatch(r"\{\w*\}", part):
-            raise ob.InputError(f"dataset.path: {part} in {pattern} is not one of {', '.join(FIELDS)}")
+            raise ob.InputError(f"{key}: {part} in {pattern} is not one of {', '.join(FIELDS)}")
         elif part.startswith("*"):
             expression += r"[^/\\]*"
             wildcards += "*"

@@ -1,7 +1,7 @@
 """Reads any of MNE's formats into a recording whose labels are still the file's own marks."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
@@ -12,12 +12,13 @@ from mne import BaseEpochs
 import orbital_bench as ob
 from orbital_bench.plugins.datasets import iv2a
 from orbital_bench.plugins.datasets.files import bids, epochs
+from orbital_bench.plugins.datasets.files.clock import Clock
 from orbital_bench.plugins.datasets.files.companions import suffix_of
 from orbital_bench.plugins.datasets.files.finding import Found
-from orbital_bench.plugins.datasets.files.marks import Origin
 from orbital_bench.plugins.datasets.files.opening import opened
 from orbital_bench.plugins.datasets.files.order import Span
 from orbital_bench.plugins.datasets.files.pauses import with_pauses
+from orbital_bench.plugins.datasets.files.request import Request
 from orbital_bench.plugins.datasets.files.triggers import with_triggers
 
 HARMLESS = (
@@ -27,10 +28,9 @@ HARMLESS = (
 """MNE's other warnings, such as that a file is cut short, reach the user."""
 
 
-def read(
-    found: Found, channels: Sequence[str] | None, classes: Mapping[str, str], encoding: str, origin: Origin
-) -> ob.Recording:
-    """`classes` has each plain mark's class. An event with several names gets the one that is among these."""
+def read(found: Found, request: Request) -> tuple[ob.Recording, Clock | None]:
+    """An event with several names gets the one that is a class's. Epochs have no clock."""
+    channels, classes, encoding = request.channels, request.classes, request.encoding
     suffix, source = suffix_of(found.path), str(found.path)
     typing: Literal["absent", "inherited", "stated"] = "inherited" if suffix.startswith(".fif") else "absent"
     with _opened_quietly(found, encoding) as data:
@@ -38,12 +38,16 @@ def read(
             typing = "stated"
         if isinstance(data, BaseEpochs):
             label = epochs.by_latency if suffix == ".set" else epochs.by_name
-            return label(ob.from_epochs(data, source, channels, typing), data, classes)
+            return label(ob.from_epochs(data, source, channels, typing), data, classes), None
         data.rename_channels(iv2a.channel_names(data.ch_names))
         untimed = bids.annotate(data, found.path, classes, encoding) if found.bids_root else {}
-        raw = with_pauses(data, found.path) if suffix in (".edf", ".bdf") else data
+        raw, clock = data, Clock.unbroken(data.info["sfreq"], data.n_times)
+        if suffix in (".edf", ".bdf"):
+            raw, clock = with_pauses(data, found.path)
+        began = data.info["meas_date"] and data.info["meas_date"].timestamp() + data.first_time
+        clock = replace(clock, began=began, first_sample=data.first_samp)
         recording = replace(ob.from_raw(raw, source, channels, typing), ignored=untimed)
-        return with_triggers(recording, raw, classes, origin)
+        return with_triggers(recording, raw, classes, request.marks_from), clock
 
 
 def span(found: Found, encoding: str) -> Span | None:

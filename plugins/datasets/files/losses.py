@@ -40,29 +40,52 @@ def lost_by_counter(counter: np.ndarray) -> np.ndarray | None:
 
 
 def lost_by_stamps(
-    stamps: np.ndarray, numbers: np.ndarray, least: float
+    stamps: np.ndarray, numbers: np.ndarray, counted: np.ndarray, least: float
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """The samples missing before each row, the timestamps without jitter, and the time between samples.
 
-    `numbers` count the samples, with those that are known to be lost. A delay under `least` seconds is none.
+    `numbers` count the samples, with those that a counter has shown to be lost before the rows `counted`.
+    A delay under `least` seconds is no loss.
     """
-    restarts = np.diff(stamps, prepend=stamps[0]) < -RESTART_SECONDS
-    onward = stamps - stamps[0] - np.cumsum(np.where(restarts, np.diff(stamps, prepend=stamps[0]), 0))
-    period = _rough_period(onward, numbers)
+    steps = np.diff(stamps, prepend=stamps[0])
+    restarts = steps < -RESTART_SECONDS
+    onward = np.cumsum(np.where(restarts, 0, steps))
+    period, levels = _rough_period(onward, numbers), np.zeros(len(stamps))
     for _ in range(2):
         breaks = _lasting_delays(onward - numbers * period, period, least) | restarts
-        stretch = np.cumsum(breaks)
-        x, t = (values - _means(values, stretch)[stretch] for values in (numbers, onward))
-        period = float(x @ t / (x @ x)) if x @ t > 0 else period
-    late = stamps - stamps[0] - numbers * period
-    levels = _means(late, stretch)
-    lost = np.zeros(len(stamps), dtype=np.int64)
-    lost[breaks] = np.clip(np.rint(np.diff(levels) / period), 1, 2**40)
+        period, levels = _fit(onward, numbers, breaks | counted, period)
+    # With those taken out, lesser losses show beside them.
+    breaks |= _lasting_delays(onward - numbers * period - levels, period, least)
+    period, levels = _fit(stamps - stamps[0], numbers, breaks | counted, period)
+    lost = np.where(breaks, np.clip(np.rint(np.diff(levels, prepend=0) / period), 1, 2**40), 0).astype(
+        np.int64
+    )
 
     from scipy.ndimage import median_filter
 
-    wander = median_filter(late - levels[stretch], _rows(LEVEL_SECONDS, period, late) | 1)
-    return lost, stamps[0] + numbers * period + levels[stretch] + wander, period
+    due = stamps[0] + numbers * period + levels
+    return lost, due + median_filter(stamps - due, _rows(LEVEL_SECONDS, period, due) | 1), period
+
+
+def _fit(
+    stamps: np.ndarray, numbers: np.ndarray, breaks: np.ndarray, period: float
+) -> tuple[float, np.ndarray]:
+    """Parallel lines through the stretches between the breaks: their slope, and each row's intercept."""
+    from scipy.ndimage import median
+
+    stretch = np.cumsum(breaks) - breaks[0]
+    late = stamps - numbers * period
+    off = np.abs(late - median(late, stretch, np.arange(stretch[-1] + 1))[stretch])
+    # Rows that a stall held up would tilt the lines. They keep a little weight, for a stretch with no others.
+    weights = np.where(off <= 5 * np.median(off) + period, 1, 1e-9)
+    mean_number, mean_late = (
+        (np.bincount(stretch, weights * values) / np.bincount(stretch, weights))[stretch]
+        for values in (numbers, late)
+    )
+    x = numbers - mean_number
+    tilt = float(weights * x @ (late - mean_late) / (weights * x @ x or 1))
+    tilt = tilt if period + tilt > 0 else 0
+    return period + tilt, mean_late - tilt * mean_number
 
 
 def _rough_period(stamps: np.ndarray, numbers: np.ndarray) -> float:
@@ -97,17 +120,13 @@ def _lasting_delays(late: np.ndarray, period: float, least: float) -> np.ndarray
     shift = ahead(late, LEVEL_SECONDS, low)[1:] - ahead(late[::-1], LEVEL_SECONDS, low)[::-1][:-1]
     # Jitter shifts the level down as often as up, and losses only up. So the falls measure the jitter.
     noise = -np.median(falls) if len(falls := shift[shift <= 0]) else 0.0
-    plain = jump > period / 2 + 1.5 * np.quantile(late - floor, 0.99)
+    plain = jump > max(period / 2, 2 * np.quantile(late - floor, 0.99))
     # Within the jitter only the largest jump nearby counts, and not at the ends, where no level is known.
-    near = _rows(0.5, period, late)
-    largest = (jump > period / 2) & (jump == maximum_filter1d(jump, near | 1))
-    largest[:near] = largest[-near:] = False
+    near, end = _rows(LEVEL_SECONDS, period, late), _rows(0.5, period, late)
+    largest = (jump > period / 2) & (jump == maximum_filter1d(jump, 2 * near + 1))
+    largest[:end] = largest[-end:] = False
     return np.concatenate([[False], (shift > max(least, period / 2 + 8 * noise)) & (plain | largest)])
 
 
 def _rows(seconds: float, period: float, values: np.ndarray) -> int:
     return int(np.clip(seconds / period, 1, max(len(values) // 2, 1)))
-
-
-def _means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    return np.bincount(groups, values) / np.bincount(groups)

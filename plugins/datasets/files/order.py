@@ -113,12 +113,10 @@ def _could_be_dates_out_of_order(numbers: Sequence[str]) -> bool:
 
 
 def span_of(clock: Clock) -> Span | None:
-    """By the timestamps. Those that count from a computer's start fall in 1970, and so give no order."""
-    if clock.stamps is None:
+    """Timestamps that count from a computer's start fall in 1970, and so give no order."""
+    if not (began := clock.began or (clock.stamps is not None and clock.stamps[0])):
         return None
-    return datetime.fromtimestamp(0, UTC) + timedelta(seconds=clock.stamps[0]), timedelta(
-        seconds=clock.seconds[-1]
-    )
+    return datetime.fromtimestamp(0, UTC) + timedelta(seconds=began), timedelta(seconds=clock.seconds[-1])
 
 
 def by_clock(spans: Mapping[str, Iterable[Span | None]]) -> list[str] | None:

@@ -8,19 +8,19 @@ from mne.io import BaseRaw, RawArray
 from numpy.lib.stride_tricks import sliding_window_view
 
 import orbital_bench as ob
-from orbital_bench.plugins.datasets.files.clock import LONGEST_SECONDS
+from orbital_bench.plugins.datasets.files.clock import LONGEST_SECONDS, Clock
 
 JITTER_SECONDS = 0.05
 """A record that begins less than this late follows its predecessor without a pause."""
 
 
-def with_pauses(raw: BaseRaw, path: Path) -> BaseRaw:
+def with_pauses(raw: BaseRaw, path: Path) -> tuple[BaseRaw, Clock]:
     """The recording with NaN in each pause, and each annotation at the sample that it was made at."""
     starts, length = _record_starts(path)
     rate, jitter = raw.info["sfreq"], min(JITTER_SECONDS, length / 2)
     late = starts - length * np.arange(len(starts))
     if not (np.abs(late) > jitter).any():
-        return raw
+        return raw, Clock.unbroken(rate, raw.n_times)
     # A pause delays the following records too, whereas a record that jitters is late alone.
     near = sliding_window_view(np.pad(late, 3, "edge"), 6)[:-1]
     before, after, steps = near[:, :3], near[:, 3:], np.diff(late, prepend=0)
@@ -32,9 +32,10 @@ def with_pauses(raw: BaseRaw, path: Path) -> BaseRaw:
     pauses = np.where(after.min(axis=1) - before.max(axis=1) > jitter, steps, 0)
     fill = np.rint(np.minimum(pauses, LONGEST_SECONDS) * rate).astype(int)
     ob.refuse_oversize(len(raw.ch_names) * (raw.n_times + fill.sum()), str(path))
-    places = np.repeat(np.rint(np.arange(len(starts)) * length * rate).astype(int), fill)
-    signal = np.insert(raw.get_data(verbose="error"), places, np.nan, axis=1)
-    paused = RawArray(signal, raw.info, verbose="error")
+    lost = np.zeros(raw.n_times, dtype=np.int64)
+    lost[np.rint(np.flatnonzero(pauses) * length * rate).astype(int)] = np.rint(pauses[pauses != 0] * rate)
+    clock = Clock.of(rate, lost)
+    paused = RawArray(clock.spread(raw.get_data(verbose="error"), str(path)), raw.info, verbose="error")
 
     # A record's own time places its annotations only once the clock has drifted by more than jitter.
     drift = late - np.cumsum(pauses)
@@ -45,7 +46,7 @@ def with_pauses(raw: BaseRaw, path: Path) -> BaseRaw:
     paused.annotations.append(
         np.minimum(notes.onset, latest) + shifts[records], notes.duration, notes.description
     )
-    return paused
+    return paused, clock
 
 
 def _record_starts(path: Path) -> tuple[np.ndarray, float]:

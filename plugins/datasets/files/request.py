@@ -18,3 +18,6 @@ class Request:
     encoding: str
     marks_from: Origin
     columns: Sequence[str] | None
+    stream: str | int | None
+    axes: Sequence[str] | None
+    count_from: int | None

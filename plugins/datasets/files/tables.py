@@ -31,7 +31,9 @@ def read(path: Path, request: Request) -> tuple[ob.Recording, Clock]:
     stamps, counter = _stamps_and_counter(table, stored, units)
     header = re.search(r"(?im)^\W*sampl\w*[ _]rate\W*?[=:] *(\d+(?:\.\d+)?)", table.preamble)
     rates = [rate for rate in (header and float(header[1]), request.rate) if rate]
-    clock = clock_of(len(table.cells), stamps, counter, rates, source)
+    unit = 1.0 if stamps is None else _stamp_unit(stamps)
+    clock = clock_of(len(table.cells), None if stamps is None else stamps / unit, counter, rates, source)
+    clock = replace(clock, stamp_unit=unit)
     run = run_of(
         stored, units, lambda index: table.numbers(index, stored[index].name), clock, request, source
     )
@@ -104,7 +106,7 @@ def _unnamed_columns(table: Table, request: Request) -> list[ob.Channel]:
 def _stamps_and_counter(
     table: Table, stored: list[ob.Channel], units: list[str]
 ) -> tuple[np.ndarray | None, np.ndarray | None]:
-    """The first column of each kind, with times in seconds."""
+    """The first column of each kind."""
     counter = next((table.numbers_or_nan(at) for at, one in enumerate(stored) if one.type == "counter"), None)
     index = next((at for at, one in enumerate(stored) if one.type == "time"), None)
     if index is None:
@@ -119,8 +121,14 @@ def _stamps_and_counter(
         return None, counter
     if np.median(steps) == 1 and np.nanmax(stamps) < UNIX_SECONDS and units[index] != "ms":
         return None, stamps  # milliseconds at 1 kHz, or a count of samples: `dataset.rate` tells
-    period = np.abs(steps[np.abs(steps) <= np.quantile(np.abs(steps), 0.999, method="higher")]).mean()
-    return stamps / 1000 ** max(0, np.ceil(np.log10(period * LEAST_RATE or 1) / 3)), counter
+    return stamps, counter
+
+
+def _stamp_unit(stamps: np.ndarray) -> float:
+    """1 for seconds, 1000 for milliseconds, and so on."""
+    steps = np.abs(np.diff(stamps[np.isfinite(stamps)]))
+    usual = steps[steps <= np.quantile(steps, 0.999, method="higher")].mean() if steps.any() else 0
+    return 1000 ** max(0, np.ceil(np.log10(usual * LEAST_RATE or 1) / 3))
 
 
 def _from_text(cells: pd.Series) -> np.ndarray:
