@@ -53,9 +53,12 @@ class Filter:
         self._renorming = 0.0 if layer.max_norm is None else gamma(self._terms + FIXED_ROUNDINGS)
         self._merging = None
         if layer.factors:
-            sizes = [factor.with_weights(Tensor.abs) for factor in layer.factors]
-            share = 2 * gamma(sizes[1].weight[0].numel() + FIXED_ROUNDINGS)
-            self._merging = share, d.Chain(0, 0, tuple(sizes))
+            temporal, spatial = (factor.with_weights(Tensor.abs) for factor in layer.factors)
+            sizes, bias_sizes = d.merge(temporal, spatial)
+            errors = 2 * summing(len(temporal.weight) + 1) * (sizes[:, None] + layer.weight.abs())
+            self._merging = replace(self._layer, weight=errors)
+            share = 2 * gamma(spatial.weight[0].numel() + FIXED_ROUNDINGS)
+            self._shift_error += share * _by_feature(bias_sizes, self._output)
 
     def __call__(self, ranges: Ranges) -> tuple[Ranges, Affine]:
         centre = self.linear(ranges.centre)
@@ -64,7 +67,9 @@ class Filter:
         terms = terms + spread + slack
         # A sum is off by a share of its terms and its total. The fixed roundings need a whole share.
         error = summing(self._terms + 2 * FIXED_ROUNDINGS) * (terms + np.abs(centre) + spread + slack)
-        error += self._renorming * terms + self._shift_error + self._merging_error(ranges.size)
+        error += self._renorming * terms + self._shift_error
+        if self._merging:
+            error += self._apply(self._merging, ranges.size[None])[0]
         error[~(terms < CEILING)] = np.inf
         slack = slack + error + gamma(self._terms + FIXED_ROUNDINGS) * spread  # The forms' own rounding.
         forms = tuple(forms.filtered(self._matrix, self.window) for forms in ranges.forms)
@@ -90,15 +95,6 @@ class Filter:
             padded, layer.weight, outputs, layer.stride, 0, layer.dilation, layer.groups
         )
         return torch.nn.functional.pad(inputs, [-side for side in layer.padding]).flatten(0, 2).numpy()
-
-    def _merging_error(self, sizes: Array) -> Array | float:
-        if self._merging is None:
-            return 0.0
-        share, factors = self._merging
-        signal = torch.from_numpy(sizes).reshape(1, *self._shape)
-        for factor in factors.layers:
-            signal = factor(signal)
-        return share * signal.flatten(0, 2).numpy()
 
     @cached_property
     def _matrix(self) -> Array:
