@@ -6,11 +6,14 @@ import numpy as np
 import torch
 
 from orbital_bench.plugins.models.chain import description as d
+from orbital_bench.plugins.models.chain_bounds.energy import costliest, energy
 from orbital_bench.plugins.models.chain_bounds.ranges import Ranges
 from orbital_bench.plugins.models.verification.convolution import Array
 from orbital_bench.plugins.models.verification.rounding import FIXED_ROUNDINGS, TINY, gamma
 
 _PIECES = 8
+_MIDDLE = _PIECES // 2
+_OUTER = [0, 1, 2, 6, 7, 8]
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class Curve:
 
 
 def curve_of(layer: d.Activation) -> Curve | None:
-    """None for an unknown kind. The logarithm's concavity is relative: it falls with the square of the input."""
+    """None for an unknown kind. The logarithm's concavity is that at 1."""
     alpha = layer.parameter
     limits = tuple(limit for limit in (layer.low, layer.high) if np.isfinite(limit))
     return {
@@ -48,40 +51,47 @@ def curve_of(layer: d.Activation) -> Curve | None:
 
 
 class Lines:
-    """One activation on one trial. It is known at a few points of each range, and bends little between them."""
+    """One activation on one trial. It is known at some points of each range, and bends little in between."""
 
-    def __init__(self, points: Array, values: Array, below: Array, above: Array) -> None:
-        """The output lies at most `below` under the straight pieces through the points, and `above` over them."""
-        self._points, self._values, self._below, self._above = points, values, below, above
-        self._width = points[-1] - points[0] + TINY
-        self.slope = (values[-1] - values[0]) / self._width
-        self.least, self.most = self._offsets(self.slope)
-        self.restart()
+    def __init__(self, centre: Array, moves: Array, values: Array, below: Array, above: Array) -> None:
+        """`values` are those at `centre + moves`: an even grid, and then the kinks.
 
-    def restart(self) -> None:
-        self._slopes = np.stack([self.slope, self.slope])
+        The output lies at most `below` under the straight pieces through them, and `above` over them.
+        """
+        self._centre, self._moves, self._value = centre, moves, values[_MIDDLE]
+        self._rises, self._below, self._above = values - self._value, below, above
+        self._chord, self._tangent = (
+            (values[_MIDDLE + side] - values[_MIDDLE - side]) / (2 * moves[_MIDDLE + side])
+            for side in (_MIDDLE, 1)
+        )
 
-    def back(self, weights: Array) -> tuple[Array, float]:
-        self._lower = weights > 0
-        self._slope = np.where(self._lower, *self._slopes)
-        self._offset = np.where(self._lower, *self._offsets(self._slope))
-        return weights * self._slope, np.vdot(weights, self._offset)
+    def band(self) -> tuple[Array, Array, Array]:
+        """A slope and a shift, and how far the output can be from that line."""
+        under, over = (self._depth(sign, self._chord) for sign in (1, -1))
+        return self._chord, self._value - self._chord * self._centre + (over - under) / 2, (over + under) / 2
 
-    def follow(self, point: Array, rate: float) -> Array:
-        """The lines' value at the point where the bound is reached. They then turn to fit better there."""
-        sign = np.where(self._lower, 1, -1)
-        heights = sign * (self._values - self._slope * self._points)
-        touch = np.take_along_axis(self._points, heights.argmin(0)[None], 0)[0]
-        # A chord is the best line on its side already.
-        ends = sign * (self._values[0] - self.slope * self._points[0])
-        bulge = ends - (sign * (self._values - self.slope * self._points)).min(0)
-        turn = sign * rate * 4 * bulge / self._width * ((point - touch) / self._width).clip(-0.25, 0.25) * 4
-        self._slopes += turn * np.stack([self._lower, ~self._lower])
-        return self._slope * point + self._offset
+    def back(self, weights: Array, inputs: Ranges | None = None) -> tuple[Array, float]:
+        """As for an affine layer. Given the forms of its `inputs`, parabolas replace the costliest lines."""
+        sign, size = np.where(weights > 0, 1.0, -1.0), np.abs(weights)
+        by_chord, by_tangent = self._depth(sign, self._chord), self._depth(sign, self._tangent)
+        slope = np.where(by_tangent < by_chord, self._tangent, self._chord)
+        losses, joint = size * np.minimum(by_chord, by_tangent), 0.0
+        if inputs is not None:
+            moves = self._moves[_OUTER]
+            bend = (sign * (self._tangent * moves - self._rises[_OUTER]) / moves**2).max(0).clip(min=0)
+            left = size * self._depth(sign, self._tangent, bend)
+            at = costliest((losses - left).clip(min=0), 1, inputs)
+            cost = energy(inputs, at[0][None], at[1][None], np.sqrt(size * bend)[at][None])
+            if left[at].sum() + cost < losses[at].sum():
+                slope[at], losses[at], joint = self._tangent[at], left[at], cost
+        return weights * slope, np.vdot(weights, self._value - slope * self._centre) - losses.sum() - joint
 
-    def _offsets(self, slope: Array) -> tuple[Array, Array]:
-        offsets, rounding = self._values - slope * self._points, 1e-12 * np.abs(slope * self._points).max(0)
-        return offsets.min(0) - self._below - rounding, offsets.max(0) + self._above + rounding
+    def _depth(self, sign: Array | int, slope: Array, bend: Array | float = 0.0) -> Array:
+        """How far `sign · (rise − slope · move) + bend · move²` can fall below zero."""
+        heights = sign * (self._rises - slope * self._moves) + bend * self._moves**2
+        sag = bend * self._moves[_MIDDLE + 1] ** 2 / 4
+        float64_slack = 1e-12 * np.abs(slope) * (np.abs(self._centre) + self._moves[_PIECES])
+        return np.where(sign > 0, self._below, self._above) + sag + float64_slack - heights.min(0)
 
 
 class Activation:
@@ -90,25 +100,21 @@ class Activation:
 
     def __call__(self, ranges: Ranges) -> tuple[Ranges, Lines]:
         layer, curve = self._layer, self._curve
-        low, high = ranges.centre - ranges.reach, ranges.centre + ranges.reach
-        pieces = _PIECES if curve.concavity or curve.convexity else 1
-        grid = np.linspace(low, high, pieces + 1)
-        points = np.stack([*grid[:-1], *(np.clip(kink, low, high) for kink in curve.kinks), high])
-        values = (
-            layer(torch.from_numpy(points).reshape(len(points), self._maps, -1)).numpy().reshape(points.shape)
-        )
+        centre, reach = ranges.centre, ranges.reach
+        grid = centre + np.linspace(-1, 1, _PIECES + 1)[:, None, None] * reach
+        points = np.stack([*grid, *(np.clip(kink, grid[0], grid[-1]) for kink in curve.kinks)])
+        by_map = torch.from_numpy(points).reshape(len(points), self._maps, -1)
+        values = layer(by_map).numpy().reshape(points.shape)
 
-        sag = np.square((high - low) / pieces) / 8
+        sag = np.square(2 * reach / _PIECES) / 8
         # `exp(x) − 1`, `x (1 + erf x)` and the like are off by a share of their parts, not of their result.
         parts = np.abs(values).max(0) + ranges.size + 1 + abs(layer.parameter)
         error = gamma(FIXED_ROUNDINGS) * parts
+        below, above = curve.convexity * sag, curve.concavity * sag
         if layer.kind == "log":
-            least = np.minimum(np.maximum(low, layer.low), layer.high)
-            sag = np.where(least > TINY, sag / np.square(least), np.inf)
-            # Near the floor, the pieces are steep. But no value lies above the last.
-            above = np.minimum(sag, values[-1] - values[0])
-            lines = Lines(points, values, np.where(least > TINY, error, np.inf), above + error)
-        else:
-            lines = Lines(points, values, curve.convexity * sag + error, curve.concavity * sag + error)
-        shift, gap = (lines.most + lines.least) / 2, (lines.most - lines.least) / 2
-        return ranges.scaled(lines.slope, shift, gap), lines
+            least = np.clip(grid[0], layer.low, layer.high)
+            # Near the floor that bound on the bend is huge. But no value lies above the last.
+            above = np.minimum(above / least**2, values[_PIECES] - values[0])
+            error[~(least > TINY)] = np.inf
+        lines = Lines(centre, points - centre, values, below + error, above + error)
+        return ranges.scaled(*lines.band()), lines

@@ -17,19 +17,15 @@ from orbital_bench.plugins.models.verification.rounding import FIXED_ROUNDINGS, 
 
 @dataclass(frozen=True)
 class Affine:
-    """One layer on one trial: its output is within `error` of `linear(input) + shift`."""
+    """One layer on one trial: its output is within `error` of a linear function plus `shift`."""
 
-    linear: Callable[[Array], Array]
     adjoint: Callable[[Array], Array]
     shift: Array
     error: Array
 
-    def back(self, weights: Array) -> tuple[Array, float]:
+    def back(self, weights: Array, inputs: Ranges | None = None) -> tuple[Array, float]:
         """Weights on the input and a constant, which together lie under these weights on the output."""
         return self.adjoint(weights), (weights * self.shift - np.abs(weights) * self.error).sum()
-
-    def follow(self, point: Array, rate: float) -> Array:
-        return self.linear(point) + self.shift
 
 
 class Filter:
@@ -61,7 +57,7 @@ class Filter:
             self._shift_error += share * _by_feature(bias_sizes, self._output)
 
     def __call__(self, ranges: Ranges) -> tuple[Ranges, Affine]:
-        centre = self.linear(ranges.centre)
+        centre = self._apply(self._layer, ranges.centre[None])[0]
         inputs = np.stack([np.abs(ranges.centre), ranges.spread, ranges.slack])
         terms, spread, slack = self._apply(self._sizes, inputs)
         terms = terms + spread + slack
@@ -73,11 +69,8 @@ class Filter:
         error[~(terms < CEILING)] = np.inf
         slack = slack + error + gamma(self._terms + FIXED_ROUNDINGS) * spread  # The forms' own rounding.
         forms = tuple(forms.filtered(self._matrix, self.window) for forms in ranges.forms)
-        relaxed = Affine(self.linear, self._adjoint, self._shift, error)
+        relaxed = Affine(self._adjoint, self._shift, error)
         return Ranges(centre + self._shift, spread, slack, forms), relaxed
-
-    def linear(self, signal: Array) -> Array:
-        return self._apply(self._layer, signal[None])[0]
 
     def _apply(self, layer: d.Convolution, signals: Array) -> Array:
         if self._whole:
@@ -131,7 +124,7 @@ class Rescaling:
 
     def __call__(self, ranges: Ranges) -> tuple[Ranges, Affine]:
         error = gamma(FIXED_ROUNDINGS) * (np.abs(self._scale) * ranges.size + self._sizes) + TINY
-        relaxed = Affine(self._scale.__mul__, self._scale.__mul__, self._shift, error)
+        relaxed = Affine(self._scale.__mul__, self._shift, error)
         return ranges.scaled(self._scale, self._shift, error), relaxed
 
 
@@ -151,9 +144,7 @@ class Rearrangement:
         if self.window:
             forms = tuple(each.mixed(self.window, np.ones((1, 1, 1)))[0] for each in ranges.forms)
         slack = slack + gamma(FIXED_ROUNDINGS) * spread
-        return Ranges(centre, spread, slack, forms), Affine(
-            self._linear, self._adjoint, np.zeros(1), np.zeros(1)
-        )
+        return Ranges(centre, spread, slack, forms), Affine(self._adjoint, np.zeros(1), np.zeros(1))
 
     def _linear(self, signal: Array) -> Array:
         return signal.ravel()[self._order]

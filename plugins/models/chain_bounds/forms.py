@@ -60,6 +60,11 @@ class Forms:
     def width(self) -> int:
         return self.coefficients.shape[2]
 
+    @property
+    def span(self) -> int:
+        """The length of `u`."""
+        return (self.length - 1) * self.step + self.width
+
     def scaled(self, scale: Array) -> Self:
         return replace(self, scale=self.scale * scale)
 
@@ -106,12 +111,12 @@ class Forms:
         return self._mix(selection, weights, keep=False)[1]
 
     def _times(self, window: Window) -> int:
-        """One serves for all, if they are alike. Padding may then pass for entries of `u` that no value reads."""
+        """One serves for all that are alike. Padding can pass for entries of `u` that nothing else reads."""
         alike = len(self.coefficients) == self.scale.shape[1] == 1
         return 1 if alike and (not window.padded or self.width <= self.step) else window.length
 
     def _sheared(self, window: Window, times: int) -> Array:
-        """What `times` outputs read, with `u[s]`'s coefficient in `[f, t]` at `(t·features + f)·width + s`."""
+        """What `times` outputs read. Value `[f, t]` has `u[s]` at `(t·features + f)·width + s`."""
         features, read = len(self.scale), (times - 1) * window.stride + window.taps
         band = np.zeros((read, features * self.width + self.step), np.float32)
         rows = as_strided(band, (read, features, self.width), (band.strides[0], 4 * self.width, 4))

@@ -7,10 +7,14 @@ from math import gcd
 import numpy as np
 
 from orbital_bench.plugins.models.chain import description as d
+from orbital_bench.plugins.models.chain_bounds.energy import costliest, energy
 from orbital_bench.plugins.models.chain_bounds.forms import Selection
 from orbital_bench.plugins.models.chain_bounds.ranges import Ranges
 from orbital_bench.plugins.models.verification.convolution import Array
 from orbital_bench.plugins.models.verification.rounding import FIXED_ROUNDINGS, TINY, gamma
+
+_TOUCH = 0.35
+"""A parabola touches a tie's two sides at this share of their reach."""
 
 
 class Maximum:
@@ -19,7 +23,7 @@ class Maximum:
     def __init__(self, selection: Selection, shape: tuple[int, int]) -> None:
         self.window, self.outputs, self._shape = selection, selection.features.shape[1], shape
         times = np.arange(selection.length) * selection.stride + selection.offsets[:, None]
-        self._places = selection.features[:, :, None] * shape[1] + times[:, None]
+        self.places = selection.features[:, :, None] * shape[1] + times[:, None]
 
     def __call__(self, ranges: Ranges) -> tuple[Ranges, "Planes"]:
         centre, spread, slack = map(self.members, (ranges.centre, ranges.spread, ranges.slack))
@@ -32,7 +36,7 @@ class Maximum:
             apart = np.minimum(apart, sum(forms.reaches(self.window, signs) for forms in ranges.forms))
         reach = np.zeros((len(centre), *centre.shape))
         reach[first, second] = reach[second, first] = apart + slack[first] + slack[second]
-        planes = Planes(self, centre[:, None] - centre + reach, reach)
+        planes = Planes(self, centre, reach)
 
         shares, mixed = planes.shares, [forms.mixed(self.window, planes.shares) for forms in ranges.forms]
         centre, spread, slack = ((shares * each).sum(0) for each in (centre, spread, slack))
@@ -42,40 +46,55 @@ class Maximum:
         return Ranges(centre + planes.gap / 2, spread, slack + planes.gap / 2, forms), planes
 
     def members(self, signal: Array) -> Array:
-        return signal.ravel()[self._places]
+        return signal.ravel()[self.places]
 
     def adjoint(self, members: Array) -> Array:
-        return np.bincount(self._places.ravel(), members.ravel(), np.prod(self._shape)).reshape(self._shape)
+        return np.bincount(self.places.ravel(), members.ravel(), np.prod(self._shape)).reshape(self._shape)
 
 
 class Planes:
-    """A maximum is no less than any weighted mean of its members, and at most `gap` above that with `shares`."""
+    """A maximum is no less than any member, and at most `gap` above their mean with the weights `shares`."""
 
-    def __init__(self, maximum: Maximum, leads: Array, reach: Array) -> None:
-        """Member `i` exceeds member `j` by at most `leads[i, j]`, of which `reach` is the perturbation's part."""
-        self._maximum, self._reach = maximum, reach.max((0, 1))
+    def __init__(self, maximum: Maximum, centre: Array, reach: Array) -> None:
+        """The difference of members `i` and `j` stays within `reach[i, j]` of that of their centres."""
+        self._maximum, self._leader = maximum, centre.argmax(0)
+        self._lags = centre.max(0) - centre
+        self._reach = np.take_along_axis(reach, self._leader[None, None], 0)[0]
+        leads = centre[:, None] - centre + reach
         # For two members, this is the chord of a ReLU. Any shares would be sound.
-        chances = np.where(reach > 0, leads / (2 * reach), 1).clip(0, 1).prod(1)
+        chances = np.divide(leads, 2 * reach, np.ones_like(reach), where=reach > 0).clip(0, 1).prod(1)
         self.shares = chances / chances.sum(0)
         self.gap = (leads * self.shares).sum(1).max(0).clip(min=0)
-        self.restart()
 
-    def restart(self) -> None:
-        self._lower_shares = self.shares
+    def back(self, weights: Array, inputs: Ranges | None = None) -> tuple[Array, float]:
+        """As for an affine layer. Given the forms of its `inputs`, parabolas replace the costliest planes."""
+        leading = np.arange(len(self.shares))[:, None, None] == self._leader
+        shares, size = np.where(weights > 0, leading, self.shares), (-weights).clip(min=0)
+        gap, joint = self.gap.copy(), 0.0
+        if inputs is not None:
+            losses = size * (gap - (shares * self._lags).sum(0)).clip(min=0)
+            at = costliest(losses, (self._reach > self._lags).sum(0), inputs)
+            slopes, heights, cost = self._parabolas(at, size[at], inputs)
+            if np.vdot(size[at], heights) + cost < losses[at].sum():
+                shares[:, *at] = slopes + leading[:, *at] * (1 - slopes.sum(0))
+                gap[at], joint = heights + (slopes * self._lags[:, *at]).sum(0), cost
+        return self._maximum.adjoint(weights * shares), -np.vdot(size, gap) - joint
 
-    def back(self, weights: Array) -> tuple[Array, float]:
-        self._lower = weights > 0
-        self._shares = np.where(self._lower, self._lower_shares, self.shares)
-        return self._maximum.adjoint(weights * self._shares), np.vdot(weights.clip(max=0), self.gap)
+    def _parabolas(self, at: tuple[Array, ...], size: Array, inputs: Ranges) -> tuple[Array, Array, float]:
+        """A maximum is at most its leader plus each `relu(move − lag)`, which lies under a parabola.
 
-    def follow(self, point: Array, rate: float) -> Array:
-        """The planes' value at the point where the bound is reached. The lower then favours the leaders there."""
-        members = self._maximum.members(point)
-        mean = (self._shares * members).sum(0)
-        lead = ((members - (self._lower_shares * members).sum(0)) / self._reach * 4).clip(-1, 1)
-        shares = (self._lower_shares + rate * lead * (self.shares > 0)).clip(min=0)
-        self._lower_shares = shares / shares.sum(0)
-        return mean + np.where(self._lower, 0, self.gap)
+        Gives their slopes and their heights at no move, and what their bends can cost together.
+        """
+        lag, reach, places = self._lags[:, *at], self._reach[:, *at], self._maximum.places[:, *at]
+        touch, rival = np.maximum(lag, _TOUCH * reach) + TINY, reach > lag
+        slopes = rival * (touch - lag) / (2 * touch)
+        window = np.nonzero(rival)[1]
+        lag, reach, near = lag[rival], reach[rival], touch[rival]
+        bends = np.where(2 * lag > reach, (reach - lag) / reach**2, 1 / (4 * near))
+        pairs = np.stack([places[rival], places[self._leader[at][window], window]])
+        signs = np.array([[1], [-1]]) * np.sqrt(size[window] * bends)
+        cost = energy(inputs, *np.divmod(pairs, inputs.centre.shape[1]), signs)
+        return slopes, (slopes**2 * touch).sum(0), cost
 
 
 def maxima(pool: d.Pool, shape: d.Shape) -> Iterator[Maximum]:

@@ -15,9 +15,10 @@ CEILING = 1e12
 
 @dataclass(frozen=True)
 class Ranges:
-    """Each value is `centre`, plus the sum of the `forms`, plus at most `slack`. Arrays are (features, times).
+    """Each value is `centre`, plus the sum of the `forms`, plus at most `slack`.
 
-    `spread` bounds that sum, and the forms' norms. Without forms, this is interval arithmetic.
+    `spread` bounds that sum, and the forms' norms. Without forms, this is interval arithmetic. Arrays are
+    (features, times), where a feature is one row of one map.
     """
 
     centre: Array

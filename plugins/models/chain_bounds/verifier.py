@@ -1,7 +1,8 @@
 """One pass forward finds each layer's ranges. Passes backward then turn a margin into a linear function."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Literal
 
 import numpy as np
@@ -25,16 +26,27 @@ from orbital_bench.plugins.models.verification.convolution import Array
 from orbital_bench.plugins.models.verification.rounding import FIXED_ROUNDINGS, TINY, gamma
 
 MAX_COEFFICIENTS = 2**27
-"""Of one layer's forms: half a gigabyte. Deep4Net needs two thirds of it for 22 × 1125."""
+"""Of one layer's forms: half a gigabyte. Deep4Net needs three quarters of it for 22 × 1125."""
+MAX_KEPT = 3 * 2**26
+"""Coefficients of the last layers' forms, which the passes backward read."""
 MAX_MULTIPLY_ADDS = 2**36
 """For the forms of one trial."""
 MAX_FEATURES = 2**12
 """Values at one time, each of which may get a form of its own."""
-ROUNDS = 8
-"""At most, for each rival."""
+_COSTLY = 2**30
+"""A step of more multiply-adds is taken only while there is hope of a proof."""
 
 Step = Filter | Rescaling | Rearrangement | Activation | Maximum
 Relaxed = Affine | Lines | Planes
+
+
+@dataclass
+class Stage:
+    """One step on one trial."""
+
+    relaxed: Relaxed
+    inputs: Ranges | None = None
+    """With their forms, for as long as there is room."""
 
 
 class ChainVerifier:
@@ -47,22 +59,38 @@ class ChainVerifier:
     def __call__(self, x: Tensor, y: Tensor, norm: Literal["linf", "l2"], eps: float) -> Tensor:
         """Bounds in float64, on the device of `y`. They are tightened only until they prove the class."""
         trials, ball = x.detach().cpu().double().numpy(), BALLS[norm](eps)
-        with np.errstate(all="ignore"), torch.autocast("cpu", enabled=False):
-            bounds = [
-                self._bound(trial, label, ball) for trial, label in zip(trials, y.tolist(), strict=True)
-            ]
+        bounds = [self._bound(trial, label, ball) for trial, label in zip(trials, y.tolist(), strict=True)]
         return torch.tensor(bounds, dtype=torch.float64, device=y.device)
 
-    def relax(self, x: Array, ball: Ball) -> Iterator[tuple[Ranges, Relaxed]]:
-        """For the input and then for each step: the ranges of its output, and the lines around it."""
+    @np.errstate(all="ignore")  # Whatever is not finite ends as -inf.
+    def _bound(self, x: Array, label: int, ball: Ball) -> float:
+        relaxation = self.relax(x, label, ball)
+        if relaxation is None:
+            return -np.inf
+        stages, logits = relaxation
+        classes = logits.centre.size
+        # A final softmax must not round two outputs together.
+        ending = 4 * gamma(classes + FIXED_ROUNDINGS) * (logits.size.max() + classes) if self._ending else 0
+        margins = list(_margins(logits, label))
+        bounds = np.array([_lowest(stages, margin, ball) - ending for margin in margins])
+        for rival in bounds.argsort() if any(stage.inputs for stage in stages) else ():
+            if bounds[rival] <= 0:
+                bounds[rival] = max(bounds[rival], _lowest(stages, margins[rival], ball, True) - ending)
+            if bounds[rival] <= 0:
+                break
+        return float(bounds.min(initial=np.inf))
+
+    def relax(self, x: Array, label: int, ball: Ball) -> tuple[list[Stage], Ranges] | None:
+        """The stages and the ranges of the logits. None if a value may overflow, or a proof is hopeless."""
         rounding = gamma(2) * (np.abs(x) + ball.eps) + TINY
         ranges = Ranges(x, np.full(x.shape, ball.eps), rounding)
         if len(x) <= MAX_FEATURES:
             scale, euclidean = np.full((len(x), 1), ball.eps), isinstance(ball, L2Ball)
             ranges = replace(ranges, forms=(Forms.independent(scale, x.shape[1], euclidean),))
-        yield ranges, Affine(np.asarray, np.asarray, x, rounding)
-        budget = MAX_MULTIPLY_ADDS
+        stages, budget = [Stage(Affine(np.asarray, x, rounding))], MAX_MULTIPLY_ADDS
         for index, step in enumerate(self._steps):
+            if not ranges.size.max() < CEILING:
+                return None
             if index > self._last_bend or budget < 0 or len(ranges.centre) > MAX_FEATURES:
                 ranges = ranges.intervals()
             elif isinstance(step, Filter) and (index > self._first_bend or not ranges.forms):
@@ -71,30 +99,50 @@ class ChainVerifier:
             budget -= work
             if budget < 0 or held > MAX_COEFFICIENTS:
                 ranges, budget = ranges.intervals(), -1
-            if isinstance(step, Activation) and not (index and isinstance(self._steps[index - 1], Maximum)):
+            elif work > _COSTLY and not self._hopeful(stages, ranges.centre, label, ball):
+                return None
+            _make_room(stages, held)
+            if isinstance(step, Activation) and not isinstance(stages[-1].relaxed, Planes):
                 ranges = ranges.tightened()
+            inputs = ranges if ranges.forms and isinstance(step, Activation | Maximum) else None
             ranges, relaxed = step(ranges)
-            yield ranges, relaxed
+            stages.append(Stage(relaxed, inputs))
+        return (stages, ranges) if ranges.size.max() < CEILING else None
 
-    def _bound(self, x: Array, label: int, ball: Ball) -> float:
-        relaxed = []
-        for ranges, each in self.relax(x, ball):
-            if not ranges.size.max() < CEILING:
-                return -np.inf
-            relaxed.append(each)
-        classes = ranges.centre.size
-        # A final softmax must not round two outputs together.
-        ending = gamma(classes + FIXED_ROUNDINGS) * 4 * (ranges.size.max() + classes) if self._ending else 0
-        worst = np.inf
-        for rival in np.argsort(-ranges.centre.ravel()):
-            if rival != label:
-                weights = np.zeros(classes)
-                weights[[label, rival]] = 1, -1
-                goal = ending if worst > 0 else -np.inf
-                worst = min(
-                    worst, _lowest(relaxed, weights.reshape(ranges.centre.shape), ball, goal) - ending
-                )
-        return worst
+    def _hopeful(self, stages: list[Stage], centre: Array, label: int, ball: Ball) -> bool:
+        """Whether the nearest rival would be beaten if the remaining steps were linear."""
+        stages, ranges = stages.copy(), Ranges(centre, centre, centre)
+        for step in self._steps[len(stages) - 1 :]:
+            ranges, relaxed = step(Ranges(ranges.centre, *np.full((2, *ranges.centre.shape), 1e-6)))
+            stages.append(Stage(relaxed))
+        return all(_lowest(stages, margin, ball) > 0 for margin in islice(_margins(ranges, label), 1))
+
+
+def _margins(logits: Ranges, label: int) -> Iterator[Array]:
+    """Each margin as weights on the logits, the nearest rival first."""
+    for rival in np.argsort(-logits.centre, axis=None):
+        if rival != label:
+            weights = np.zeros(logits.centre.size)
+            weights[[label, rival]] = 1, -1
+            yield weights.reshape(logits.centre.shape)
+
+
+def _lowest(stages: list[Stage], weights: Array, ball: Ball, jointly: bool = False) -> float:
+    """A lower bound on `weights · logits`."""
+    bound = 0.0
+    for stage in reversed(stages):
+        weights, constant = stage.relaxed.back(weights, stage.inputs if jointly else None)
+        bound += constant
+    bound -= (1 + 1e-9) * float(ball.reach(weights))
+    return bound if np.isfinite(bound) else -np.inf
+
+
+def _make_room(stages: list[Stage], needed: int) -> None:
+    """Forget the forms of the earliest stages, whose lines cost least."""
+    for stage in reversed(stages):
+        if stage.inputs:
+            needed += sum(forms.coefficients.size for forms in stage.inputs.forms)
+            stage.inputs = stage.inputs if needed <= MAX_KEPT else None
 
 
 def _cost(step: Step, ranges: Ranges) -> tuple[int, int]:
@@ -103,29 +151,6 @@ def _cost(step: Step, ranges: Ranges) -> tuple[int, int]:
         return 0, 0
     costs = [forms.cost(step.window, step.outputs) for forms in ranges.forms]
     return sum(work for work, _ in costs), sum(held for _, held in costs)
-
-
-def _lowest(relaxed: list[Relaxed], margin: Array, ball: Ball, goal: float) -> float:
-    """A bound on `margin · logits`, raised until it passes `goal` by fitting the lines to where it is reached."""
-    bends = [each for each in relaxed if not isinstance(each, Affine)]
-    for each in bends:
-        each.restart()
-    best = -np.inf
-    for turn in range(ROUNDS if bends else 1):
-        weights, bound = margin, 0.0
-        for each in reversed(relaxed):
-            weights, constant = each.back(weights)
-            bound += constant
-        bound -= (1 + 1e-9) * float(ball.reach(weights))
-        if not np.isfinite(bound):
-            break
-        best = max(best, bound)
-        if best > goal:
-            break
-        point = ball.project(-weights * 1e30)
-        for each in relaxed:
-            point = each.follow(point, 0.5 / (1 + turn))
-    return best
 
 
 def _steps(chain: d.Chain) -> Iterator[Step]:
