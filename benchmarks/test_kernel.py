@@ -9,7 +9,9 @@ from benchmarks import workload
 from benchmarks.conftest import timed
 from orbital_bench.decoder.fast_path import fast_path
 from orbital_bench.decoder.size import count_macs
+from orbital_bench.plugins.models.chain.describing import describe
 from orbital_bench.plugins.models.eegnet.fold import fold
+from orbital_bench.plugins.models.eegnet.parts import parts_of
 from orbital_bench.plugins.models.folded import FoldedLogits
 
 BATCH, SIDE = 32, 2048
@@ -36,7 +38,10 @@ def test_gradient(race, benchmark, model):
         each = benchmark.stats.stats.median / BATCH
         if model != "eegnet":
             return f"{each * 1e6:.0f} µs a trial"
-        macs, peak = 2 * count_macs(FoldedLogits(fold(net)), *x.shape[1:]), peak_macs_per_second()
+        macs, peak = (
+            2 * count_macs(FoldedLogits(fold(parts_of(describe(net, x)))), *x.shape[1:]),
+            peak_macs_per_second(),
+        )
         share = f"{macs / each / peak:.0%} of the peak of {peak / 1e9:.0f} GMAC/s"
         return f"{each * 1e6:.0f} µs a trial; {macs:,} folded MACs at {share}"
 

@@ -19,6 +19,7 @@ from .decoder.copying import copy_of as copy_of
 from .decoder.decoder import Compressor as Compressor
 from .decoder.decoder import Decoder as Decoder
 from .decoder.fast_path import fast_path as fast_path
+from .decoder.model import SOFTMAX_TIE as SOFTMAX_TIE
 from .decoder.model import Choose as Choose
 from .decoder.model import Model as Model
 from .decoder.model import Verifier as Verifier

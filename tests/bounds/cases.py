@@ -4,6 +4,8 @@ import random
 
 import torch
 
+from orbital_bench.plugins.models.architectures import architecture_of
+from orbital_bench.plugins.models.chain.description import Obstacle
 from orbital_bench.plugins.models.eegnet import bounds as eegnet_bounds
 from orbital_bench.plugins.models.shallow import bounds as shallow_bounds
 from orbital_bench.plugins.models.stock import construct
@@ -14,7 +16,11 @@ NORMS = ["linf", "l2"]
 
 
 def verifier_for(net):
-    return (eegnet_bounds if hasattr(net, "elu_1") else shallow_bounds).verifier_for(net)
+    """The architecture's own verifier, if the network computes one."""
+    chain = eegnet_cases.chain_of(net)
+    architecture = chain if isinstance(chain, Obstacle) else architecture_of(chain)
+    bounds = {"eegnet": eegnet_bounds, "shallow": shallow_bounds}.get(architecture)
+    return bounds and bounds.verifier_for(chain)
 
 
 def network(architecture, channels=4, samples=200, classes=3, seed=0, **options):

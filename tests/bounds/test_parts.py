@@ -7,13 +7,14 @@ from torch.nn import functional as F
 
 from orbital_bench.plugins.models.eegnet.bounds.elu import EluChords
 from orbital_bench.plugins.models.eegnet.bounds.gram import GramBuilder
-from orbital_bench.plugins.models.eegnet.fold import filter_rows, fold
+from orbital_bench.plugins.models.eegnet.fold import filter_rows
 from orbital_bench.plugins.models.verification.balls import BALLS
 from orbital_bench.plugins.models.verification.convolution import Convolution, SeparableConvolution
 from orbital_bench.plugins.models.verification.energy import FilterEnergy, SchurTest
 from orbital_bench.plugins.models.verification.rounding import summing
 from orbital_bench.plugins.models.verification.search import Minorant, searches
 from tests.bounds.cases import NORMS, lowest_found, network, random_case, verifier_for
+from tests.models.eegnet_cases import folded
 
 TAPS_AND_PADDING = [(1, 0), (2, 1), (7, 0), (16, 8), (25, 0), (64, 32)]
 
@@ -61,7 +62,7 @@ def test_filter_energy_dominates_the_quadratic_form(taps, padding):
 @pytest.mark.parametrize("seed", range(1, 13))
 def test_gram_table_holds_the_jacobians_inner_products(seed):
     net, x = random_case("eegnet", seed)
-    weights = fold(net, torch.float64)
+    weights = folded(net)
     filters = weights.spatial[:, :2, None] * weights.temporal[:, None]
     slopes = torch.rand(len(filters), weights.lengths(x.shape[2])[0], dtype=torch.float64) ** 3
 

@@ -6,7 +6,9 @@ import pytest
 import torch
 from torch import nn
 
+from orbital_bench.plugins.models.chain.describing import describe
 from orbital_bench.plugins.models.eegnet import bounds as eegnet_bounds
+from orbital_bench.plugins.models.eegnet.plugin import EEGNet
 from tests.bounds.cases import ARCHITECTURES, lowest_found, margins, network, verifier_for
 
 each_architecture = pytest.mark.parametrize("architecture", ARCHITECTURES)
@@ -67,7 +69,8 @@ def test_a_wild_weight_is_never_certified(architecture, value):
         if weight.is_floating_point() and not (name.endswith("running_var") and value > 0):
             broken = copy.deepcopy(net)
             broken.state_dict()[name].view(-1)[0] = value
-            assert verifier_for(broken)(x, y, "linf", 1e-6) == -torch.inf, name
+            verifier = verifier_for(broken)
+            assert verifier is None or verifier(x, y, "linf", 1e-6) == -torch.inf, name
 
 
 def test_overflow_that_a_later_layer_would_undo_is_never_certified():
@@ -75,7 +78,8 @@ def test_overflow_that_a_later_layer_would_undo_is_never_certified():
     net.conv_temporal.weight.mul_(1e38)
     net.bnorm_temporal.weight.div_(1e38)
     assert not net(10 * x).isfinite().all()
-    assert (verifier_for(net)(10 * x, y, "linf", 1e-6) == -torch.inf).all()
+    chain = describe(net, x * 1e-6)
+    assert (eegnet_bounds.verifier_for(chain)(10 * x, y, "linf", 1e-6) == -torch.inf).all()
 
 
 @each_architecture
@@ -96,15 +100,15 @@ def test_the_network_is_left_alone_and_bounded_in_evaluation_mode(architecture):
         ("shallow", {"final_conv_length": 2}),
     ],
 )
-def test_options_without_a_proof_get_no_verifier(architecture, options):
+def test_options_that_the_quadratic_bounds_do_not_cover(architecture, options):
     assert verifier_for(network(architecture, **options)) is None
 
 
 @each_architecture
 def test_half_precision_gets_no_verifier(architecture):
-    assert verifier_for(network(architecture).half()) is None
+    assert EEGNet.verifier(network(architecture).half()) is None
 
 
 def test_an_eegnet_past_the_memory_limit_gets_no_verifier():
-    assert eegnet_bounds.verifier_for(network("eegnet", channels=2, samples=4000)) is not None
-    assert eegnet_bounds.verifier_for(network("eegnet", channels=2, samples=4000, F1=40)) is None
+    assert verifier_for(network("eegnet", channels=2, samples=4000)) is not None
+    assert verifier_for(network("eegnet", channels=2, samples=4000, F1=40)) is None

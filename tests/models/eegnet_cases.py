@@ -5,6 +5,9 @@ import random
 import torch
 from torch import nn
 
+from orbital_bench.plugins.models.chain.describing import describe
+from orbital_bench.plugins.models.eegnet.fold import fold
+from orbital_bench.plugins.models.eegnet.parts import parts_of
 from orbital_bench.plugins.models.stock import construct
 
 
@@ -50,3 +53,12 @@ def random_case(seed, **fixed):
     } | fixed
     x = torch.randn(pick.randint(3, 5), options["channels"], options["samples"]) + pick.choice([0, 0, 1])
     return eegnet(**options), x
+
+
+def chain_of(net):
+    return describe(net, next(net.parameters()).new_zeros(1, net.n_chans, net.n_times), dropout=False)
+
+
+def folded(net):
+    """In float64."""
+    return fold(parts_of(chain_of(net).with_weights(torch.Tensor.double)))

@@ -1,7 +1,7 @@
 import copy
 import subprocess
 import sys
-from functools import partial, wraps
+from functools import wraps
 
 import pytest
 import torch
@@ -10,10 +10,9 @@ from torch import nn
 from orbital_bench.data.layout import Layout
 from orbital_bench.decoder.size import count_macs
 from orbital_bench.errors import InputError
-from orbital_bench.plugins.models.eegnet.fold import fold
 from orbital_bench.plugins.models.eegnet.plugin import EEGNet
 from orbital_bench.plugins.models.stock import construct
-from tests.models.eegnet_cases import eegnet, random_case, shaken
+from tests.models.eegnet_cases import eegnet, folded, random_case, shaken
 
 LAYOUT = Layout(channels=tuple(map(str, range(22))), samples=1125, rate=250, classes=tuple("abcd"))
 
@@ -108,64 +107,71 @@ def test_pruning_ranks_the_effective_weights():
 def test_folding_is_exact(seed):
     net, x = random_case(seed)
     net, x = net.double().eval(), x.double()
-    torch.testing.assert_close(fold(net, torch.float64).logits(x), net(x), rtol=0, atol=1e-12)
+    torch.testing.assert_close(folded(net).logits(x), net(x), rtol=0, atol=1e-12)
 
 
 def subclass(net):
     net.__class__ = type("Mine", (type(net),), {})
 
 
-MODIFICATIONS = {
+STILL_EEGNETS = {
     "subclass": subclass,
     "swapped layer": lambda net: setattr(net, "elu_2", nn.ReLU()),
     "subclassed layer": lambda net: subclass(net.conv_temporal),
-    "added layer": lambda net: net.add_module("softmax", nn.Softmax(1)),
+    "added softmax": lambda net: net.add_module("softmax", nn.Softmax(1)),
+    "added bias": lambda net: setattr(net.conv_temporal, "bias", nn.Parameter(torch.ones(8))),
+    "ELU's alpha": lambda net: setattr(net.elu_2, "alpha", 0.5),
+    "backward hook": lambda net: net.elu_1.register_full_backward_hook(lambda *_: None),
+    "patched layer": lambda net: setattr(net.elu_1, "forward", torch.tanh),
+    "parametrisation": lambda net: nn.utils.parametrizations.weight_norm(net.conv_temporal),
+}
+OTHER_FUNCTIONS = {
     "added inner layer": lambda net: net.final_layer.append(nn.Tanh()),
     "removed layer": lambda net: delattr(net, "elu_1"),
-    "added bias": lambda net: setattr(net.conv_temporal, "bias", nn.Parameter(torch.ones(8))),
     "stride": lambda net: setattr(net.pool_2, "stride", (1, 7)),
     "padding mode": lambda net: setattr(net.conv_temporal, "padding_mode", "reflect"),
-    "padding": lambda net: setattr(net.conv_separable_depth, "padding", (0, 7)),
-    "ELU's alpha": lambda net: setattr(net.elu_2, "alpha", 0.5),
+    "padding": lambda net: setattr(net.conv_temporal, "padding", (0, 33)),
     "no running statistics": lambda net: setattr(net.bnorm_1, "running_mean", None),
     "hook": lambda net: net.pool_1.register_forward_hook(lambda _, __, h: h.clamp(max=9)),
     "pre-hook": lambda net: net.register_forward_pre_hook(lambda _, x: x[0].clamp(max=9)),
-    "backward hook": lambda net: net.elu_1.register_full_backward_hook(lambda *_: None),
-    "patched forward": lambda net: setattr(net, "forward", partial(nn.Sequential.forward, net)),
-    "patched layer": lambda net: setattr(net.elu_1, "forward", torch.tanh),
-    "parametrisation": lambda net: nn.utils.parametrizations.weight_norm(net.conv_temporal),
-    "float64": nn.Module.double,
+    "backward hook": lambda net: net.elu_1.register_full_backward_hook(lambda _, h, __: (0 * h[0],)),
     "float16": nn.Module.half,
 }
 
 
-def assert_stranger(net):
+def assert_no_kernel(net):
     assert EEGNet.accelerator(net) is None
-    assert EEGNet.verifier(net) is None
     assert EEGNet.deployable(net, folded=True) is None
 
 
-@pytest.mark.parametrize("name", MODIFICATIONS)
-def test_a_modified_network_is_a_stranger(name):
+@pytest.mark.parametrize("name", STILL_EEGNETS)
+def test_a_modified_network_gets_the_kernel_of_what_it_now_computes(name):
+    net, x = eegnet(3, 128).eval(), torch.randn(3, 3, 128)
+    STILL_EEGNETS[name](net)
+    torch.testing.assert_close(EEGNet.accelerator(net).frozen()(x), net(x))
+    torch.testing.assert_close(EEGNet.deployable(net, folded=True)(x), net(x))
+
+
+@pytest.mark.parametrize("name", OTHER_FUNCTIONS)
+def test_a_network_that_is_no_longer_an_eegnet_gets_no_kernel(name):
     net = eegnet(3, 128)
-    assert EEGNet.accelerator(net) is not None
-    MODIFICATIONS[name](net)
-    assert_stranger(net)
+    OTHER_FUNCTIONS[name](net)
+    assert_no_kernel(net)
 
 
-def test_patched_classes_and_global_hooks_make_strangers(monkeypatch):
+def test_patched_classes_and_global_hooks_are_seen(monkeypatch):
     net = eegnet(3, 128)
-    with nn.modules.module.register_module_forward_hook(lambda *_: None):
-        assert_stranger(net)
-    monkeypatch.setattr(nn.ELU, "forward", wraps(nn.ELU.forward)(lambda self, h: h.tanh()))
-    assert_stranger(net)
+    with nn.modules.module.register_module_forward_hook(lambda _, __, h: h.clamp(max=1e6)):
+        assert_no_kernel(net)
+    monkeypatch.setattr(nn.ELU, "forward", wraps(nn.ELU.forward)(lambda self, h: h.sin()))
+    assert_no_kernel(net)
 
 
-def test_a_network_that_answers_for_each_crop_is_a_stranger():
-    assert_stranger(eegnet(3, 128, final_conv_length=2))
+def test_a_network_that_answers_for_each_crop_gets_no_kernel():
+    assert_no_kernel(eegnet(3, 128, final_conv_length=2))
 
 
-def test_ordinary_use_keeps_a_network_stock_and_recognising_it_draws_no_randomness():
+def test_recognising_a_network_draws_no_randomness():
     net = copy.deepcopy(construct("EEGNet", n_chans=3, n_outputs=2, sfreq=64, input_window_seconds=2))
     net.eval().requires_grad_(False)
     net.subject, net.drop_1.p, net.bnorm_1.momentum = 7, 0.5, None

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
+from orbital_bench.errors import InputError
 from orbital_bench.plugins.models.eegnet import compiled_block
 from orbital_bench.plugins.models.eegnet.compiled_evaluation import CompiledEEGNet
 from orbital_bench.plugins.models.eegnet.moments import compiled_moments, moments_in_torch
@@ -41,7 +42,7 @@ def gradients(net):
 def test_logits_and_input_gradients(seed, activation):
     net, x = random_case(seed, activation=activation, drop_prob=0.5)
     frozen, directions = EEGNet.accelerator(net).frozen(), torch.randn(2, len(x), net.n_outputs)
-    assert isinstance(frozen, CompiledEEGNet) == (activation is not nn.PReLU)
+    assert isinstance(frozen.kernel, CompiledEEGNet) == (activation is not nn.PReLU)
     results = logits_and_gradients(frozen, x, *directions)
     assert torch.equal(frozen(x), results[0])
     for ours, exact in zip(
@@ -156,18 +157,21 @@ def test_inputs_of_another_layout_or_size():
     torch.manual_seed(0)
     net = eegnet(3, 200).eval()
     frozen = EEGNet.accelerator(net).frozen()
-    for x in torch.randn(2, 200, 3).mT, torch.randn(2, 3, 215), torch.randn(2, 3, 192):
-        assert_rounding_apart(frozen(x), net(x))
+    x = torch.randn(2, 200, 3).mT
+    assert_rounding_apart(frozen(x), net(x))
     assert frozen(torch.empty(0, 3, 200)).shape == (0, 4)
-    for x in torch.randn(2, 4, 200), torch.randn(2, 3, 100), torch.randn(2, 3, 200).double():
-        with pytest.raises(RuntimeError):
+    for x in torch.randn(2, 4, 200), torch.randn(2, 3, 215):
+        with pytest.raises(InputError, match="3 channels × 200 samples"):
             frozen(x)
+    with pytest.raises(RuntimeError):
+        frozen(torch.randn(2, 3, 200).double())
 
 
 def test_the_path_for_other_devices_never_reads_a_value():
     """A meta tensor has no values, so whatever would wait for a GPU raises."""
     net = eegnet(3, 200)
     accelerator, x = EEGNet.accelerator(net), torch.empty(2, 3, 200, device="meta")
+    assert accelerator.training
     net.to("meta")
     accelerator.training_logits(x).sum().backward()
     assert gradients(net).is_meta

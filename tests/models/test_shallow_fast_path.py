@@ -7,12 +7,19 @@ import torch
 from torch import nn
 
 from orbital_bench.decoder.fast_path import fast_path
-from orbital_bench.plugins.models.shallow.accelerator import FoldedShallow
+from orbital_bench.errors import InputError
 from orbital_bench.plugins.models.shallow.fused import FusedLogits
 from orbital_bench.plugins.models.shallow.plugin import Shallow
 from tests.models.shallow_cases import random_case, shallow
 
 both_paths = pytest.mark.parametrize("compiled", [True, False], ids=["kernels", "torch"])
+
+
+def accelerator(net, compiled=True):
+    fast = Shallow.accelerator(net)
+    fast.compiled = compiled
+    assert fast.training
+    return fast
 
 
 def assert_close(got, expected, tolerance=2e-5, scale=None):
@@ -37,7 +44,7 @@ def assert_same_step(net, x, compiled=True, tolerance=1e-4):
     twin = copy.deepcopy(net).double().train()
     inputs = x.clone().requires_grad_(), x.double().requires_grad_()
     outputs = []
-    for forward, given in zip((FoldedShallow(net, compiled).training_logits, twin), inputs, strict=True):
+    for forward, given in zip((accelerator(net, compiled).training_logits, twin), inputs, strict=True):
         torch.manual_seed(1)
         outputs.append(forward(given))
         outputs[-1].sin().sum().backward()
@@ -55,7 +62,7 @@ def assert_same_step(net, x, compiled=True, tolerance=1e-4):
 @pytest.mark.parametrize("seed", range(24))
 def test_logits_and_input_gradient(seed, compiled):
     net, x = random_case(seed)
-    assert_same_answers(FoldedShallow(net, compiled).frozen(), net, x)
+    assert_same_answers(accelerator(net, compiled).frozen(), net, x)
 
 
 @both_paths
@@ -69,7 +76,7 @@ def test_default_network_gets_the_kernels(channels, samples):
     torch.manual_seed(0)
     net, x = shallow(channels, samples), torch.randn(2, channels, samples)
     frozen = fast_path(net, x).frozen()
-    assert isinstance(frozen, FusedLogits)
+    assert isinstance(frozen.kernel, FusedLogits)
     assert_same_answers(frozen, net, x)
     assert_same_step(net, x)
 
@@ -82,7 +89,7 @@ def test_training_on_signals_with_a_large_offset():
 @pytest.mark.parametrize("seed", range(8))
 def test_a_trials_bits_do_not_depend_on_its_batch(seed):
     net, x = random_case(seed, filter_time_length=[25, 50][seed % 2], samples=400)
-    frozen = FoldedShallow(net).frozen()
+    frozen = accelerator(net).frozen()
     crowd = torch.cat([torch.full_like(x[:1], torch.nan), x * 1e6, x, x[:1] * torch.inf])
     together = answers(frozen, crowd)
     for trial in range(len(x)):
@@ -94,7 +101,7 @@ def test_a_trials_bits_do_not_depend_on_its_batch(seed):
 def test_threads_change_no_answer():
     torch.manual_seed(0)
     net, x = shallow(3, 250), torch.randn(35, 3, 250)
-    frozen, threads = FoldedShallow(net).frozen(), torch.get_num_threads()
+    frozen, threads = accelerator(net).frozen(), torch.get_num_threads()
     alone = answers(frozen, x)
     torch.set_num_threads(3)
     try:
@@ -106,7 +113,7 @@ def test_threads_change_no_answer():
 
 def test_several_backward_passes_survive_other_calls():
     net, x = random_case(0, filter_time_length=25, samples=300)
-    frozen = FoldedShallow(net).frozen()
+    frozen = accelerator(net).frozen()
     leaf = x.clone().requires_grad_()
     logits = frozen(leaf)
     for weights in torch.eye(logits.shape[1]):
@@ -117,7 +124,7 @@ def test_several_backward_passes_survive_other_calls():
 
 def test_frozen_keeps_the_weights_it_was_given():
     net, x = random_case(1)
-    frozen = FoldedShallow(net).frozen()
+    frozen = accelerator(net).frozen()
     before = copy.deepcopy(net)
     for value in net.state_dict().values():
         value.mul_(2)
@@ -130,25 +137,27 @@ def test_no_gradient_passes_the_floor_of_the_logarithm():
     for layer in net.conv_time_spat.children():
         nn.init.zeros_(layer.bias)
     x[0] *= 1e-5
-    frozen = FoldedShallow(net).frozen()
+    frozen = accelerator(net).frozen()
     assert_same_answers(frozen, net, x)
     assert not answers(frozen, x)[1][0].any()
 
 
-def test_trials_of_another_shape_behave_as_in_braindecode():
-    net = shallow(3, 200).eval()
-    frozen = FoldedShallow(net).frozen()
-    for x in torch.randn(2, 3, 201), torch.randn(2, 3, 300), torch.randn(2, 200, 3).mT:
-        assert_close(frozen(x), net(x))
-    for x in torch.randn(2, 4, 200), torch.randn(2, 3, 150), torch.randn(2, 3, 200).double():
-        with pytest.raises(RuntimeError):
+def test_trials_of_another_layout_or_size():
+    net, x = shallow(3, 200).eval(), torch.randn(2, 200, 3).mT
+    frozen = accelerator(net).frozen()
+    assert_close(frozen(x), net(x))
+    for x in torch.randn(2, 4, 200), torch.randn(2, 3, 300):
+        with pytest.raises(InputError, match="3 channels × 200 samples"):
             frozen(x)
+    with pytest.raises(RuntimeError):
+        frozen(torch.randn(2, 3, 200).double())
 
 
 def test_the_torch_path_never_waits_for_the_device():
     # A tensor on the meta device has no values, so reading one back would raise.
-    net, x = shallow(3, 200).to("meta"), torch.empty(2, 3, 200, device="meta", requires_grad=True)
-    fast = FoldedShallow(net)
+    net, x = shallow(3, 200), torch.empty(2, 3, 200, device="meta", requires_grad=True)
+    fast = accelerator(net)
+    net.to("meta")
     (fast.frozen()(x) + fast.training_logits(x)).sum().backward()
     assert x.grad.is_meta
 
@@ -164,12 +173,10 @@ def _with_hook(net):
         lambda: shallow(3, 200, pool_mode="max"),
         lambda: shallow(3, 200, conv_nonlin=nn.ELU),
         lambda: shallow(3, 200, activation_pool_nonlin=nn.Identity),
-        lambda: shallow(3, 200).double(),
-        lambda: shallow(3, 200).append(nn.Softmax(1)),
         lambda: _with_hook(shallow(3, 200)),
         lambda: nn.Linear(3, 2),
     ],
 )
-def test_another_function_gets_no_kernel_bounds_or_graph(stranger):
+def test_another_function_gets_no_kernel_or_graph(stranger):
     net = stranger()
-    assert (Shallow.accelerator(net), Shallow.verifier(net), Shallow.deployable(net, True)) == (None,) * 3
+    assert (Shallow.accelerator(net), Shallow.deployable(net, True)) == (None, None)

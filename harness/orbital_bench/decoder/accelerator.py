@@ -8,6 +8,9 @@ from orbital_bench.decoder.copying import frozen_copy
 class Accelerator:
     """Every method computes what `net` does, to float32 rounding, on the device that `net` is on."""
 
+    general = False
+    """Whether it suits networks of many kinds, and is no kernel for one architecture."""
+
     def __init__(self, net: nn.Module) -> None:
         self.net = net
 

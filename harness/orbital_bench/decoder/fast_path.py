@@ -4,8 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from orbital_bench.decoder.accelerator import Accelerator
-from orbital_bench.decoder.model import Model
-from orbital_bench.extension import registry
+from orbital_bench.decoder.offers import offers
 
 # As a share of the largest logit. Rounding errors are near 1e-6, and a wrong kernel's are far larger.
 TOLERANCE = 1e-3
@@ -19,11 +18,15 @@ def fast_path(net: nn.Module, x: Tensor) -> Accelerator:
     own = net.accelerator() if callable(getattr(type(net), "accelerator", None)) else None  # type: ignore[operator]
     if isinstance(own, Accelerator) and _agree(own, plain, x[:2], OWN_TOLERANCE):
         return own
-    for model in registry.of_kind(Model).values():
-        offered = model.accelerator(net)
-        if offered is not None and _agree(offered, plain, x[:2], TOLERANCE):
+    for offered in offers("accelerator", net, example=x[:2]):
+        if _agree(offered, plain, x[:2], TOLERANCE):
             return offered
     return plain
+
+
+def is_kernel(accelerator: Accelerator) -> bool:
+    """Whether it was written for the network's architecture."""
+    return type(accelerator) is not Accelerator and not accelerator.general
 
 
 @torch.no_grad()

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 Choose = Callable[["Tensor", int], "Tensor"]
 """From the importance of each channel of a group and the number to keep, the kept indices in order."""
 
+SOFTMAX_TIE = 1e-5
+"""Rounding in a softmax or a log-softmax can make a tie of a smaller margin between two logits."""
+
 
 class Verifier(Protocol):
     def __call__(self, x: Tensor, y: Tensor, norm: Literal["linf", "l2"], eps: float) -> Tensor:
@@ -29,7 +32,10 @@ class Verifier(Protocol):
 
 
 class Model(Plugin):
-    """Only `build` is required. The class methods are asked about any network, and may return None."""
+    """Only `build` is required. The class methods are asked about any network, and may return None.
+
+    One that names a further parameter, `example`, gets trials that the network takes.
+    """
 
     kind = "model"
 
@@ -63,3 +69,8 @@ class Model(Plugin):
     def deployable(cls, net: nn.Module, folded: bool) -> nn.Module | None:
         """The same function as a graph to export or quantise: folded, or layer for layer."""
         return None
+
+    @classmethod
+    def shortfalls(cls, net: nn.Module, example: Tensor) -> dict[str, str]:
+        """Under `kernel` and under `certificate`, the layer that keeps this network from getting one."""
+        return {}

@@ -18,6 +18,7 @@ from onnxscript.ir.passes import PassError
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
+from orbital_bench.decoder.axes import USUAL, Arranging, Axes, axes_of, taking_usual
 from orbital_bench.decoder.copying import frozen_copy
 from orbital_bench.deploy.board.engine import Graph, Precision
 from orbital_bench.deploy.board.ort import import_onnxruntime
@@ -111,11 +112,18 @@ class Conversion:
                 )
 
 
-def convert(net: nn.Module, example: Tensor, folded: bool) -> Conversion:
-    """Trace `net`, folded if asked and if a model plugin can. `net` and the generator are untouched."""
+def convert(net: nn.Module, example: Tensor, folded: bool, single: int | None = None) -> Conversion:
+    """Trace `net`, folded if asked and if a model plugin can. `net` and the generator are untouched.
+
+    The graph takes trials shaped as `example` is, with an axis of length 1 at `single`.
+    """
     probes = _probes(example)
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         source = frozen_copy(net).cpu().float()
+        given, taken = axes_of(source, probes, single, None)
+        usual, probes = taking_usual(source, taken), Axes(single=single).arranged(probes)
+        if given != taken:
+            source = Arranging(usual, given, back=True)
         try:
             # A layer that limits its weights after using them gives other logits on its first pass only.
             _, expected, again = (source(probes.clone()) for _ in range(3))
@@ -130,7 +138,9 @@ def convert(net: nn.Module, example: Tensor, folded: bool) -> Conversion:
                 "the network gives other logits each time that it sees the example, which no file can match; "
                 "turn off what is random, or keeps changing, in evaluation mode"
             )
-        offered = deployable(source, folded)
+        offered = deployable(usual, folded, given.restored(probes))
+        if offered is not None and given != USUAL:
+            offered = Arranging(offered, given, back=True)
         module = source if offered is None else offered
         model = _traced(module, probes[:2])
     # A quantised network was folded, or not, before it was trained.

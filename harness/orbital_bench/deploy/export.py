@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from orbital_bench.data.inputs import as_trials
 from orbital_bench.data.layout import Layout
+from orbital_bench.decoder.axes import without_single_axis
 from orbital_bench.decoder.decoder import Decoder
 from orbital_bench.deploy.board.engine import Precision
 from orbital_bench.deploy.conversion import PRODUCER, convert
@@ -36,7 +37,8 @@ def export(
 ) -> Path:
     """Write `net` in evaluation mode, once ONNX Runtime has given the same logits for `example`.
 
-    `example` holds one or more real trials, `(trials, channels, samples)`; the file takes any number.
+    `example` holds one or more real trials, `(trials, channels, samples)` or in the network's own axes; the
+    file takes any number of that shape.
     `precision` is by default int8 for a quantised network, and fp32 for any other. `folded` applies where a
     model plugin can fold the network; a quantised one keeps the form it was trained in. The layout, which
     a `Decoder` brings along, the preprocessing and the notes go into the file's metadata as JSON.
@@ -61,13 +63,14 @@ def export(
         json.dumps(dict(notes or {}))
     except (TypeError, ValueError) as error:
         raise InputError(f"notes: give a mapping of plain Python values: {error}") from error
+    example, single = without_single_axis(example)
     trials = torch.tensor(as_trials(example, "the example"))
     if layout and trials.shape[1:] != (len(layout.channels), layout.samples):
         raise InputError(
             f"the example's trials are {tuple(trials.shape[1:])}, "
             f"but the layout has {len(layout.channels)} channels of {layout.samples} samples"
         )
-    conversion = convert(net, trials, folded)
+    conversion = convert(net, trials, folded, single)
     if layout and conversion.expected.shape[1:] != (len(layout.classes),):
         raise InputError(
             f"the network gives logits of {conversion.expected.shape[1:]}, "

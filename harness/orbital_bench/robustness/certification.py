@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from orbital_bench.decoder.model import Model
-from orbital_bench.extension import registry
+from orbital_bench.decoder.model import SOFTMAX_TIE
+from orbital_bench.decoder.offers import offers
 from orbital_bench.robustness.ascent import ascend
 from orbital_bench.robustness.problem import Problem
 from orbital_bench.robustness.runner import AttackRunner
@@ -20,8 +20,7 @@ def certified_trials(runner: AttackRunner, trials: np.ndarray) -> np.ndarray | N
 
     The proof covers a plain ball that holds the threat's whole set, so it is sound under every threat.
     """
-    offers = (model.verifier(runner.logits_net) for model in registry.of_kind(Model).values())
-    verifier = next((offer for offer in offers if offer is not None), None)
+    verifier = next(offers("verifier", runner.logits_net, example=runner.problem.region.x[:2]), None)
     if verifier is None:
         return None
     # A few steps of PGD spare the verifier the trials that break easily.
@@ -30,13 +29,25 @@ def certified_trials(runner: AttackRunner, trials: np.ndarray) -> np.ndarray | N
     region, y = runner.problem.region, runner.problem.y
     radii = region.enclosing_radii().cpu().numpy()[trials]
     certified = np.zeros(len(y), bool)
+    needed = 0 if runner.logits_net is runner.plain else SOFTMAX_TIE
     for radius in np.unique(radii):
         group = trials[radii == radius]
         for part in np.split(group, range(TRIALS_PER_CALL, len(group), TRIALS_PER_CALL)):
             index = torch.as_tensor(part, device=y.device)
             bounds = verifier(region.x[index], y[index], region.threat.norm, float(radius))
-            certified[part] = (bounds > 0).cpu()
+            certified[part] = (bounds > needed).cpu()
     return certified
+
+
+def shortfall_notes(runner: AttackRunner, uncertified: bool) -> list[str]:
+    """For a network that got no kernel, or no certificate that was asked for: which layer is in the way."""
+    missing = ["kernel"] * (not runner.has_kernel) + ["certificate"] * uncertified
+    answers = offers("shortfalls", runner.logits_net, example=runner.problem.region.x[:2]) if missing else ()
+    causes: dict[str, str] = next(filter(None, answers), {})
+    lacking: dict[str, list[str]] = {}
+    for what in filter(causes.__contains__, missing):
+        lacking.setdefault(causes[what], []).append(f"no {what}")
+    return [f"{' and '.join(whats)}: {cause}" for cause, whats in lacking.items()]
 
 
 def audited_trials(problem: Problem, certified: np.ndarray) -> np.ndarray:

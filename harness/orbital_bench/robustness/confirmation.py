@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from orbital_bench.errors import InputError, RunError
 from orbital_bench.robustness import gradient_free
 from orbital_bench.robustness.attack import Attack
-from orbital_bench.robustness.certification import audited_trials, certified_trials
+from orbital_bench.robustness.certification import audited_trials, certified_trials, shortfall_notes
 from orbital_bench.robustness.diagnosis import Diagnosis, diagnose
 from orbital_bench.robustness.outcomes import Outcomes
 from orbital_bench.robustness.problem import Problem
@@ -50,6 +50,7 @@ def confirm(
         clean = predictions == labels
         trials = np.flatnonzero(clean)
         certified = certified_trials(runner, trials) if certify else None
+        shortfalls = shortfall_notes(runner, certify and certified is None)
         if certified is not None:
             trials = np.union1d(np.flatnonzero(clean & ~certified), audited_trials(runner.problem, certified))
         broken = {
@@ -71,7 +72,7 @@ def confirm(
         survived={name: clean & ~by_attack for name, by_attack in broken.items()},
         certified=certified,
         attack_flags=tuple(found.flags),
-        notes=_notes(runner.problem, attacks),
+        notes=(*_notes(runner.problem, attacks), *shortfalls),
         reliable=found.reliable,
         attacks=budgets,
         universal=threat.universal,

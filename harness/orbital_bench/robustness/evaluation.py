@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from torch import Tensor, nn
 
 from orbital_bench.data.inputs import as_arrays, check_classes
+from orbital_bench.decoder.axes import Axes, axes_of, taking_usual, without_single_axis
 from orbital_bench.decoder.copying import frozen_copy
 from orbital_bench.errors import InputError
 from orbital_bench.extension import registry
@@ -46,14 +47,16 @@ def evaluate(
     threat: Threat | Mapping[str, Any] | None = None,
     training: tuple[Any, Any] | None = None,
     sources: Mapping[str, nn.Module] | None = None,
+    time_first: bool | None = None,
 ) -> Outcomes:
     """Attack every trial that `net` gets right, and prove what can be proved.
 
-    `x` is `(trials, channels, samples)` as the network takes it, and `y` holds class indices. `eps` is in
-    the unit of `x`; the default, 0.005, is for standardised trials. It and `norm` override those of
-    `threat`. `attacks` are names, mappings of `name` and options, or instances. A universal threat is
-    fitted on `training`, and `sources` holds the networks that transfer attacks start from. The work runs
-    on a copy of `net`, on `device` or else where `net` is.
+    `x` is `(trials, channels, samples)`, or has the axes that the network takes. `time_first` says that
+    samples come before channels, which an EEGNet or a ShallowConvNet shows by itself. `y` holds class
+    indices. `eps` is in the unit of `x`; the default, 0.005, is for standardised trials. It and `norm`
+    override those of `threat`. `attacks` are names, mappings of `name` and options, or instances. A universal
+    threat is fitted on `training`, and `sources` holds the networks that transfer attacks start from. The
+    work runs on a copy of `net`, on `device` or else where `net` is.
     """
     chosen, given_radius = _threat(threat, eps, norm)
     instances = _attacks(attacks)
@@ -67,13 +70,21 @@ def evaluate(
     like = _placement(net, device)
     with seeded(0, like.device):
         net = net.to(like.device)
-        x, y = _trials(net, x, y, like, chosen, given_radius)
+        x, single = without_single_axis(x)
+        signals, labels = as_arrays(x, y)
+        pair = torch.tensor(signals[[0, -1]]).to(like)
+        given, taken = axes_of(net, pair, single, time_first)
+        net = taking_usual(net, taken)
+        x, y = _trials(net, (x, y), _usual(signals, given), labels, like, chosen, given_radius)
         if training is not None:
             try:
-                training = _trials(net, training[0], training[1], x, chosen, given_radius)
+                signals, labels = as_arrays(without_single_axis(training[0])[0], training[1])
+                training = _trials(net, training, _usual(signals, given), labels, x, chosen, given_radius)
             except InputError as error:
                 raise InputError(f"training: {error}") from error
         sources = {name: _copy(one, f"sources['{name}']").to(x) for name, one in (sources or {}).items()}
+        for name, one in sources.items():
+            sources[name] = taking_usual(one, axes_of(one, pair, single, given.time_first)[1])
         fault = _gradient_fault(net, x[[0, -1]])
     if fault:
         # Zero gradients in place of an error, so that the black-box attacks take over.
@@ -81,6 +92,9 @@ def evaluate(
     outcomes = confirm(
         net, x, y, chosen, instances, certify=certify, seed=int(seed), training=training, sources=sources
     )
+    if time_first is None and x.shape[1] > x.shape[2]:
+        doubt = f"x was read as {x.shape[1]} channels; if those are its samples, pass `time_first=True`"
+        outcomes = replace(outcomes, notes=(*outcomes.notes, doubt))
     if fault:
         return replace(outcomes, attack_flags=(fault, *outcomes.attack_flags), reliable=False)
     return outcomes
@@ -137,11 +151,20 @@ def _placement(net: nn.Module, device: str | torch.device | None) -> Tensor:
         raise InputError(f"device '{device}' is not available: {error}") from None
 
 
+def _usual(signals: np.ndarray, given: Axes) -> np.ndarray:
+    return np.ascontiguousarray(signals.swapaxes(1, 2)) if given.time_first else signals
+
+
 def _trials(
-    net: nn.Module, x: Any, y: Any, like: Tensor, threat: Threat, given_radius: bool
+    net: nn.Module,
+    passed: tuple[Any, Any],
+    signals: np.ndarray,
+    labels: np.ndarray,
+    like: Tensor,
+    threat: Threat,
+    given_radius: bool,
 ) -> tuple[Tensor, Tensor]:
-    """The trials and labels as tensors, checked against the network and the threat."""
-    signals, labels = as_arrays(x, y)
+    """The arrays of what the caller `passed` as tensors, checked against the network and the threat."""
     exact = torch.from_numpy(np.require(signals, requirements="W"))
     trials = exact.to(like)
     if trials.itemsize < exact.itemsize and (moved := _rounding(exact, threat)) > ROUNDING_SHARE * threat.eps:
@@ -151,7 +174,7 @@ def _trials(
                 f"{threat.eps:g}; pass `net.double()`, or remove the trials' offset"
             )
         trials = exact.to(like.device)  # A network without weights has no precision of its own.
-    check_classes(x, y, labels, _count_outputs(net, trials[[0, -1]]))
+    check_classes(*passed, labels, _count_outputs(net, trials[[0, -1]]))
     threat.check_unit(signals, given_radius)
     return trials, torch.tensor(labels, device=like.device)
 

@@ -5,9 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
-
-SOFTMAXES = (torch.softmax, Tensor.softmax, nn.functional.softmax, torch.special.softmax)
+from torch.utils._python_dispatch import TorchDispatchMode
 
 
 def are_probabilities(outputs: Tensor) -> bool:
@@ -15,17 +13,19 @@ def are_probabilities(outputs: Tensor) -> bool:
     return bool((outputs >= 0).all() and ((outputs.sum(1) - 1).abs() < 1e-4).all())
 
 
-class _LastSoftmax(TorchFunctionMode):
-    """Records the input and output of the last softmax, whether that is a layer or a function call."""
+class _LastSoftmax(TorchDispatchMode):
+    """Records the input and output of the last softmax, be it a layer, a function call or TorchScript."""
 
     seen: tuple[Tensor, Tensor] | None = None
 
-    def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
-    ) -> Any:
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Or torch imports its compiler, which takes two seconds.
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        if func in SOFTMAXES:
-            self.seen = args[0] if args else (kwargs or {})["input"], result
+        if func is torch.ops.aten._softmax.default:
+            self.seen = args[0], result
         return result
 
 
@@ -41,7 +41,7 @@ class Wrapped(nn.Module):
 
 
 def _before_softmax(net: nn.Module, x: Tensor) -> Tensor:
-    with _LastSoftmax() as softmax:
+    with torch.jit.optimized_execution(False), _LastSoftmax() as softmax:
         outputs = net(x)
     assert softmax.seen is not None
     return softmax.seen[0].reshape(outputs.shape)
@@ -55,7 +55,7 @@ def without_softmax(net: nn.Module, x: Tensor) -> nn.Module:
         inner = net[0]
         if torch.equal(net(x.clone()), inner(x.clone()).softmax(-1)):
             return inner
-    with _LastSoftmax() as softmax:
+    with torch.jit.optimized_execution(False), _LastSoftmax() as softmax:
         outputs = net(x.clone())
     if softmax.seen is not None and torch.equal(softmax.seen[1].flatten(), outputs.flatten()):
         return Wrapped(net, _before_softmax)

@@ -13,7 +13,7 @@ from torch.autograd.graph import saved_tensors_hooks
 
 from orbital_bench.decoder.accelerator import Accelerator
 from orbital_bench.decoder.copying import frozen_copy
-from orbital_bench.decoder.fast_path import fast_path
+from orbital_bench.decoder.fast_path import fast_path, is_kernel
 from orbital_bench.errors import InputError, RunError
 from orbital_bench.robustness import universal
 from orbital_bench.robustness.judge import Judge, LowestMargins, outputs_of, plain_outputs
@@ -46,6 +46,7 @@ class AttackRunner:
     """Its outputs for the clean trials."""
     logits_net: nn.Module
     """The decoder without its final softmax, if it has one."""
+    has_kernel: bool
     problem: Problem
     training: Problem | None = None
     """The trials that a universal perturbation is fitted on. None under any other threat."""
@@ -87,14 +88,14 @@ class AttackRunner:
         if not threat.universal:
             if isinstance(threat.channels, int):
                 problem = _on_best_channels(problem, _channel_scores(problem, threat.channels))
-            return cls(plain, outputs, logits_net, problem)
+            return cls(plain, outputs, logits_net, is_kernel(accelerator), problem)
         if training is None:
             raise InputError("a universal threat is fitted on training trials; give `training=(x, y)`")
         fitting = replace(problem, region=Region.around(training[0], threat), y=training[1])
         if isinstance(threat.channels, int):
             scores = _channel_scores(fitting, threat.channels).mean(0, keepdim=True)
             problem, fitting = _on_best_channels(problem, scores), _on_best_channels(fitting, scores)
-        return cls(plain, outputs, logits_net, problem, fitting)
+        return cls(plain, outputs, logits_net, is_kernel(accelerator), problem, fitting)
 
     def broken(self, name: str, search: Search, trials: np.ndarray, runs: int = 1) -> np.ndarray:
         """Attack the trials with these indices. Returns, for every trial, whether the judge found a break."""

@@ -51,12 +51,12 @@ def evaluation_trace(net: nn.Module, example: Tensor) -> Trace | Obstacle:
         if generators != _generators():
             return Obstacle(whole, "draws random numbers")
         described = found.chain.with_weights(lambda weight: weight.detach().clone())
-        state, settings = _state(net), _settings(net)
+        state, settings = _state(net, probes), _settings(net)
         try:
             outputs, gradient = _answers(net, probes, described)
         except Exception as error:
             return Obstacle(whole, f"fails when it is differentiated: {error}".splitlines()[0])
-        if settings != _settings(net) or not all(map(_is_steady, _state(net), state)):
+        if settings != _settings(net) or not _is_steady(_state(net, probes), state):
             return Obstacle(whole, "changes its own state with every pass")
         ours, our_gradient = _answers(lambda x: described.finish(described.logits(x)), probes, described)
         if not (_close(ours, outputs).all() and _close(ours[:TRIALS], found.outputs).all()):
@@ -71,8 +71,11 @@ def training_trace(net: nn.Module, example: Tensor) -> Trace | None:
     """A training pass, if its replay gives the network's own logits and gradients for the parameters."""
     with _undisturbed(example), torch.enable_grad():
         net, probes = _copy(net, training=True), _probes(example)[:TRIALS]
+        generators, settings = _generators(), _settings(net)
         found = trace(net, probes, training=True)
         if isinstance(found, Obstacle) or found.fixed_statistics or not found.tape.repeatable:
+            return None
+        if generators != _generators() or settings != _settings(net):
             return None
         parameters = [each for each in net.parameters() if each.requires_grad]
         try:
@@ -110,13 +113,18 @@ def with_dropout(described: Chain, net: nn.Module, example: Tensor) -> Chain:
 @contextmanager
 def _undisturbed(example: Tensor) -> Iterator[None]:
     devices = [example.device] if example.is_cuda else []
-    with torch.inference_mode(False), torch.random.fork_rng(devices), ob.full_precision(example.device):
-        with warnings.catch_warnings(action="ignore"):
-            yield
+    with (
+        torch.inference_mode(False),
+        torch.random.fork_rng(devices),
+        ob.full_precision(example.device),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        yield
 
 
 def _copy(net: nn.Module, training: bool) -> nn.Module:
-    with torch.no_grad():
+    # A copy of a TorchScript module takes gradients only if it is made with them on.
+    with torch.set_grad_enabled(training):
         net = ob.copy_of(net)
     net.train(training)
     return net
@@ -151,8 +159,9 @@ def _close(got: Tensor, expected: Tensor) -> Tensor:
     return (got - expected).flatten(1).norm(dim=1) <= TOLERANCE * expected.flatten(1).norm(dim=1)
 
 
-def _state(net: nn.Module) -> list[Tensor]:
-    return [each.detach().double().clone() for each in chain(net.parameters(), net.buffers())]
+def _state(net: nn.Module, like: Tensor) -> Tensor:
+    tensors = (each.detach().flatten().double() for each in chain(net.parameters(), net.buffers()))
+    return torch.cat([like.new_empty(0), *(each.to(like.device) for each in tensors)])
 
 
 def _is_steady(now: Tensor, before: Tensor) -> bool:
@@ -168,5 +177,5 @@ def _settings(net: nn.Module) -> list[Any]:
 
 def _generators() -> tuple[Any, ...]:
     """Those that the tracer cannot see."""
-    state: Any = np.random.get_state()  # noqa: NPY002
+    state: Any = np.random.get_state()
     return random.getstate(), state[1].tobytes(), state[2:]

@@ -14,6 +14,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+import orbital_bench as ob
+
 Shape = tuple[int, int, int]
 """`(maps, rows, samples)`"""
 Pair = tuple[int, int]
@@ -244,6 +246,14 @@ class Chain:
             x = layer(x)
         return x.flatten(1)
 
+    def refuse_other_trials(self, x: Tensor) -> None:
+        """A network may compute something else for trials of another shape."""
+        if x.shape[1:] != (self.channels, self.samples):
+            raise ob.InputError(
+                f"the network was traced on trials of {self.channels} channels × {self.samples} samples, and "
+                f"these are {tuple(x.shape[1:])}; give an example of their shape"
+            )
+
     def finish(self, logits: Tensor) -> Tensor:
         """The network's outputs."""
         return getattr(logits, self.ending)(1) if self.ending else logits
@@ -266,6 +276,16 @@ class Obstacle:
 
     def __str__(self) -> str:
         return f"{self.layer} {self.reason}"
+
+
+def bias_of(layer: Convolution | Dense) -> Tensor:
+    return layer.weight.new_zeros(len(layer.weight)) if layer.bias is None else layer.bias
+
+
+def affine_after(weight: Tensor, bias: Tensor | None, norm: BatchNorm | None) -> tuple[Tensor, Tensor]:
+    """A bias and then a batch norm, either of which may be missing, as a scale and a shift of each output."""
+    scale, shift = norm.affine() if norm else (weight.new_ones(len(weight)), weight.new_zeros(len(weight)))
+    return scale, shift if bias is None else shift + scale * bias
 
 
 def _is_weight(value: Any) -> bool:

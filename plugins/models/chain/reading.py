@@ -30,7 +30,7 @@ BRANCH = "combines two signals, as a skip connection, a gate or a normalisation 
 
 
 class Reader:
-    """A method `on_<operation>` takes the operation's arguments, with a `Signal` for each tensor that is one."""
+    """A method `on_<operation>` takes the operation's arguments, with a `Signal` where a tensor is one."""
 
     def __init__(self, tape: Tape, like: Tensor, training: bool) -> None:
         self.tape, self.like, self.training = tape, like, training

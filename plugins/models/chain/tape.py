@@ -17,7 +17,7 @@ from orbital_bench.plugins.models.chain.description import Layer
 
 
 class OutdatedError(Exception):
-    """The weights no longer have a property that the description relied on."""
+    """The traced layers cannot stand for the network as it is now."""
 
 
 @dataclass(frozen=True)
@@ -77,9 +77,9 @@ class Tape:
 class Replay:
     """Gives the traced layers the present weights of `net`, of which the tape saw a copy."""
 
-    def __init__(self, tape: Tape, layers: Sequence[Layer], net: nn.Module) -> None:
+    def __init__(self, tape: Tape, layers: Sequence[Layer | None], net: nn.Module) -> None:
         self.tape, self.layers = tape, layers
-        needed = {id(weight) for layer in layers for weight in layer.weights().values()}
+        needed = {id(weight) for layer in layers if layer for weight in layer.weights().values()}
         self.steps: list[_Step] = []
         for step in reversed(tape.steps):
             # What is written to may be a view of anything.
@@ -88,17 +88,17 @@ class Replay:
                 self.steps.insert(0, step)
         self.places = {key: owner_of(net, name) for key, name in tape.names.items() if key in needed}
 
-    def training(self) -> list[Layer]:
+    def training(self) -> list[Any]:
         """The weights reach the parameters, which change as the network's own pass would change them."""
         return self._run({key: getattr(*place) for key, place in self.places.items()}, True)
 
     @torch.no_grad()
-    def frozen(self) -> list[Layer]:
+    def frozen(self) -> list[Any]:
         """The network stays as it is. The weights may be views of its parameters."""
         read = Tensor.clone if self.tape.writes else Tensor.detach
         return self._run({key: read(getattr(*place)) for key, place in self.places.items()}, False)
 
-    def _run(self, values: dict[int, Tensor], gradients: bool) -> list[Layer]:
+    def _run(self, values: dict[int, Tensor], gradients: bool) -> list[Any]:
         def present(tensor: Tensor) -> Tensor:
             return values.get(id(tensor), tensor)
 
@@ -106,7 +106,7 @@ class Replay:
             args, kwargs = tree_map_only(Tensor, present, step.arguments)
             with torch.set_grad_enabled(gradients and step.with_gradient and torch.is_grad_enabled()):
                 values.update(zip(step.outputs, tensors_in(step.function(*args, **kwargs)), strict=True))
-        return [layer.with_weights(present) for layer in self.layers]
+        return [layer and layer.with_weights(present) for layer in self.layers]
 
 
 def owner_of(net: nn.Module, name: str) -> tuple[Any, str]:

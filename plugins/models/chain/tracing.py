@@ -1,7 +1,7 @@
 """Watch one pass of a network at the level of torch's own operations.
 
 That level is below modules, functional calls, hooks and TorchScript. Every operation on the trials must be
-understood, and none of their values may reach Python, so the chain holds for any input and not just the probe.
+understood, and none of their values may reach Python, so the chain holds for any input of that shape.
 """
 
 import inspect
@@ -36,6 +36,8 @@ class Trace:
     outputs: Tensor
     fixed_statistics: bool
     """Whether a batch norm used its running statistics."""
+    dropouts: dict[d.Layer, str]
+    """The name of the module behind each dropout that has one."""
 
 
 def trace(net: nn.Module, x: Tensor, training: bool) -> Trace | d.Obstacle:
@@ -65,7 +67,7 @@ def _memory(tensor: Tensor) -> int:
 
 
 class _Tracer(TorchDispatchMode):
-    """A signal is known by its memory, so that all views of it, and writes through them, are accounted for."""
+    """A signal is known by its memory, which accounts for all views of it, and for writes through them."""
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -79,6 +81,7 @@ class _Tracer(TorchDispatchMode):
         self.modules = {id(module): name for name, module in net.named_modules()}
         self.signals: dict[int, tuple[Tensor, Signal]] = {}
         self.masks: dict[int, tuple[Tensor, float]] = {}
+        self.dropouts: dict[d.Layer, str] = {}
         self.applied: list[tuple[Tensor, Tensor]] = []
         """Each weight, and its value when it was applied."""
         self.obstacle: d.Obstacle | None = None
@@ -179,8 +182,11 @@ class _Tracer(TorchDispatchMode):
 
     def _dropped(self, x: Tensor, result: Tensor, p: float, whole_maps: bool) -> None:
         module, name = self._running()
-        p = module.p if isinstance(module, nn.Dropout) else p
-        self._hold(result, self._signal(x).elementwise(d.Dropout(p, whole_maps, name=name)))
+        layer = d.Dropout(p, whole_maps, name=name)
+        if isinstance(module, nn.Dropout) and round(module.p, 15) == p:
+            layer = replace(layer, p=module.p)
+            self.dropouts[layer] = self.modules[id(module)]
+        self._hold(result, self._signal(x).elementwise(layer))
 
     def _with_factors(self, signal: Signal, module: Any) -> Signal:
         """braindecode's `CombinedConv` multiplies two convolutions together before it applies them."""
@@ -235,7 +241,7 @@ class _Tracer(TorchDispatchMode):
                 raise UnsupportedError("drops or reorders the classes after its softmax")
             signal = signal.at(signal.places[:, :, None, None]).arranged("the network's output")
         chain = d.Chain(self.input.shape[1], self.input.shape[2], signal.layers, ending)
-        return Trace(chain, self.tape, outputs, self.reader.fixed_statistics)
+        return Trace(chain, self.tape, outputs, self.reader.fixed_statistics, self.dropouts)
 
 
 class _PythonWatch(TorchFunctionMode):

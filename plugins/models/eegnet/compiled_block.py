@@ -6,7 +6,6 @@ The backward pass computes the ELU again, which is quicker than fetching its slo
 from typing import Any
 
 import numpy as np
-from torch import nn
 
 from orbital_bench.plugins.models.kernels.batch_norm import track
 from orbital_bench.plugins.models.kernels.compiling import for_trials, helper, kernel
@@ -31,9 +30,9 @@ class BlockEnd:
         track(norm, self.mean + offset, variance, trials * samples)
         self.spread = (variance + norm.eps) ** -0.5
         self.scale = gain * self.spread
-        size = pool.kernel_size[1]
-        self.layers = self.scale, bias - self.mean * self.scale, size, isinstance(pool, nn.MaxPool2d)
-        self.mask = dropout_mask((trials, rows, samples // size), dropout.p).numpy()
+        size = pool.size[1]
+        self.layers = self.scale, bias - self.mean * self.scale, size, pool.kind == "max"
+        self.mask = dropout_mask((trials, rows, samples // size), dropout.p if dropout else 0).numpy()
         self.output = np.empty_like(self.mask)
         for_trials(_activate, (h, self.mask, self.output), self.layers, scratch=self.scratch)
 

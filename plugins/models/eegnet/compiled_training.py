@@ -11,8 +11,9 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from orbital_bench.plugins.models.chain.description import bias_of
 from orbital_bench.plugins.models.eegnet.compiled_block import BlockEnd, measure, row_gradient
-from orbital_bench.plugins.models.eegnet.fold import classifier_of
+from orbital_bench.plugins.models.eegnet.fold import pointwise_bias, taps_of
 from orbital_bench.plugins.models.kernels.batch_norm import track
 from orbital_bench.plugins.models.kernels.compiling import as_array, for_trials, kernel
 from orbital_bench.plugins.models.kernels.linear import (
@@ -32,19 +33,29 @@ from orbital_bench.plugins.models.kernels.rows import place
 _ZERO = np.float32(0)
 
 
-def compiled_training_logits(net: Any, x: Tensor, moments: Tensor) -> Tensor:
-    """For float32 trials of the network's own shape, and an ELU."""
-    convolutions = net.conv_temporal, net.conv_spatial, net.conv_separable_depth, net.conv_separable_point
-    weights = [layer.weight for layer in convolutions]
-    for norm in net.bnorm_temporal, net.bnorm_1, net.bnorm_2:
+def compiled_training_logits(parts: Any, norms: dict[str, Any], x: Tensor, moments: Tensor) -> Tensor:
+    """For float32 trials of the network's own shape, and `Parts` with ELUs and all three batch norms."""
+    weights = [
+        taps_of(parts.temporal),
+        parts.spatial.weight,
+        taps_of(parts.depthwise),
+        parts.pointwise.weight,
+    ]
+    for norm in parts.norm0, parts.norm1, parts.norm2:
         weights += norm.weight, norm.bias
-    classifier = classifier_of(net)
-    return _Logits.apply(net, x, moments, *weights, classifier.weight, classifier.bias)
+    biases = parts.temporal.bias, parts.spatial.bias, pointwise_bias(parts)
+    layers = parts, norms, [0 if bias is None else as_array(bias) for bias in biases]
+    logits = _Logits.apply(layers, x, moments, *weights, parts.classifier.weight, bias_of(parts.classifier))
+    for bias in biases:
+        # The batch norm after a bias removes it, so its gradient is zero rather than missing.
+        logits = logits if bias is None else logits + 0 * bias.sum()
+    return logits
 
 
 class _Logits(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, net: Any, x: Tensor, moments: Tensor, *weights: Tensor) -> Tensor:
+    def forward(ctx: Any, layers: Any, x: Tensor, moments: Tensor, *weights: Tensor) -> Tensor:
+        parts, norms, biases = layers
         # The passes read these through arrays. Saving them makes torch notice a change before `backward`.
         ctx.save_for_backward(x, *weights)
         arrays = [as_array(weight) for weight in weights]
@@ -52,15 +63,23 @@ class _Logits(torch.autograd.Function):
         affine0, affine1, affine2 = arrays[4:6], arrays[6:8], arrays[8:10]
         classifier, bias = arrays[10].reshape(len(arrays[11]), -1), arrays[11]
         with np.errstate(all="ignore"):  # As in torch, what is not finite travels on to the loss.
-            filters = _NormalisedFilters(net.bnorm_temporal, x, moments, temporal, affine0)
+            filters = _NormalisedFilters(norms["norm0"], x, moments, temporal, biases[0], affine0)
             depth = len(spatial) // len(temporal)
             first = _MixThenFilter(as_array(x), spatial, filters.taps.repeat(depth, 0))
-            offset = filters.shift.repeat(depth) * spatial.sum(1)
+            offset = filters.shift.repeat(depth) * spatial.sum(1) + biases[1]
             end1 = BlockEnd(
-                first.output, first.measures, offset, net.bnorm_1, affine1, net.pool_1, net.drop_1
+                first.output, first.measures, offset, norms["norm1"], affine1, parts.pool1, parts.dropout1
             )
             second = _FilterThenMix(end1.output, depthwise, pointwise)
-            end2 = BlockEnd(second.output, second.measures, 0, net.bnorm_2, affine2, net.pool_2, net.drop_2)
+            end2 = BlockEnd(
+                second.output,
+                second.measures,
+                biases[2],
+                norms["norm2"],
+                affine2,
+                parts.pool2,
+                parts.dropout2,
+            )
             features = end2.output.reshape(len(x), -1)
             ctx.stages = filters, first, end1, second, end2, features, classifier
             return torch.from_numpy(features @ classifier.T + bias)
@@ -93,14 +112,14 @@ class _Logits(torch.autograd.Function):
 class _NormalisedFilters:
     """The temporal filters with their batch norm, whose statistics follow from the input's moments."""
 
-    def __init__(self, norm: Any, x: Tensor, moments: Tensor, raw: Any, affine: Any) -> None:
+    def __init__(self, norm: Any, x: Tensor, moments: Tensor, raw: Any, offset: Any, affine: Any) -> None:
         gain, bias = affine
         average = as_array(moments).sum(0).astype(np.float64) / len(moments)
         mean = raw @ average[-1]
         self.covariances = raw @ average[:-1] - mean[:, None] * average[-1]
         variance = np.maximum((self.covariances * raw).sum(1), 0)
         count = len(x) * x.shape[1] * (x.shape[2] + 1 - raw.shape[1] % 2)
-        track(norm, mean, variance, count)
+        track(norm, mean + offset, variance, count)
         self.raw, self.spread = raw, (variance + norm.eps) ** -0.5
         self.scale = (gain * self.spread)[:, None]
         self.taps = (raw * self.scale).astype(np.float32)

@@ -4,15 +4,14 @@ Nothing non-linear lies between the temporal and the spatial convolution, so the
 F1 × D mixtures are filtered instead of every channel F1 times.
 """
 
-import copy
 from dataclasses import dataclass
-from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
-from orbital_bench.plugins.models.stock import is_stock
+from orbital_bench.plugins.models.chain.description import Activation, Convolution, affine_after, bias_of
+from orbital_bench.plugins.models.eegnet.parts import Parts, spare_taps
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ class Folded:
     """(mixtures, taps). Both filters see `taps // 2` zeros on either side of their input."""
     bias1: Tensor
     """(mixtures,)"""
-    activation1: nn.Module
+    activation1: Activation
     pool1: int
     depthwise: Tensor
     """(mixtures, taps)"""
@@ -33,7 +32,7 @@ class Folded:
     """(F2, mixtures)"""
     bias2: Tensor
     """(F2,)"""
-    activation2: nn.Module
+    activation2: Activation
     pool2: int
     classifier: Tensor
     """(classes, F2, steps)"""
@@ -69,58 +68,44 @@ def filter_rows(x: Tensor, taps: Tensor, bias: Tensor | None = None) -> Tensor:
     return F.conv1d(x, taps[:, None], bias, padding=taps.shape[1] // 2, groups=len(taps))
 
 
-def classifier_of(net: Any) -> Any:
-    """The last layer with weights, which is a convolution or a constrained linear layer."""
-    return next(layer for layer in net.final_layer if hasattr(layer, "bias"))
+def taps_of(layer: Convolution) -> Tensor:
+    """`(filters, taps)`, for `taps // 2` zeros on either side of the input."""
+    taps, spare = layer.weight.flatten(1), spare_taps(layer)
+    return F.pad(taps, spare) if any(spare) else taps
 
 
-def foldable(net: Any) -> bool:
-    """Whether `net` is a stock EEGNet that answers once a trial, not once for each crop of it."""
-    if not is_stock(net, "EEGNet"):
-        return False
-    pools = net.pool_1.kernel_size[1], net.pool_2.kernel_size[1]
-    taps = net.conv_temporal.kernel_size[1], net.conv_separable_depth.kernel_size[1]
-    steps = lengths(net.n_times, *taps, *pools)[-1]
-    return classifier_of(net).weight[0].numel() == net.bnorm_2.num_features * steps
+def pointwise_bias(parts: Parts) -> Tensor | None:
+    """The separable convolution's two biases as one."""
+    own, earlier = parts.pointwise.bias, parts.depthwise.bias
+    if earlier is None:
+        return own
+    return parts.pointwise.weight.flatten(1) @ earlier + (0 if own is None else own)
 
 
 @torch.no_grad()
-def fold(net: Any, dtype: torch.dtype = torch.float32) -> Folded:
-    """A copy of a foldable network's weights as they are now, folded in `dtype`, on the network's device."""
-
-    def rows(weight: Tensor) -> Tensor:
-        return weight.flatten(1).to(dtype, copy=True)
-
-    spatial, classifier = rows(net.conv_spatial.weight), classifier_of(net)
-    scale0, shift0 = _affine(net.bnorm_temporal, dtype)
-    scale1, shift1 = _affine(net.bnorm_1, dtype)
-    scale2, shift2 = _affine(net.bnorm_2, dtype)
-    depth = len(scale1) // len(scale0)
-    temporal = (rows(net.conv_temporal.weight) * scale0[:, None]).repeat_interleave(depth, 0)
-    return Folded(
-        spatial=spatial,
-        temporal=temporal * scale1[:, None],
-        bias1=shift0.repeat_interleave(depth) * spatial.sum(1) * scale1 + shift1,
-        activation1=_frozen(net.elu_1, dtype),
-        pool1=net.pool_1.kernel_size[1],
-        depthwise=rows(net.conv_separable_depth.weight),
-        pointwise=rows(net.conv_separable_point.weight) * scale2[:, None],
-        bias2=shift2,
-        activation2=_frozen(net.elu_2, dtype),
-        pool2=net.pool_2.kernel_size[1],
-        classifier=rows(classifier.weight).unflatten(1, (len(scale2), -1)),
-        bias3=classifier.bias.to(dtype, copy=True),
-        max_pool=isinstance(net.pool_1, nn.MaxPool2d),
+def fold(parts: Parts) -> Folded:
+    """A copy of the weights, folded in their own precision and on their own device."""
+    spatial, temporal, classifier = parts.spatial.weight.flatten(1), taps_of(parts.temporal), parts.classifier
+    first, second = (
+        (None, parts.temporal.bias) if parts.mixes_first else (parts.temporal.bias, parts.spatial.bias)
     )
-
-
-def _affine(norm: Any, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-    """A batch norm in evaluation mode, as a scale and a shift."""
-    scale = (norm.running_var.to(dtype) + norm.eps).rsqrt() * norm.weight
-    return scale, norm.bias - norm.running_mean * scale
-
-
-def _frozen(activation: nn.Module, dtype: torch.dtype) -> nn.Module:
-    if type(activation) is nn.ELU:
-        return activation  # It has no state, and a copy would cost as much as the rest of the fold.
-    return copy.deepcopy(activation).to(dtype).eval().requires_grad_(False)
+    pointwise = parts.pointwise.weight.flatten(1)
+    scale0, shift0 = affine_after(temporal, first, parts.norm0)
+    scale1, shift1 = affine_after(spatial, second, parts.norm1)
+    scale2, shift2 = affine_after(pointwise, pointwise_bias(parts), parts.norm2)
+    depth = len(scale1) // len(scale0)
+    return Folded(
+        spatial=spatial.clone(),
+        temporal=(temporal * scale0[:, None]).repeat_interleave(depth, 0) * scale1[:, None],
+        bias1=shift0.repeat_interleave(depth) * spatial.sum(1) * scale1 + shift1,
+        activation1=parts.activation1.with_weights(Tensor.clone),
+        pool1=parts.pool1.size[1],
+        depthwise=taps_of(parts.depthwise).clone(),
+        pointwise=pointwise * scale2[:, None],
+        bias2=shift2,
+        activation2=parts.activation2.with_weights(Tensor.clone),
+        pool2=parts.pool2.size[1],
+        classifier=classifier.weight[:, :, 0].clone(memory_format=torch.contiguous_format),
+        bias3=bias_of(classifier).clone(),
+        max_pool=parts.pool1.kind == "max",
+    )

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, Self
 from pydantic import Field, PositiveFloat, PositiveInt
 
 import orbital_bench as ob
+from orbital_bench.plugins.models.offers import Described
 
 if TYPE_CHECKING:
     from torch import nn
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 _ACTIVATIONS = {"elu": "ELU", "relu": "ReLU", "leaky_relu": "LeakyReLU", "gelu": "GELU", "silu": "SiLU"}
 
 
-class EEGNet(ob.Model):
+class EEGNet(Described):
     """EEGNet (Lawhern et al., 2018), as braindecode builds it and with its defaults."""
 
     name = "eegnet"
@@ -88,33 +89,3 @@ class EEGNet(ob.Model):
         from orbital_bench.plugins.models.eegnet.pruning import carry_over
 
         return carry_over(net, narrow.build(layout), choose)
-
-    @classmethod
-    def accelerator(cls, net: nn.Module) -> ob.Accelerator | None:
-        if not _recognised(net):
-            return None
-        from orbital_bench.plugins.models.eegnet.accelerator import FoldedEEGNet
-
-        return FoldedEEGNet(net)
-
-    @classmethod
-    def verifier(cls, net: nn.Module) -> ob.Verifier | None:
-        if not _recognised(net):
-            return None
-        from orbital_bench.plugins.models.eegnet.bounds import verifier_for
-
-        return verifier_for(net)
-
-    @classmethod
-    def deployable(cls, net: nn.Module, folded: bool) -> nn.Module | None:
-        if not _recognised(net):
-            return None
-        from orbital_bench.plugins.models.eegnet.deploy import deployable
-
-        return deployable(net, folded)
-
-
-def _recognised(net: nn.Module) -> bool:
-    from orbital_bench.plugins.models.eegnet.fold import foldable
-
-    return foldable(net)

@@ -9,26 +9,35 @@ from typing import Any
 from torch import Tensor
 from torch.nn import functional as F
 
-from orbital_bench.plugins.models.eegnet.fold import classifier_of, filter_rows, mix_rows
-from orbital_bench.plugins.models.kernels.batch_norm import normalising
+from orbital_bench.plugins.models.chain.accelerator import dropped, normalised
+from orbital_bench.plugins.models.eegnet.fold import filter_rows, mix_rows, pointwise_bias, taps_of
+from orbital_bench.plugins.models.kernels.batch_norm import track
 
 
-def training_logits(net: Any, x: Tensor, moments: Tensor) -> Tensor:
-    taps, spatial = net.conv_temporal.weight.flatten(1), net.conv_spatial.weight.flatten(1)
+def training_logits(parts: Any, norms: dict[str, Any], x: Tensor, moments: Tensor) -> Tensor:
+    """For `Parts` with all three batch norms, whose modules are `norms`."""
+    taps, spatial = taps_of(parts.temporal), parts.spatial.weight.flatten(1)
     # In float64, since a filter that stops most of the signal leaves a variance that nearly cancels.
     precise, average = taps.double(), moments.mean(0).double()
     mean = precise @ average[-1]
-    variance = ((precise @ average[:-1]) * precise).sum(1) - mean.square()
-    count = x.shape[0] * x.shape[1] * (x.shape[2] + 1 - taps.shape[1] % 2)
-    scale, shift = normalising(net.bnorm_temporal, mean.float(), variance.float().clamp_min(0), count)
+    variance = (((precise @ average[:-1]) * precise).sum(1) - mean.square()).float().clamp_min(0)
+    mean, count = mean.float(), x.shape[0] * x.shape[1] * (x.shape[2] + 1 - taps.shape[1] % 2)
+    track(norms["norm0"], _plus(mean, parts.temporal.bias), variance, count)
+    scale = (variance + norms["norm0"].eps).rsqrt() * parts.norm0.weight
+    shift = parts.norm0.bias - mean * scale
+    if parts.temporal.bias is not None:  # The norm removes it, so its gradient is zero rather than missing.
+        shift = shift + 0 * parts.temporal.bias
     depth = len(spatial) // len(taps)
     temporal = (taps * scale[:, None]).repeat_interleave(depth, 0)
-    bias = shift.repeat_interleave(depth) * spatial.sum(1)
+    bias = _plus(shift.repeat_interleave(depth) * spatial.sum(1), parts.spatial.bias)
 
-    h = filter_rows(mix_rows(spatial, x), temporal, bias)[:, :, None]
-    h = net.drop_1(net.pool_1(net.elu_1(net.bnorm_1(h))))[:, :, 0]
-    h = filter_rows(h, net.conv_separable_depth.weight.flatten(1))
-    h = mix_rows(net.conv_separable_point.weight.flatten(1), h)[:, :, None]
-    h = net.drop_2(net.pool_2(net.elu_2(net.bnorm_2(h))))
-    classifier = classifier_of(net)
-    return F.linear(h.flatten(1), classifier.weight.flatten(1), classifier.bias)
+    h = normalised(filter_rows(mix_rows(spatial, x), temporal, bias)[:, :, None], parts.norm1, norms["norm1"])
+    h = dropped(parts.pool1(parts.activation1(h)), parts.dropout1)[:, :, 0]
+    h = mix_rows(parts.pointwise.weight.flatten(1), filter_rows(h, taps_of(parts.depthwise)))
+    h = normalised(_plus(h.mT, pointwise_bias(parts)).mT[:, :, None], parts.norm2, norms["norm2"])
+    h = dropped(parts.pool2(parts.activation2(h)), parts.dropout2)
+    return F.linear(h.flatten(1), parts.classifier.weight.flatten(1), parts.classifier.bias)
+
+
+def _plus(values: Tensor, bias: Tensor | None) -> Tensor:
+    return values if bias is None else values + bias

@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 import numpy as np
-from torch import nn
 
+from orbital_bench.plugins.models.chain.description import Activation
 from orbital_bench.plugins.models.kernels.compiling import helper, inline
 from orbital_bench.plugins.models.kernels.elementary import exp_and_expm1
 from orbital_bench.plugins.models.kernels.pooling import elu_pool, pool_windows
@@ -16,17 +16,10 @@ _ONE = np.float32(1)
 _DENSITY = 1 / math.sqrt(2 * math.pi)
 
 
-def compiled_activation(layer: nn.Module) -> tuple[int, np.float32] | None:
+def compiled_activation(layer: Activation) -> tuple[int, np.float32] | None:
     """What `activate_pool` takes for this layer: its kind and its one parameter. None if it has no kernel."""
-    if type(layer) is nn.ELU:
-        return _ELU, np.float32(layer.alpha)
-    if type(layer) in (nn.ReLU, nn.LeakyReLU):
-        return _LEAKY, np.float32(getattr(layer, "negative_slope", 0))
-    if type(layer) is nn.SiLU:
-        return _SILU, _ONE
-    if type(layer) is nn.GELU and layer.approximate == "none":
-        return _GELU, _ONE
-    return None
+    kind = {"elu": _ELU, "leaky_relu": _LEAKY, "silu": _SILU, "gelu": _GELU}.get(layer.kind)
+    return None if kind is None else (kind, np.float32(layer.parameter))
 
 
 @inline

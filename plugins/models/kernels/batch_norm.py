@@ -20,10 +20,3 @@ def track(norm: Any, mean: Any, variance: Any, count: int) -> None:
     for average, value in zip(running, (mean, variance * (count / (count - 1))), strict=True):
         average *= 1 - weight
         average += weight * value
-
-
-def normalising(norm: Any, mean: Tensor, variance: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """Track a batch's statistics, and give the scale and shift that the layer applies to that batch."""
-    track(norm, mean, variance, count)
-    scale = (variance + norm.eps).rsqrt() * norm.weight
-    return scale, norm.bias - mean * scale

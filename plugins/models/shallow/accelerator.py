@@ -6,57 +6,70 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-import orbital_bench as ob
+from orbital_bench.plugins.models.chain.accelerator import ChainAccelerator, dropped, normalised
 from orbital_bench.plugins.models.folded import FoldedLogits
 from orbital_bench.plugins.models.kernels.batch_norm import track
 from orbital_bench.plugins.models.shallow.fold import fold, merged_convolution
 from orbital_bench.plugins.models.shallow.fused import FusedLogits, fits, pooled_moments
+from orbital_bench.plugins.models.shallow.parts import Parts, parts_of
 from orbital_bench.plugins.models.shallow.plan import LONGEST_FILTER
 
 
-class FoldedShallow(ob.Accelerator):
-    net: Any
+class FoldedShallow(ChainAccelerator):
+    parts_of = staticmethod(parts_of)
+    compiled = True
 
-    def __init__(self, net: nn.Module, compiled: bool = True) -> None:
-        super().__init__(net)
-        self.compiled = compiled
-
-    def frozen(self) -> nn.Module:
-        folded = fold(self.net)
-        return (FusedLogits if self._has_kernels(folded.filters) else FoldedLogits)(folded).eval()
+    def kernel(self, parts: Parts) -> nn.Module:
+        folded = fold(parts)
+        return (FusedLogits if self._has_kernels(folded.filters) else FoldedLogits)(folded)
 
     def training_logits(self, x: Tensor, summary: Tensor | None = None) -> Tensor:
-        net = self.net.train()
-        filters, bias = merged_convolution(net)
+        training = self.training
+        # A batch norm between the two convolutions needs the signals that merging them skips.
+        if not training or not training.takes(x) or training.traced.norm0:
+            return super().training_logits(x)
+        self.net.train()
+        parts = training.parts()
+        filters, bias = merged_convolution(parts)
         fused = self._has_kernels(filters) and fits(x, filters.shape[1])
-        power = (_fused_power if fused else _folded_power)(net, x, filters, bias)
-        return net.final_layer(net.drop(net.pool_nonlin_exp(power[..., None])))
+        power = (_fused_power if fused else _folded_power)(
+            parts, training.modules.get("norm"), x, filters, bias
+        )
+        power = parts.shift(power[..., None]) if parts.shift else power[..., None]
+        features = dropped(parts.log(power), parts.dropout)
+        return training.chain.finish(
+            F.conv2d(features, parts.classifier.weight.mT, parts.classifier.bias).flatten(1)
+        )
 
     def _has_kernels(self, filters: Tensor) -> bool:
         return self.compiled and filters.is_cpu and filters.shape[2] <= LONGEST_FILTER
 
 
-def _folded_power(net: Any, x: Tensor, filters: Tensor, bias: Tensor) -> Tensor:
+def _folded_power(parts: Any, norm: Any, x: Tensor, filters: Tensor, bias: Tensor) -> Tensor:
     signal = F.conv1d(x, filters, bias)
-    if hasattr(net, "bnorm"):
-        signal = net.bnorm(signal[..., None])[..., 0]
-    return F.avg_pool1d(signal.square(), net.pool.kernel_size[0], net.pool.stride[0])
+    if parts.norm:
+        signal = normalised(signal[..., None], parts.norm, norm)[..., 0]
+    return F.avg_pool1d(signal.square(), parts.pool.size[1], parts.pool.stride[1])
 
 
-def _fused_power(net: Any, x: Tensor, filters: Tensor, bias: Tensor) -> Tensor:
+def _fused_power(parts: Any, norm: Any, x: Tensor, filters: Tensor, bias: Tensor) -> Tensor:
     """The batch norm is `scale * u + offset`, so its mean square follows from the sums of `u²` and of `u`."""
-    window, stride, norm = net.pool.kernel_size[0], net.pool.stride[0], getattr(net, "bnorm", None)
+    window, stride = parts.pool.size[1], parts.pool.stride[1]
     # Nearly centring `u` keeps the variance from cancelling away when the input has an offset.
-    shift = (-filters.sum(2) @ x.mean(2).mean(0) if norm else bias).detach()
+    shift = (-filters.sum(2) @ x.mean(2).mean(0) if parts.norm else bias).detach()
     windows, whole = pooled_moments(x, filters, shift, window, stride)
-    if norm:
+    if parts.norm:
+        gain, own = (
+            default if each is None else each
+            for each, default in ((parts.norm.weight, 1), (parts.norm.bias, 0))
+        )
         count = len(x) * (x.shape[2] - filters.shape[2] + 1)
         mean_square, mean = (whole / count).chunk(2)
         variance = mean_square - mean.square()
         track(norm, mean - shift + bias, variance, count)
-        scale = norm.weight * (variance + norm.eps).rsqrt()
+        scale = gain * (variance + norm.eps).rsqrt()
         # The norm removes the bias, whose gradient is therefore zero rather than missing.
-        offset = norm.bias - scale * mean + 0 * bias
+        offset = own - scale * mean + 0 * bias
     else:
         scale, offset = torch.ones_like(bias), bias - shift
     squares, sums = (windows * (torch.cat([scale * scale, 2 * scale * offset]) / window)).chunk(2, 2)

@@ -1,14 +1,14 @@
 """Certificates for ShallowConvNet: a quadratic under the logarithm of each window's power."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
-import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
-from orbital_bench.decoder.model import Verifier
+import orbital_bench as ob
+from orbital_bench.plugins.models.chain.description import Chain
 from orbital_bench.plugins.models.shallow.fold import Folded, fold
+from orbital_bench.plugins.models.shallow.parts import is_merged, parts_of
 from orbital_bench.plugins.models.verification import rounding
 from orbital_bench.plugins.models.verification.balls import Ball
 from orbital_bench.plugins.models.verification.convolution import Array, Convolution
@@ -22,20 +22,23 @@ _ROUNDING_SHARE = 0.02
 _STEADY = 0.1
 
 
-def verifier_for(net: Any) -> Verifier | None:
-    if not rounding.computes_in_float32(net) or not net.pool_nonlin_exp.epsilon >= TINY:
-        return None
-    net = rounding.cpu_copy(net)
-    weights, sizes = fold(net, torch.float64), fold(rounding.majorant(net), torch.float64)
-    if not weights.answers_once(net.n_times):
-        return None
-    prepare = partial(ShallowExpander, weights, sizes, net.n_filters_time)
-    return QuadraticVerifier(prepare, rounding.input_limit(net))
+def verifier_for(chain: Chain) -> ob.Verifier:
+    chain = rounding.precise(chain)
+    parts = parts_of(chain)
+    weights, sizes = fold(parts), fold(parts_of(rounding.majorant(chain)))
+    temporal_filters = len(parts.temporal.weight) if parts.temporal else 0
+    in_turn = bool(parts.temporal) and not is_merged(chain)
+    prepare = partial(ShallowExpander, weights, sizes, temporal_filters, in_turn)
+    return QuadraticVerifier(prepare, rounding.input_limit(chain))
 
 
 class ShallowExpander:
-    def __init__(self, weights: Folded, sizes: Folded, temporal_filters: int, ball: Ball) -> None:
-        self.window, self.stride, self.floor = weights.window, weights.stride, weights.floor
+    def __init__(
+        self, weights: Folded, sizes: Folded, temporal_filters: int, in_turn: bool, ball: Ball
+    ) -> None:
+        """`in_turn` says that the network applies its two convolutions one after the other."""
+        self.window, self.stride = weights.window, weights.stride
+        self.shift, self.floor, self.ceiling = weights.shift, weights.floor, weights.ceiling
         filters, self.bias = weights.filters.numpy(), weights.bias.numpy()[:, None]
         self.classifier, self.offset = weights.classifier.numpy(), weights.offset.numpy()
         self.classes = len(self.offset)
@@ -47,14 +50,21 @@ class ShallowExpander:
         self.amplitude_reach = self.energy.peak_gains() * np.sqrt(budget / self.window)
         self.reach = ball.reach(filters)[:, None]
 
-        # The network merges its two convolutions in float32, then sums channels × taps products.
-        terms = filters[0].size + FIXED_ROUNDINGS
-        self.summing = summing(terms)
-        merging = summing(temporal_filters) * (sizes.filters.numpy() + np.abs(filters))
-        self.filter_error = Convolution(self.summing * np.abs(filters) + (1 + 2 * self.summing) * merging)
-        self.bias_error = (
-            gamma(terms + filters.shape[1] + temporal_filters) * sizes.bias.numpy()[:, None] + TINY
-        )
+        _, channels, taps = filters.shape
+        if in_turn:
+            # It sums the taps, and then temporal filters × channels of those sums.
+            terms = temporal_filters * channels + FIXED_ROUNDINGS
+            self.summing, filtering = summing(terms), gamma(taps + FIXED_ROUNDINGS)
+            errors = (self.summing + (1 + 2 * self.summing) * filtering) * sizes.filters.numpy()
+            terms += taps + FIXED_ROUNDINGS
+        else:
+            # It merges its two convolutions in float32, then sums channels × taps products.
+            terms = channels * taps + FIXED_ROUNDINGS
+            self.summing = summing(terms)
+            merging = summing(temporal_filters) * (sizes.filters.numpy() + np.abs(filters))
+            errors = self.summing * np.abs(filters) + (1 + 2 * self.summing) * merging
+        self.filter_error = Convolution(errors)
+        self.bias_error = gamma(terms + channels + temporal_filters) * sizes.bias.numpy()[:, None] + TINY
 
     def margins(self, x: Array, label: int, eps: float) -> "ShallowMargins":
         return ShallowMargins(self, x, label, eps)
@@ -85,12 +95,16 @@ class ShallowMargins:
         self.error = net.filter_error.upper(np.abs(x) + eps) + net.bias_error
         self.error += net.summing * (np.abs(linear) + eps * net.reach)
 
-        self.power = net.pool(self.signal**2)
+        # A shift is like one more sample in the window, which no perturbation changes.
+        self.power = net.pool(self.signal**2) + net.shift
         self.error_power = net.pool(self.error**2)
         amplitude, reach = np.sqrt(self.power), eps * net.amplitude_reach + np.sqrt(self.error_power)
-        self.least, most = (amplitude - reach).clip(min=0), amplitude + reach
-        self.steady = (self.least**2 > net.floor) & (self.least > _STEADY * most)
-        self.lowest, self.highest = (np.log((end**2).clip(min=net.floor)) for end in (self.least, most))
+        self.least, most = (amplitude - reach).clip(min=np.sqrt(net.shift)), amplitude + reach
+        unclamped = (self.least**2 > net.floor) & (most**2 < net.ceiling)
+        self.steady = unclamped & (self.least > _STEADY * most)
+        lowest, highest = ((end**2).clip(net.floor, net.ceiling) for end in (self.least, most))
+        # Without a floor, a power this small may underflow.
+        self.lowest, self.highest = np.log(np.where(lowest < TINY, 0, lowest)), np.log(highest)
 
         sizes = np.maximum(np.abs(self.lowest), np.abs(self.highest))
         pooling = gamma(2 * net.window + FIXED_ROUNDINGS)
@@ -100,7 +114,7 @@ class ShallowMargins:
         net, signal, power = self.net, self.signal, self.power
         if anchor.any():
             signal = signal + net.filter(anchor)
-            power = net.pool(signal**2)
+            power = net.pool(signal**2) + net.shift
         weights = net.classifier[self.label] - net.classifier[[*rivals]]
         logarithms = np.where(self.steady, np.log(power), np.where(weights > 0, self.lowest, self.highest))
         slopes = np.where(self.steady, weights / power, 0)

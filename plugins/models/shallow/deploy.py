@@ -1,6 +1,5 @@
 """ShallowConvNet as a chain of plain layers, to export or quantise."""
 
-import copy
 import math
 from typing import Any
 
@@ -8,63 +7,50 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from orbital_bench.plugins.models.layers import Reshape, convolution, linear
+from orbital_bench.plugins.models.chain.description import Chain, Dropout
+from orbital_bench.plugins.models.chain.network import module_for, plain_layers
+from orbital_bench.plugins.models.layers import Reshape, convolution
 from orbital_bench.plugins.models.shallow.fold import fold, merged_convolution
+from orbital_bench.plugins.models.shallow.parts import is_merged, parts_of
 
 
-def deployable(net: Any, folded: bool) -> nn.Module | None:
-    weights = fold(net, torch.float64)
-    channels, window, stride = net.n_chans, weights.window, weights.stride
-    if not weights.answers_once(net.n_times):
-        return None
+def deployable_layers(chain: Chain, folded: bool) -> list[nn.Module]:
+    parts = parts_of(chain)
+    window, stride = parts.pool.size[1], parts.pool.stride[1]
     if folded:
-        front = convolution(weights.filters[:, None], weights.bias)
+        weights = fold(parts_of(chain.with_weights(Tensor.double)))
         # Overlapping windows share their sums: pool blocks first, and then the blocks of each window.
         block = math.gcd(window, stride)
         layers = [
-            Reshape(1, channels, net.n_times),
-            BlockConvolution.if_cheaper(front, net.n_times),
-            Square(),
+            BlockConvolution.if_cheaper(convolution(weights.filters[:, None], weights.bias), chain.samples),
+            module_for(parts.square),
             nn.AvgPool2d((1, block)),
             nn.AvgPool2d((1, window // block), (1, stride // block)),
         ]
-    else:
-        # braindecode merges the two convolutions too, and puts time on the second last axis.
-        merged, bias = merged_convolution(net)
+    elif is_merged(chain):
+        # As in braindecode, time is on the second last axis.
+        merged, bias = merged_convolution(parts)
         layers = [
-            Reshape(1, channels, net.n_times),
             TimeFirst(),
             convolution(merged.mT[:, None], bias),
-            *([copy.deepcopy(net.bnorm)] if net.batch_norm else []),
-            Square(),
-            copy.deepcopy(net.pool),
+            *map(module_for, filter(None, (parts.norm, parts.square))),
+            nn.AvgPool2d((window, 1), (stride, 1)),
         ]
-    return nn.Sequential(
+    else:
+        return list(plain_layers(chain))
+    return [
+        Reshape(1, chain.channels, chain.samples),
         *layers,
-        FlooredLog(weights.floor),
-        copy.deepcopy(net.drop),
-        Reshape(weights.classifier[0].numel()),
-        linear(weights.classifier, weights.offset),
-    ).eval()
+        # A stored quantised network knows its layers by position, so the dropout is always there.
+        *map(module_for, filter(None, (parts.shift, parts.log, parts.dropout or Dropout(0)))),
+        Reshape(parts.classifier.weight[0].numel()),
+        module_for(parts.classifier),
+    ]
 
 
 class TimeFirst(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return x.mT
-
-
-class Square(nn.Module):
-    def forward(self, x: Tensor) -> Tensor:
-        return x * x
-
-
-class FlooredLog(nn.Module):
-    def __init__(self, floor: float) -> None:
-        super().__init__()
-        self.floor = floor
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x.clamp(min=self.floor).log()
 
 
 class BlockConvolution(nn.Module):

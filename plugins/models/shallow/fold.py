@@ -1,21 +1,22 @@
 """ShallowConvNet's linear front as one convolution."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
-from orbital_bench.plugins.models.stock import is_stock
+from orbital_bench.plugins.models.chain.description import affine_after, bias_of, merge
+from orbital_bench.plugins.models.chain.tape import OutdatedError
+from orbital_bench.plugins.models.shallow.parts import Parts, adds_a_constant
 
 
 @dataclass(frozen=True)
 class Folded:
     """The network in evaluation mode, which is
 
-    power = avg_pool1d(conv1d(x, filters, bias) ** 2, window, stride)
-    logits = einsum("bfp,kfp->bk", power.clamp(min=floor).log(), classifier) + offset
+    power = avg_pool1d(conv1d(x, filters, bias) ** 2, window, stride) + shift
+    logits = einsum("bfp,kfp->bk", power.clamp(floor, ceiling).log(), classifier) + offset
     """
 
     filters: Tensor
@@ -24,56 +25,49 @@ class Folded:
     """(filters,)"""
     window: int
     stride: int
+    shift: float
     floor: float
+    ceiling: float
     classifier: Tensor
     """(classes, filters, windows)"""
     offset: Tensor
     """(classes,)"""
 
-    def answers_once(self, samples: int) -> bool:
-        """Whether a trial of that length gets one answer, and not one for each crop of it."""
-        windows = (samples - self.filters.shape[2] + 1 - self.window) // self.stride + 1
-        return windows == self.classifier.shape[2]
-
     def logits(self, x: Tensor) -> Tensor:
-        """As in braindecode, a trial longer than the classifier gets a prediction for each crop."""
         power = F.avg_pool1d(F.conv1d(x, self.filters, self.bias).square(), self.window, self.stride)
-        return F.conv1d(power.clamp(min=self.floor).log(), self.classifier, self.offset).squeeze(2)
+        features = (power + self.shift).clamp(self.floor, self.ceiling).log()
+        return F.conv1d(features, self.classifier, self.offset).squeeze(2)
 
 
-def recognised(net: Any) -> bool:
-    """Whether `net` is a ShallowFBCSPNet that computes what `Folded` says."""
-    if not is_stock(net, "ShallowFBCSPNet"):
-        return False
-    from braindecode.modules import SafeLog, Square
-
-    layers = type(net.conv_nonlin_exp), type(net.pool), type(net.pool_nonlin_exp)
-    return layers == (Square, nn.AvgPool2d, SafeLog)
-
-
-def merged_convolution(net: Any, dtype: torch.dtype | None = None) -> tuple[Tensor, Tensor]:
-    """The filters and bias of the temporal and spatial convolutions together. Differentiable."""
-    temporal, spatial = net.conv_time_spat.conv_time, net.conv_time_spat.conv_spat
-    mix = spatial.weight[:, :, 0].transpose(1, 2).to(dtype)
-    filters = mix @ temporal.weight[:, 0, :, 0].to(dtype)
-    bias = mix.sum(1) @ temporal.bias.to(dtype)
-    return filters, bias if spatial.bias is None else bias + spatial.bias
+def merged_convolution(parts: Parts) -> tuple[Tensor, Tensor]:
+    """The filters and bias of all that comes before the last batch norm. Differentiable."""
+    temporal = parts.temporal
+    if temporal is None:
+        return parts.spatial.weight[:, 0], bias_of(parts.spatial)
+    if parts.norm0:
+        scale, bias = affine_after(temporal.weight, temporal.bias, parts.norm0)
+        temporal = replace(temporal, weight=temporal.weight * scale[:, None, None, None], bias=bias)
+    return merge(temporal, parts.spatial)
 
 
 @torch.no_grad()
-def fold(net: Any, dtype: torch.dtype | None = None) -> Folded:
-    """A copy of the weights as they are now, computed in `dtype` or else in their own."""
-    filters, bias = merged_convolution(net, dtype)
-    if norm := getattr(net, "bnorm", None):
-        scale = norm.weight * (norm.running_var.to(dtype) + norm.eps).rsqrt()
-        filters, bias = filters * scale[:, None, None], (bias - norm.running_mean) * scale + norm.bias
-    final = net.final_layer.conv_classifier
+def fold(parts: Parts) -> Folded:
+    """A copy of the weights, folded in their own precision and on their own device."""
+    if parts.shift and not adds_a_constant(parts.shift):
+        raise OutdatedError
+    filters, bias = (each.clone(memory_format=torch.contiguous_format) for each in merged_convolution(parts))
+    if norm := parts.norm:
+        scale = norm.affine()[0]
+        filters, bias = filters * scale[:, None, None], (bias - norm.mean) * scale
+        bias = bias if norm.bias is None else bias + norm.bias
     return Folded(
         filters,
         bias,
-        window=net.pool.kernel_size[0],
-        stride=net.pool.stride[0],
-        floor=net.pool_nonlin_exp.epsilon,
-        classifier=final.weight[..., 0].to(filters.dtype, copy=True),
-        offset=final.bias.to(filters.dtype, copy=True),
+        window=parts.pool.size[1],
+        stride=parts.pool.stride[1],
+        shift=float(parts.shift.bias) if parts.shift else 0.0,
+        floor=parts.log.low,
+        ceiling=parts.log.high,
+        classifier=parts.classifier.weight[:, :, 0].clone(memory_format=torch.contiguous_format),
+        offset=bias_of(parts.classifier).clone(),
     )

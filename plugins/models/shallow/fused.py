@@ -68,7 +68,10 @@ def _filter_gradient(plan: Plan, cells: np.ndarray, x: np.ndarray, signals: np.n
 
 
 class FusedLogits(nn.Module):
-    """Evaluation-mode logits and input gradients. A trial's bits do not depend on its batch."""
+    """Evaluation-mode logits and input gradients. A trial's bits do not depend on its batch.
+
+    The trials must be as long as those that the classifier is for.
+    """
 
     def __init__(self, folded: Folded) -> None:
         super().__init__()
@@ -85,7 +88,7 @@ class FusedLogits(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         folded = self.folded
-        if not fits(x, folded.filters.shape[1]) or not folded.answers_once(x.shape[-1]):
+        if not fits(x, folded.filters.shape[1]):
             return folded.logits(x)
         return _Logits.apply(x, self, x.requires_grad and torch.is_grad_enabled())
 
@@ -99,7 +102,11 @@ class _Logits(torch.autograd.Function):
         cells, signals = _cells(plan, as_array(x), net.weights, net.bias, keep)
         power = _range_sums(cells, plan.cells_of_windows).reshape(len(x), net.classifier.shape[1])
         logits = empty(len(x), len(net.classifier))
-        kernels.classify(np.log(np.maximum(power, folded.floor)), net.classifier, logits)
+        power += folded.shift
+        with np.errstate(divide="ignore"):
+            kernels.classify(np.log(power.clip(folded.floor, folded.ceiling)), net.classifier, logits)
+        # The gradient is divided by the power, and none passes the ceiling.
+        power[power > folded.ceiling] = np.inf
         ctx.kept = net, plan, signals, power
         return torch.from_numpy(logits + net.offset)
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, Self
 from pydantic import Field
 
 import orbital_bench as ob
+from orbital_bench.plugins.models.offers import Described
 
 if TYPE_CHECKING:
     from torch import nn
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 NARROWEST = 2
 
 
-class Shallow(ob.Model):
+class Shallow(Described):
     """ShallowConvNet (Schirrmeister et al., 2017): braindecode's ShallowFBCSPNet, with its option names."""
 
     name = "shallow"
@@ -73,33 +74,3 @@ class Shallow(ob.Model):
         pruned = narrow.build(layout).to(next(net.parameters()).device)
         pruned.load_state_dict(kept_weights(net, narrow.n_filters_time, narrow.n_filters_spat, choose))
         return pruned.train(net.training)
-
-    @classmethod
-    def accelerator(cls, net: nn.Module) -> ob.Accelerator | None:
-        from orbital_bench.plugins.models.shallow.fold import recognised
-
-        if not recognised(net):
-            return None
-        from orbital_bench.plugins.models.shallow.accelerator import FoldedShallow
-
-        return FoldedShallow(net)
-
-    @classmethod
-    def verifier(cls, net: nn.Module) -> ob.Verifier | None:
-        from orbital_bench.plugins.models.shallow.fold import recognised
-
-        if not recognised(net):
-            return None
-        from orbital_bench.plugins.models.shallow.bounds import verifier_for
-
-        return verifier_for(net)
-
-    @classmethod
-    def deployable(cls, net: nn.Module, folded: bool) -> nn.Module | None:
-        from orbital_bench.plugins.models.shallow.fold import recognised
-
-        if not recognised(net):
-            return None
-        from orbital_bench.plugins.models.shallow.deploy import deployable
-
-        return deployable(net, folded)

@@ -1,12 +1,11 @@
 """Worst-case allowances for the float32 arithmetic of the network that is run."""
 
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import nn
 
-from orbital_bench.decoder.copying import copy_of
+from orbital_bench.plugins.models.chain.description import BatchNorm, Chain
 from orbital_bench.plugins.models.verification.convolution import Array
 
 TINY = 1e-18
@@ -42,36 +41,26 @@ def logit_errors(classifier: Array, bias: Array, sizes: Array, feature_error: fl
     return np.abs(classifier).reshape(len(bias), -1) @ errors.ravel() + share * np.abs(bias) + TINY
 
 
-def computes_in_float32(net: nn.Module) -> bool:
-    """Or in float64, whose rounding the same allowances cover."""
-    return all(weight.dtype in (torch.float32, torch.float64) for weight in net.parameters())
+def precise(chain: Chain) -> Chain:
+    return chain.with_weights(lambda weight: weight.detach().to("cpu", torch.float64))
 
 
-def cpu_copy(net: nn.Module) -> nn.Module:
-    return copy_of(net).cpu().requires_grad_(False)
+def majorant(chain: Chain) -> Chain:
+    """The chain in which nothing cancels: its sums bound the size of the terms in the sums of `chain`."""
+    layers = chain.with_weights(torch.abs).layers
+    return replace(
+        chain,
+        layers=tuple(replace(one, mean=-one.mean) if isinstance(one, BatchNorm) else one for one in layers),
+    )
 
 
-def majorant(net: nn.Module) -> nn.Module:
-    """The network in which nothing cancels: its sums bound the size of the terms in the sums of `net`."""
-    net = cpu_copy(net)
-    for weight in net.parameters():
-        weight.abs_()
-    for norm in _batch_norms(net):
-        norm.running_mean.abs_().neg_()
-    return net
-
-
-def input_limit(net: nn.Module) -> float:
+def input_limit(chain: Chain) -> float:
     """The size of input below which no layer can overflow, even if squared. NaN for a weight that is NaN."""
     gain = shift = torch.ones((), dtype=torch.float64)
-    for name, weight in net.named_parameters():
-        size = weight.abs().reshape(len(weight), -1).sum(1).max()
-        gain, shift = (gain, shift + size) if name.endswith("bias") else (gain * (1 + size), shift)
-    for norm in _batch_norms(net):
-        gain = gain * (1 + (norm.running_var.min() + norm.eps).rsqrt())
-        shift = shift + norm.running_mean.abs().max()
+    for layer in (part for each in chain.layers for part in getattr(each, "factors", ()) or [each]):
+        for name, weight in layer.weights().items():
+            size = weight.abs().reshape(len(weight), -1).sum(1).max()
+            if isinstance(layer, BatchNorm) and name == "variance":
+                size = (weight.min() + layer.eps).rsqrt()
+            gain, shift = (gain, shift + size) if name in ("bias", "mean") else (gain * (1 + size), shift)
     return float(_CEILING / gain - shift)
-
-
-def _batch_norms(net: nn.Module) -> list[Any]:
-    return [layer for layer in net.modules() if isinstance(layer, nn.BatchNorm2d)]

@@ -43,6 +43,8 @@ class Rewrite:
 
 
 class FoldedFront(ob.Accelerator):
+    general = True
+
     def __init__(self, net: nn.Module) -> None:
         super().__init__(net)
         self.rewrites: dict[torch.Size, Rewrite | None] = {}

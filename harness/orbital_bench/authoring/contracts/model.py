@@ -10,6 +10,7 @@ from orbital_bench.authoring.contracts.clauses import Absent, close, require, st
 from orbital_bench.authoring.contracts.samples import LAYOUT, logits_and_gradient, settled, trials
 from orbital_bench.decoder.fast_path import TOLERANCE
 from orbital_bench.decoder.model import Model, Verifier
+from orbital_bench.decoder.offers import offer_of
 from orbital_bench.decoder.size import count_parameters
 from orbital_bench.errors import InputError
 from orbital_bench.robustness import losses
@@ -44,17 +45,18 @@ def contract(model: Model) -> Iterator[str]:
     if model.widths():
         _check_pruning(model, net, x)
         yield "prunes"
-    if (accelerator := model.accelerator(net)) is not None:
+    if (accelerator := offer_of(model.accelerator, net, example=x)) is not None:
         fast = logits_and_gradient(accelerator.frozen(), x)
         require(
             close(fast[0], logits, TOLERANCE) and close(fast[1], gradient, 10 * TOLERANCE),
             "its accelerator's logits or gradients are not the network's",
         )
         yield "accelerates faithfully"
-    if (verifier := model.verifier(net)) is not None:
+    if (verifier := offer_of(model.verifier, net, example=x)) is not None:
         _check_bounds(verifier, net, x, logits.argmax(1))
         yield "bounds soundly"
-    if offered := [one for folded in (True, False) if (one := model.deployable(net, folded)) is not None]:
+    graphs = (offer_of(model.deployable, net, folded, example=x) for folded in (True, False))
+    if offered := [graph for graph in graphs if graph is not None]:
         same = all(close(graph.eval()(x.clone()), logits, TOLERANCE) for graph in offered)
         require(same, "its deployable graph's logits are not the network's")
         yield "deploys faithfully"

@@ -1,0 +1,96 @@
+"""Networks that take their trials as images, or with time first."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from orbital_bench.decoder.fast_path import is_kernel
+from orbital_bench.decoder.offers import offers
+from orbital_bench.errors import InputError
+
+
+@dataclass(frozen=True)
+class Axes:
+    """How an array differs from `(trials, channels, samples)`."""
+
+    time_first: bool = False
+    single: int | None = None
+    """Where it has an axis of length 1."""
+
+    def arranged(self, x: Tensor) -> Tensor:
+        x = x.mT.contiguous() if self.time_first else x
+        return x if self.single is None else x.unsqueeze(self.single)
+
+    def restored(self, x: Tensor) -> Tensor:
+        x = x if self.single is None else x.squeeze(self.single)
+        return x.mT.contiguous() if self.time_first else x
+
+
+USUAL = Axes()
+
+
+class Arranging(nn.Module):
+    """Gives `net` trials of `(trials, channels, samples)` in its own axes, or the other way round."""
+
+    def __init__(self, net: nn.Module, axes: Axes, back: bool = False) -> None:
+        super().__init__()
+        self.net, self.axes, self.back, self.training = net, axes, back, net.training
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.net(self.axes.restored(x) if self.back else self.axes.arranged(x))
+
+
+def taking_usual(net: nn.Module, axes: Axes) -> nn.Module:
+    return net if axes == USUAL else Arranging(net, axes)
+
+
+def without_single_axis(x: Any) -> tuple[Any, int | None]:
+    """An array of images as one of three axes, and the axis that went. Anything else stays as it is."""
+    if isinstance(x, Tensor | np.ndarray) and x.ndim == 4 and 1 in x.shape[1:]:
+        single = tuple(x.shape).index(1, 1)
+        return x.squeeze(single), single
+    return x, None
+
+
+def axes_of(net: nn.Module, x: Tensor, single: int | None, time_first: bool | None) -> tuple[Axes, Axes]:
+    """Those of the caller's trials, which are `x` less a `single` axis, and those that `net` takes.
+
+    `net` is a copy, which may be run. If it takes the trials in no way, the caller finds out why.
+    """
+    pair, long_first = x[[0, -1]], x.shape[1] > x.shape[2]
+    if _outputs(taking_usual(net, Axes(False, single)), pair) is not None:
+        if time_first is None:
+            swapped = Arranging(net, Axes(True, single))
+            time_first = long_first and _has_kernel(swapped, pair.mT.contiguous())
+        return Axes(time_first, single), Axes(time_first, single)
+    given = Axes(bool(time_first), single)
+    pair = Axes(given.time_first).restored(pair)
+    # More channels than samples is rather a slip of the caller's than a network that wants time first.
+    orders = (False, True) if pair.shape[1] <= pair.shape[2] else (False,)
+    options = (Axes(order, place) for order in orders for place in (None, 1, 2, 3))
+    taken = {axes: found for axes in options if (found := _outputs(Arranging(net, axes), pair)) is not None}
+    first = next(iter(taken.values()), None)
+    if not all(
+        first is not None and each.shape == first.shape and each.allclose(first) for each in taken.values()
+    ):
+        shapes = " and ".join(str(tuple(axes.arranged(pair).shape[1:])) for axes in taken)
+        raise InputError(
+            f"the network takes trials of {shapes}; give them in the shape that it was trained on"
+        )
+    return given, next(iter(taken), given)
+
+
+@torch.no_grad()
+def _outputs(net: nn.Module, pair: Tensor) -> Any:
+    with suppress(Exception):
+        return net(pair.clone())
+    return None
+
+
+def _has_kernel(net: nn.Module, pair: Tensor) -> bool:
+    """A kernel is for an architecture, which filters along time."""
+    return any(map(is_kernel, offers("accelerator", net, example=pair.float())))

@@ -1,0 +1,68 @@
+"""Kernels, bounds and deployable graphs for any network, by what its description says that it computes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import orbital_bench as ob
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+
+class Described(ob.Model):
+    """Without an `example`, only a network that states its `n_chans` and `n_times` can be traced."""
+
+    @classmethod
+    def accelerator(cls, net: nn.Module, example: Tensor | None = None) -> ob.Accelerator | None:
+        import torch
+
+        from orbital_bench.plugins.models.architectures import architecture_of, example_for
+        from orbital_bench.plugins.models.chain.describing import evaluation_trace
+        from orbital_bench.plugins.models.chain.description import Obstacle
+
+        example = example_for(net, example)
+        if example is None or example.dtype != torch.float32:
+            return None
+        traced = evaluation_trace(net, example)
+        if isinstance(traced, Obstacle):
+            return None
+        match architecture_of(traced.chain):
+            case "eegnet":
+                from orbital_bench.plugins.models.eegnet.accelerator import FoldedEEGNet
+
+                return FoldedEEGNet(net, example, traced)
+            case "shallow":
+                from orbital_bench.plugins.models.shallow.accelerator import FoldedShallow
+
+                return FoldedShallow(net, example, traced)
+        return None
+
+    @classmethod
+    def verifier(cls, net: nn.Module, example: Tensor | None = None) -> ob.Verifier | None:
+        from orbital_bench.plugins.models.architectures import chain_of
+        from orbital_bench.plugins.models.verification.choosing import verifier_for
+
+        chain = chain_of(net, example, dropout=False)
+        return chain and verifier_for(chain)
+
+    @classmethod
+    def deployable(cls, net: nn.Module, folded: bool, example: Tensor | None = None) -> nn.Module | None:
+        from torch import nn
+
+        from orbital_bench.plugins.models.architectures import architecture_of, chain_of
+        from orbital_bench.plugins.models.eegnet import deploy as eegnet
+        from orbital_bench.plugins.models.shallow import deploy as shallow
+
+        chain = chain_of(net, example, dropout=True)
+        if chain is None or (architecture := architecture_of(chain)) not in ("eegnet", "shallow"):
+            return None
+        layers = (eegnet if architecture == "eegnet" else shallow).deployable_layers(chain, folded)
+        endings = {None: [], "softmax": [nn.Softmax(1)], "log_softmax": [nn.LogSoftmax(1)]}
+        return nn.Sequential(*layers, *endings[chain.ending]).eval()
+
+    @classmethod
+    def shortfalls(cls, net: nn.Module, example: Tensor) -> dict[str, str]:
+        from orbital_bench.plugins.models.verification.choosing import shortfalls_of
+
+        return shortfalls_of(net, example)
