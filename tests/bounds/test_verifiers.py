@@ -65,8 +65,11 @@ def test_a_wild_input_or_radius_is_never_certified(architecture, value):
 def test_a_wild_weight_is_never_certified(architecture, value):
     net, x, y = case(architecture, trials=1)
     for name, weight in net.state_dict().items():
-        # An enormous variance only switches a filter off.
-        if weight.is_floating_point() and not (name.endswith("running_var") and value > 0):
+        # An enormous variance only switches a filter off, and a max-norm limit tames a finite weight.
+        harmless = (name.endswith("running_var") and value > 0) or (
+            name.endswith("original") and value == 1e30
+        )
+        if weight.is_floating_point() and not harmless:
             broken = copy.deepcopy(net)
             broken.state_dict()[name].view(-1)[0] = value
             verifier = verifier_for(broken)
