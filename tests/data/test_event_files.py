@@ -129,6 +129,12 @@ def test_a_file_of_events_marks_gaps_too(tmp_path):
     assert read(bare_npz(ONE, tmp_path / "a"))[0].gaps == [(800, 850)]
 
 
+def test_a_gdf_file_keeps_its_runs(tmp_path):
+    events(tmp_path / "a_events.csv")
+    path = writers.gdf(replace(ONE, cues=np.array([0, 1640]), codes=np.array([32766] * 2)), tmp_path / "a")
+    assert [run.cues.tolist() for run in read(path)] == [[203, 703, 1203], [63, 563, 1063]]
+
+
 def test_epochs_take_no_events(tmp_path):
     events(tmp_path / "log.csv")
     with pytest.raises(InputError, match="not one continuous run"):

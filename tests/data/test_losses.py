@@ -72,6 +72,12 @@ def test_frequent_losses_do_not_pass_for_a_slower_rate():
     assert np.array_equal(found.places, kept - kept[0])
 
 
+@pytest.mark.parametrize(("true", "nominal"), [(999.8, 1000), (800, 800), (499.7, 500), (2000, 2000)])
+def test_rounding_to_milliseconds_is_no_loss_at_a_high_rate(true, nominal):
+    found = clock_of(COUNT, (1.7e9 + np.arange(COUNT) / true).round(3), None, [], "a")
+    assert (found.rate, losses(found)) == (nominal, {})
+
+
 def test_a_night_takes_no_memory_and_a_restart_is_a_gap():
     stamps = np.arange(3000) / 250 + np.repeat([0, 30_000, -8], 1000)
     assert losses(clock_of(3000, stamps, None, [], "a")) == {1000: 60 * 250, 2000: 1}

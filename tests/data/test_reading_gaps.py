@@ -53,6 +53,16 @@ def test_cues_after_a_pause_land_on_their_samples(name, kind, pause, tmp_path):
 
 
 @pytest.mark.parametrize("pause", [3, 40_000])
+def test_cues_from_a_file_of_events_follow_a_pause(pause, tmp_path):
+    one, delays = sample(), pause * (np.arange(34) >= 12)
+    writers.table(
+        tmp_path / "log.csv", ["onset,value"], [one.cues / 100 + delays[one.cues // 100], one.codes]
+    )
+    (recording,) = read(restamped(tmp_path / "a.edf", delays), events="log.csv")
+    np.testing.assert_allclose(after_cues(recording), one.windows()[..., 50:100], atol=0.01)
+
+
+@pytest.mark.parametrize("pause", [3, 40_000])
 def test_a_cue_within_a_pause_lies_in_the_gap(pause, tmp_path):
     cues = [2, 7, 12 + pause - 1, 17 + pause, 22 + pause, 27 + pause]
     (recording,) = read(restamped(tmp_path / "a.edf", pause * (np.arange(34) >= 12), cues=cues))

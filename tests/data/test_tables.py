@@ -49,6 +49,7 @@ SAVED_AGAIN = {
     "empty markers": lambda text: text.replace(",0\n", ",\n"),
     "a comma after each row": lambda text: text.replace("\n", ",\n"),
     "a row of units": lambda text: text.replace("\n", "\ns,uV,uV,uV,\n", 1),
+    "a row of dashes": lambda text: text.replace("\n", "\n,-,-,-,-\n", 1),
     "a comment as header": lambda text: f"# {text}",
     "an index": lambda text: "".join(
         f"{at - 1 if at else ''},{row}\n" for at, row in enumerate(text.split())
@@ -225,6 +226,8 @@ def test_an_empty_or_oversize_table_is_refused(tmp_path, monkeypatch):
         (tmp_path / "a.csv").write_text(text)
         with pytest.raises(InputError, match="no rows of numbers"):
             read(tmp_path / "a.csv")
+    with pytest.raises(InputError, match="3400 columns; save it with a row for each sample"):
+        read(table(tmp_path / "a.csv", [], ONE.signal.T))
     monkeypatch.setattr("orbital_bench.plugins.datasets.files.delimited.MOST_CELLS", 1000)
     with pytest.raises(InputError, match="several runs"):
         read(writers.muse(ONE, tmp_path / "a"))

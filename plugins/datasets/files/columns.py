@@ -18,8 +18,8 @@ Marks = list[tuple[float, str]]
 """Each event's sample in the run, and its plain mark."""
 
 ROLES = {
-    "time": r"((lsl|unix|local|original|device|elapsed|sample)?(time|timestamps?|ts)|times|t|seconds"
-    r"|datetime)(s|secs?|seconds|ms|[uμ]s|ns|unix|lsl|\d+hz)?",
+    "time": r"\w*timestamp\w*|((lsl|unix|local|device|elapsed|sample|date)?(times?|ts)|t|seconds)"
+    r"(s|secs?|seconds|ms|[uμ]s|ns|unix|lsl|\d+hz)?",
     "counter": r"(eeg)?(sample|packet|package)s?(index|idx|id|n|no|num|number|count|counter)?(channel)?"
     r"|(eeg)?counter|index",
     "marker": r"(event|stim|class)?(mark|marker|mrk|trig|trigger|trg|sti|stim|stimulus|event|label|class"

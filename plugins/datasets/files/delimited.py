@@ -14,7 +14,7 @@ import pandas as pd
 import orbital_bench as ob
 from orbital_bench.plugins.datasets.files.marks import undecodable
 
-MOST_CELLS = 100_000_000
+MOST_CELLS, MOST_COLUMNS = 100_000_000, 1000
 HEAD_LINES = 200
 """The samples must begin within these."""
 NUMBER = re.compile(r"(?i)[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan)")
@@ -44,6 +44,11 @@ class Table:
                 f"write it as a number such as -12{self.decimal}5"
             )
         return numbers
+
+    def is_text(self, column: int) -> bool:
+        """Not where numbers are merely miswritten, as with the other decimal sign."""
+        cells = self.cells[column]
+        return cells.dtype.kind not in "iuf" and not any(map(NUMBER.fullmatch, map(str, cells.dropna())))
 
     def numbers_or_nan(self, column: int) -> np.ndarray:
         cells = self.cells[column]
@@ -75,6 +80,10 @@ def _read(path: Path, encoding: str) -> Table:
             "sample, with commas, semicolons or tabs between its channels"
         )
     first, width = samples[0], max(len(rows[index]) for index in samples)
+    if width > MOST_COLUMNS:
+        raise ob.InputError(
+            f"{path} has {width} columns; save it with a row for each sample, not each channel"
+        )
     names = _header(rows[:first], rows[first])
     forms = {
         match[1]
@@ -146,7 +155,9 @@ def _header(above: list[list[str]], sample: list[str]) -> list[str] | None:
             and row is not above[0]
         ):
             units = [cell.strip("[]()") for cell in row]
-        elif sum(map(bool, row)) > 1 and (len(row) == len(sample) or not row[0].startswith(("%", "#"))):
+        elif sum(bool(re.search(r"\w", cell)) for cell in row) > 1 and (
+            len(row) == len(sample) or not row[0].startswith(("%", "#"))
+        ):
             names = [row[0].lstrip("%# "), *row[1:]]
             for index, unit in enumerate(units[: len(names)]):
                 names[index] += f" ({unit})" if re.fullmatch(UNIT, unit) else ""

@@ -50,7 +50,9 @@ def lost_by_stamps(
     steps = np.diff(stamps, prepend=stamps[0])
     restarts = steps < -RESTART_SECONDS
     onward = np.cumsum(np.where(restarts, 0, steps))
-    period, levels = _rough_period(onward, numbers), np.zeros(len(stamps))
+    # Timestamps in whole milliseconds follow a slow clock in steps of one, which at 1 kHz are a sample long.
+    rounding = 0.00125 if np.abs(stamps * 1000 - np.rint(stamps * 1000)).max() < 0.01 else 0
+    period, least = _rough_period(onward, numbers, rounding), max(least, rounding)
     for _ in range(2):
         breaks = _lasting_delays(onward - numbers * period, period, least) | restarts
         period, levels = _fit(onward, numbers, breaks | counted, period)
@@ -88,12 +90,12 @@ def _fit(
     return period + tilt, mean_late - tilt * mean_number
 
 
-def _rough_period(stamps: np.ndarray, numbers: np.ndarray) -> float:
+def _rough_period(stamps: np.ndarray, numbers: np.ndarray, rounding: float) -> float:
     """One difference will not do: at 256 Hz, timestamps in milliseconds mostly differ by that of 250 Hz."""
     steps = np.diff(stamps) / np.diff(numbers)
     usual = np.median(steps)
     if usual > 0 and np.quantile(steps, 0.01) > 0.6 * usual:  # so steady that each long step is a loss
-        return float(steps[steps < 1.5 * usual].mean())
+        return float(steps[steps < usual + max(usual / 2, rounding)].mean())
     # The rows of a packet share a time. Only a packet's last row is compared, with one half a second later.
     mean = steps[steps <= np.quantile(steps, 0.999, method="higher")].mean()
     ends = np.flatnonzero(steps > mean / 2)

@@ -59,7 +59,7 @@ class Files(ob.Dataset):
     encoding: str = "utf-8"
     """The encoding of the text in EDF, BDF and BrainVision marks, tables and .npz bytes."""
     marks_from: Origin = "auto"
-    """Where the cues are, if a file's marks disagree: annotations, trigger, both, or a name."""
+    """Where the cues are, if a file's marks disagree: annotations, trigger, both, a channel or a stream."""
     events: str | None = None
     """Each recording's file of events: a pattern like `path`, in which `{name}` is the recording's name."""
     stream: str | int | None = None
@@ -157,14 +157,14 @@ class Files(ob.Dataset):
             return None
         if suffix in (*TABLES, ".xdf"):
             clock = _read(found, self._request())[1]
-            return clock and span_of(clock)
+            return span_of(clock) if clock else None
         from orbital_bench.plugins.datasets.files import formats
 
         return formats.span(found, self.encoding)
 
     def _request(self) -> Request:
         options = {field.name: getattr(self, field.name) for field in fields(Request)}
-        return Request(**options | {"classes": dict(_marks(self.classes))})
+        return replace(Request(**options), classes=dict(_marks(self.classes)))
 
     def _parts(self, found: Found, root: Path | None) -> list[ob.Recording]:
         """The file's recordings, labelled with its own marks or with those of its file of events."""

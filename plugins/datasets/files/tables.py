@@ -60,14 +60,15 @@ def _columns(table: Table, request: Request) -> tuple[list[ob.Channel], list[str
         return _unnamed_columns(table, request), [""] * width
     if names[-3:-1] == ["Timestamp", "Other"]:  # as version 5 of the OpenBCI GUI calls it
         names[-2] = "Marker"
-    stored, units = [], []
+    stored: list[ob.Channel] = []
+    units = []
     for index, written in enumerate(names):
         with_unit = re.fullmatch(rf"(.+?) *[\[(_]({UNIT})[\])]?", written)
         name, unit = with_unit.groups() if with_unit else (written, "")
         kind = role(name)
         if kind == "eeg" and table.cells[index].isna().all():
             kind = "empty"
-        elif kind == "eeg" and np.isnan(table.numbers_or_nan(index)).all():
+        elif kind == "eeg" and table.is_text(index):
             kind = "text"
         if not name or (kind != "eeg" and name in [channel.name for channel in stored]):
             name = f"{name} (column {index})".strip()
@@ -106,12 +107,12 @@ def _unnamed_columns(table: Table, request: Request) -> list[ob.Channel]:
 def _stamps_and_counter(
     table: Table, stored: list[ob.Channel], units: list[str]
 ) -> tuple[np.ndarray | None, np.ndarray | None]:
-    """The first column of each kind."""
+    """The first column of each kind. Times in numbers go before times in text."""
     counter = next((table.numbers_or_nan(at) for at, one in enumerate(stored) if one.type == "counter"), None)
-    index = next((at for at, one in enumerate(stored) if one.type == "time"), None)
-    if index is None:
+    times = [at for at, one in enumerate(stored) if one.type == "time" and table.cells[at].notna().any()]
+    if not times:
         return None, counter
-    if np.isnan(table.numbers_or_nan(index)).all():
+    if table.is_text(index := min(times, key=table.is_text)):
         return _from_text(table.cells[index]), counter
     stamps = table.numbers(index, stored[index].name)
     if np.nanmax(stamps) > UNIX_SECONDS:
