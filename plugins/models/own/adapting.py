@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import orbital_bench as ob
 
@@ -32,7 +33,8 @@ class Adapted(nn.Module):
         self.wrapped, self.axes = wrapped, axes
         self.final_softmax: int | None = None
         """Which of the softmaxes in a pass, counted from 1, makes the outputs."""
-        self.takes_logarithm = False
+        self.hidden_softmax = False
+        """Whether it gives probabilities by no call that Python sees."""
 
     def arranged(self, x: Tensor) -> Tensor:
         if self.axes.index("samples") < self.axes.index("channels"):
@@ -42,11 +44,36 @@ class Adapted(nn.Module):
         return x
 
     def forward(self, x: Tensor) -> Tensor:
-        with _Softmaxes(self.final_softmax) if self.final_softmax else nullcontext():
-            outputs = self.wrapped(self.arranged(x))
+        trials = self.arranged(x)
+        if self.hidden_softmax:
+            with torch.jit.optimized_execution(False), _ScriptedSoftmax() as softmax:
+                outputs = softmax.logits(self.wrapped(trials))
+        else:
+            with _Softmaxes(self.final_softmax) if self.final_softmax else nullcontext():
+                outputs = self.wrapped(trials)
         # A bare `squeeze()` drops the axis of a single trial.
-        outputs = outputs.reshape(x.shape[0], -1)
-        return outputs.clamp(min=torch.finfo(outputs.dtype).tiny).log() if self.takes_logarithm else outputs
+        return outputs.reshape(x.shape[0], -1)
+
+
+class _ScriptedSoftmax(TorchDispatchMode):
+    """Sees into TorchScript, but below autograd, where a softmax cannot be left out."""
+
+    last: tuple[Tensor, Tensor] | None = None
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Or torch imports its compiler, which takes two seconds.
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if func is torch.ops.aten._softmax.default:
+            self.last = args[0], result
+        return result
+
+    def logits(self, probabilities: Tensor) -> Tensor:
+        if self.last and self.last[1] is probabilities:
+            return self.last[0]
+        return probabilities.clamp(min=torch.finfo(probabilities.dtype).tiny).log()
 
 
 class _Softmaxes(TorchFunctionMode):
@@ -95,9 +122,9 @@ def adapted(name: str, net: nn.Module, axes: Axes | None, layout: ob.Layout) -> 
             outputs = _outputs(name, wrapper, x)
         if softmaxes.results and torch.equal(softmaxes.results[-1].flatten(), outputs.flatten()):
             wrapper.final_softmax = len(softmaxes.results)
-        else:  # TorchScript hides its calls, and a softmax may be written out.
-            wrapper.takes_logarithm = bool((outputs >= 0).all() and (outputs.sum(1) - 1).abs().max() < 1e-4)
-        changed = wrapper.axes != USUAL or wrapper.final_softmax or wrapper.takes_logarithm
+        else:
+            wrapper.hidden_softmax = bool((outputs >= 0).all() and (outputs.sum(1) - 1).abs().max() < 1e-4)
+        changed = wrapper.axes != USUAL or wrapper.final_softmax or wrapper.hidden_softmax
         ready = wrapper if changed or net(x[:1]).shape != outputs[:1].shape else net
     ready.train()
     return ready, outputs.shape[1]
