@@ -17,6 +17,7 @@ from orbital_bench.data.front_end import FrontEnd
 from orbital_bench.data.layout import Layout
 from orbital_bench.data.preprocessing import Preprocessing
 from orbital_bench.decoder.model import Model
+from orbital_bench.decoder.offers import offer_of
 from orbital_bench.errors import InputError
 from orbital_bench.extension import registry
 from orbital_bench.extension.plugin import Plugin
@@ -104,7 +105,8 @@ class Decoder:
         with torch.random.fork_rng(devices=[]):
             net = model.build(layout)
             for compressor in rebuilt_by:
-                net = compressor.rebuild(net)
+                example = torch.zeros(2, len(layout.channels), layout.samples)
+                net = offer_of(compressor.rebuild, net, example=example)
         try:
             net.load_state_dict({name: torch.tensor(value) for name, value in artefact.arrays.items()})
         except RuntimeError as error:
@@ -190,5 +192,6 @@ class Compressor(Plugin):
         """Turn a freshly built network into one that takes the compressed weights.
 
         Only a compressor that changes the layers needs this; it names itself in `Decoder.rebuilt_by`.
+        Name a further parameter, `example`, to get trials of the network's shape.
         """
         return net

@@ -31,7 +31,8 @@ _ZERO, _ONE, _HALF, _LOWEST, _HIGHEST = map(np.float32, (0, 1, 0.5, LOWEST, HIGH
 def accelerator_for(net: Any) -> ob.Accelerator | None:
     """Offered for the layers that `eegnet` folds to, all quantised, with ELU and mean pooling."""
     layers = net.layers
-    if not net.folded or tuple(map(type, layers)) != _CHAIN or layers[3].alpha != 1 or layers[8].alpha != 1:
+    kinds = tuple(nn.Dropout if type(layer) is nn.Dropout2d else type(layer) for layer in layers)
+    if not net.folded or kinds != _CHAIN or layers[3].alpha != 1 or layers[8].alpha != 1:
         return None
     if any(module._forward_hooks or module._forward_pre_hooks for module in net.modules()):
         return None

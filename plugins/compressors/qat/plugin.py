@@ -32,19 +32,31 @@ class QAT(ob.Compressor):
             raise ob.InputError("qat removes no channels: give it no `by`, and prune in an earlier step")
         if any(earlier.quantises for earlier in decoder.rebuilt_by):
             raise ob.InputError("qat: the network is already quantised; start from a variant that is not")
-        net = self.rebuild(decoder.net)
+        net = self.rebuild(decoder.net, calibration[:2])
         net.calibrate(calibration)
         return replace(decoder, net=net, rebuilt_by=(*decoder.rebuilt_by, self))
 
-    def rebuild(self, net: nn.Module) -> QuantisedNet:
+    def rebuild(self, net: nn.Module, example: Tensor | None = None) -> QuantisedNet:
         from torch import nn
 
         from orbital_bench.plugins.compressors.qat.network import QuantisedNet
 
-        chain = ob.deployable(net, self.folded)
+        chain = ob.deployable(net, self.folded, example)
         if not isinstance(chain, nn.Sequential):
             raise ob.InputError(
-                f"qat cannot quantise {type(net).__name__}: its model plugin offers no `deployable` "
-                "nn.Sequential, as eegnet and shallow do"
+                f"qat cannot quantise {type(getattr(net, 'wrapped', net)).__name__}: "
+                f"{_obstacle(net, example)}. It takes an EEGNet, a ShallowConvNet, or a network whose model "
+                "plugin offers a `deployable` nn.Sequential"
             )
         return QuantisedNet(chain, self.folded, self.float_layers).eval()
+
+
+def _obstacle(net: nn.Module, example: Tensor | None) -> object:
+    from orbital_bench.plugins.models.architectures import architecture_of
+    from orbital_bench.plugins.models.chain.describing import describe
+    from orbital_bench.plugins.models.chain.description import Chain
+
+    if example is None:
+        return "the shape of its trials is not known"
+    chain = describe(net, example)
+    return architecture_of(chain) if isinstance(chain, Chain) else chain

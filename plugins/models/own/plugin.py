@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from pydantic import Field, JsonValue, field_validator, model_validator
 
 import orbital_bench as ob
+from orbital_bench.plugins.models.offers import Described
 
 if TYPE_CHECKING:
     from torch import nn
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 Axis = Literal["trials", "channels", "samples", 1]
 
 
-class Own(ob.Model):
+class Own(Described):
     """A torch class or a factory of your own, from a file given with --plugin."""
 
     name = "own"
