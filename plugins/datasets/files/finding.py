@@ -48,7 +48,10 @@ def find(pattern: str, root: Path, task: str | None) -> list[Found]:
     elif place.is_file():
         found = [Found(place, 1, "1", place.name)]
     else:
-        found = matching(pattern, root, "dataset.path")
+        found = [
+            Found(path, unpadded(own.get("subject", "1")), own.get("day", "1"), own.get("run", path.name))
+            for path, own in matching(pattern, root, "dataset.path", FIELDS).items()
+        ]
     known = [one for one in found if suffix_of(one.path) in SUFFIXES]
     if found and not known:
         raise ob.InputError(
@@ -77,19 +80,20 @@ def without_later_parts(found: list[Found]) -> list[Found]:
     return [one for one in found if one.path not in later]
 
 
-def matching(pattern: str, root: Path, key: str) -> list[Found]:
+def matching(pattern: str, root: Path, key: str, fields: tuple[str, ...]) -> dict[Path, dict[str, str]]:
+    """Each file with the values of the pattern's fields. `key` is the option that holds the pattern."""
     suffix = next((suffix for suffix in SUFFIXES if pattern.lower().endswith(suffix)), "")
     parts = [part for part in re.split(r"(\{\w*\}|\*+)", pattern[: len(pattern) - len(suffix)]) if part]
     wildcards, expression = "", ""
     for part, following in pairwise([*parts, ""]):
-        if part in FIELDS:
+        if part in fields:
             name = part[1:-1]
             # Where two fields touch, as in A01T, the first is a run of digits or of letters.
-            text = r"\d+|[^\W\d_]+" if following in FIELDS else r"[^/\\]+?"
+            text = r"\d+|[^\W\d_]+" if following in fields else r"[^/\\]+?"
             expression += f"(?P={name})" if f"(?P<{name}>" in expression else f"(?P<{name}>{text})"
             wildcards += "?*"
         elif re.fullmatch(r"\{\w*\}", part):
-            raise ob.InputError(f"{key}: {part} in {pattern} is not one of {', '.join(FIELDS)}")
+            raise ob.InputError(f"{key}: {part} in {pattern} is not one of {', '.join(fields)}")
         elif part.startswith("*"):
             expression += r"[^/\\]*"
             wildcards += "*"
@@ -99,11 +103,10 @@ def matching(pattern: str, root: Path, key: str) -> list[Found]:
     # The extension matches in any case.
     expression += f"(?i:{re.escape(suffix)})"
     wildcards += "".join(f"[{letter}{letter.upper()}]" for letter in suffix)
-    found = []
+    found = {}
     for name in glob.glob(wildcards, root_dir=root):  # noqa: PTH207 (Path.glob takes no absolute pattern)
         if (match := re.fullmatch(expression, name)) and (root / name).suffix:
-            fields = {"subject": "1", "day": "1", "run": Path(name).name, **match.groupdict()}
-            found.append(Found(root / name, unpadded(fields["subject"]), fields["day"], fields["run"]))
+            found[root / name] = match.groupdict()
     return found
 
 
