@@ -18,8 +18,7 @@ class LimitedConv(nn.Conv2d):
 
 class LimitedLinear(nn.Linear):
     def forward(self, x):
-        with torch.no_grad():
-            self.weight.copy_(self.weight.renorm(2, 0, 0.25))
+        self.weight.data.renorm_(2, 0, 0.25)
         return super().forward(x)
 
 

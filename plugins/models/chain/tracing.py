@@ -157,7 +157,7 @@ class _Tracer(TorchDispatchMode):
         if func is aten.lift_fresh.default:
             self.tape.constant(args[0])
             func = aten.clone.default
-        if func is aten.renorm.default and tuple(args[1:3]) == (2, 0):
+        if func in (aten.renorm.default, aten.renorm_.default) and tuple(args[1:3]) == (2, 0):
             self.reader.limits.append((result, float(args[3])))
         if writes := func._schema.is_mutable:
             if args and isinstance(args[0], Tensor) and id(args[0]) not in self.tape.tensors:
