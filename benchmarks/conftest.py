@@ -39,7 +39,7 @@ def peak_memory():
                 workers = set(me.children(recursive=True)) - earlier or {me}
                 peak[0] = max(peak[0], *(process.memory_info().rss for process in workers))
 
-    watcher = threading.Thread(goal=watch)
+    watcher = threading.Thread(target=watch)
     watcher.start()
     try:
         yield peak

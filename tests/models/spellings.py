@@ -220,3 +220,22 @@ def settled(build, channels, samples, classes, seed=0):
                 tensor.mul_(torch.rand_like(tensor) + 0.5)
                 tensor.add_(torch.randn_like(tensor) * (0 if name.endswith("var") else 0.1))
     return net.eval()
+
+
+@torch.no_grad()
+def rewritten(net):
+    """The function of braindecode's EEGNet or ShallowFBCSPNet, with its default options, in another spelling."""
+    shape = net.n_chans, net.n_times, net.n_outputs
+    if hasattr(net, "conv_temporal"):
+        twin = FlatEEGNet(*shape)
+        sources = [layer for layer in net.children() if hasattr(layer, "weight")]
+    else:
+        twin = PaperShallow(*shape)
+        twin.spatial.__class__ = nn.Conv2d
+        sources = [*net.conv_time_spat.children(), net.bnorm]
+    layers = [layer for layer in twin.children() if hasattr(layer, "weight")]
+    for layer, source in zip(layers, [*sources, net.final_layer.conv_classifier], strict=True):
+        layer.eps = getattr(source, "eps", None)
+        for key, value in layer.state_dict().items():
+            value.copy_(getattr(source, key).reshape(value.shape))
+    return twin.eval()

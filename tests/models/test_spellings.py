@@ -20,7 +20,15 @@ from orbital_bench.plugins.models.shallow.fused import FusedLogits
 from orbital_bench.plugins.models.stock import construct
 from tests.bounds.cases import lowest_found, margins
 from tests.models.eegnet_cases import shaken
-from tests.models.spellings import OTHER_INPUTS, SPELLINGS, FlatEEGNet, FlatShallow, PaperShallow, settled
+from tests.models.spellings import (
+    OTHER_INPUTS,
+    SPELLINGS,
+    FlatEEGNet,
+    FlatShallow,
+    PaperShallow,
+    rewritten,
+    settled,
+)
 
 SHAPE = 4, 160, 3
 X = torch.randn(6, *SHAPE[:2], generator=torch.Generator().manual_seed(0))
@@ -97,35 +105,16 @@ class KeepingAll(torch.utils._python_dispatch.TorchDispatchMode):
     _should_skip_dynamo = classmethod(lambda cls: False)
 
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        if func is torch.ops.aten.native_dropout.default:
+            return args[0] / (1 - args[1]), torch.ones_like(args[0], dtype=torch.bool)
         return args[0].fill_(1) if func is torch.ops.aten.bernoulli_.float else func(*args, **kwargs)
-
-
-@torch.no_grad()
-def twins(architecture):
-    """braindecode's network, and the same function written by hand."""
-    torch.manual_seed(0)
-    theirs = shaken(construct(architecture, n_chans=4, n_times=160, n_outputs=3)).eval()
-    if architecture == "EEGNet":
-        ours, classifier = FlatEEGNet(*SHAPE), "classifier"
-        names = ["temporal", "norm0", "spatial", "norm1", "depthwise", "pointwise", "norm2"]
-        sources = [layer for layer in theirs.children() if hasattr(layer, "weight")]
-    else:
-        ours, classifier, names = PaperShallow(*SHAPE), "dense", ["temporal", "spatial", "norm"]
-        sources = [*theirs.conv_time_spat.children(), theirs.bnorm]
-        sources[1].weight.copy_(sources[1].weight.renorm(2, 0, 0.9))
-    for name, source in zip(
-        [*names, classifier], [*sources, theirs.final_layer.conv_classifier], strict=True
-    ):
-        layer = getattr(ours, name)
-        layer.eps = getattr(source, "eps", None)
-        for key, value in layer.state_dict().items():
-            value.copy_(getattr(source, key).reshape(value.shape))
-    return theirs, ours.eval()
 
 
 @pytest.mark.parametrize(("architecture", "eps"), [("EEGNet", 0.06), ("ShallowFBCSPNet", 0.02)])
 def test_the_same_function_gets_the_same_certificates(architecture, eps):
-    theirs, ours = twins(architecture)
+    torch.manual_seed(0)
+    theirs = shaken(construct(architecture, n_chans=4, n_times=160, n_outputs=3)).eval()
+    ours = rewritten(theirs)
     x = torch.randn(24, *SHAPE[:2])
     y = theirs(x).argmax(1)
     first, second = (ob.evaluate(net, x, y, eps, attacks=PGD) for net in (theirs, ours))
