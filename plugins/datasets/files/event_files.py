@@ -2,12 +2,14 @@
 
 import re
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import orbital_bench as ob
 from orbital_bench.plugins.datasets.files.companions import holds_samples, suffix_of
 from orbital_bench.plugins.datasets.files.finding import FIELDS, Found, matching, unpadded
 
+EVENT_FIELDS = (*FIELDS, "{name}")
 BESIDE = re.compile(
     r"(?i)(.+?)(?:[-_.](?:events?|eve|annot|annotations|markers)\.(?:[ct]sv|txt|fif|fif\.gz)|\.eve)"
 )
@@ -18,14 +20,12 @@ ENDING = re.compile(r"[-_](eeg|raw)$")
 
 def event_files(found: list[Found], pattern: str | None, root: Path) -> set[Path]:
     """The files that hold the events of one of these, and so are no recordings."""
-    named = [file for one in found if pattern for file in _by_pattern(one, pattern, root) if file != one.path]
-    return {*named, *(file for files in _named_after(found) for file in files)}
+    named = zip(found, _by_pattern(found, pattern, root), strict=True) if pattern else ()
+    return {file for one, files in named for file in files if file != one.path}.union(*_named_after(found))
 
 
 def with_event_files(recordings: list[Found], pattern: str | None, root: Path) -> list[Found]:
-    candidates = (
-        [_by_pattern(one, pattern, root) for one in recordings] if pattern else _named_after(recordings)
-    )
+    candidates = _by_pattern(recordings, pattern, root) if pattern else _named_after(recordings)
     recordings = [
         replace(one, events=tuple(files)) for one, files in zip(recordings, candidates, strict=True)
     ]
@@ -38,7 +38,7 @@ def with_event_files(recordings: list[Found], pattern: str | None, root: Path) -
         ):
             raise ob.InputError(
                 f"dataset.events: {one.events[0]} fits both {first} and {one.path}; tell their events apart "
-                f"with {', '.join(FIELDS)} or {{name}}"
+                f"with {', '.join(EVENT_FIELDS)}"
             )
     return recordings
 
@@ -65,15 +65,21 @@ def _name(one: Found) -> str:
     return one.path.name[: -len(suffix_of(one.path))]
 
 
-def _by_pattern(one: Found, pattern: str, root: Path) -> list[Path]:
-    """A pattern without a folder is looked for beside the recording first."""
-    own = str(Path(pattern.replace("{name}", _name(one))).expanduser())
-    fields = [field[1:-1] for field in FIELDS if field in own]
-    for folder in (one.path.parent, root)[len(Path(own).parts) > 1 :]:
-        if files := sorted(
-            file.path
-            for file in matching(own, folder, "dataset.events")
-            if all(unpadded(getattr(file, field)) == unpadded(getattr(one, field)) for field in fields)
-        ):
-            return files
-    return []
+def _by_pattern(found: list[Found], pattern: str, root: Path) -> list[list[Path]]:
+    """For each file, those whose fields are its own. Without a folder, those beside it come first."""
+    pattern = str(Path(pattern).expanduser())
+    fields = [field[1:-1] for field in EVENT_FIELDS if field in pattern]
+
+    @cache
+    def by_fields(folder: Path) -> dict[tuple[ob.Subject, ...], list[Path]]:
+        files: dict[tuple[ob.Subject, ...], list[Path]] = {}
+        for file, values in sorted(matching(pattern, folder, "dataset.events", EVENT_FIELDS).items()):
+            files.setdefault(tuple(unpadded(values[field]) for field in fields), []).append(file)
+        return files
+
+    def of(one: Found) -> list[Path]:
+        own = tuple(unpadded(_name(one) if field == "name" else getattr(one, field)) for field in fields)
+        beside = by_fields(one.path.parent).get(own) if len(Path(pattern).parts) == 1 else None
+        return beside or by_fields(root).get(own, [])
+
+    return list(map(of, found))
