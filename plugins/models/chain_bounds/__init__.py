@@ -7,6 +7,7 @@ from orbital_bench.plugins.models.chain import description as d
 from orbital_bench.plugins.models.chain_bounds.activations import curve_of
 from orbital_bench.plugins.models.chain_bounds.ranges import CEILING
 from orbital_bench.plugins.models.chain_bounds.verifier import ChainVerifier
+from orbital_bench.plugins.models.verification.rounding import precise
 
 MAX_WEIGHTS = 2**26
 MAX_VALUES = 2**22
@@ -14,7 +15,7 @@ MAX_VALUES = 2**22
 
 
 def verifier_for(chain: d.Chain) -> ob.Verifier | None:
-    return None if obstacle_in(chain) else ChainVerifier(chain.with_weights(_precise))
+    return None if obstacle_in(chain) else ChainVerifier(precise(chain))
 
 
 def obstacle_in(chain: d.Chain) -> d.Obstacle | None:
@@ -34,7 +35,3 @@ def obstacle_in(chain: d.Chain) -> d.Obstacle | None:
         if shape[0] * shape[1] * shape[2] > MAX_VALUES:
             return d.Obstacle(name, f"gives more than {MAX_VALUES:,} values a trial")
     return None
-
-
-def _precise(weight: torch.Tensor) -> torch.Tensor:
-    return weight.detach().to("cpu", torch.float64, copy=True)

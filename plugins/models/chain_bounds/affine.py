@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.grad import conv2d_input
 
 from orbital_bench.plugins.models.chain import description as d
 from orbital_bench.plugins.models.chain_bounds.forms import Forms, Selection, Window
@@ -84,9 +85,7 @@ class Filter:
             return (weights[:, 0] @ layer.weight.flatten(1).numpy()).reshape(-1, self._shape[2])
         padded = (1, *d.Pad(layer.padding).output_shape(self._shape))
         outputs = torch.from_numpy(weights).reshape(1, *self._output)
-        inputs = torch.nn.grad.conv2d_input(
-            padded, layer.weight, outputs, layer.stride, 0, layer.dilation, layer.groups
-        )
+        inputs = conv2d_input(padded, layer.weight, outputs, layer.stride, 0, layer.dilation, layer.groups)
         return torch.nn.functional.pad(inputs, [-side for side in layer.padding]).flatten(0, 2).numpy()
 
     @cached_property

@@ -147,7 +147,7 @@ class Forms:
         return result, norms * (1 + gamma(result.shape[2] + 2)) + _UNDERFLOW
 
 
-@numba.njit(fastmath={"reassoc"}, _nrt=False)
+@numba.njit(fastmath={"reassoc"})  # Summing in any order lets it use vectors.
 def _total(row: Array, squares: bool) -> float:
     total = np.float32(0)
     if squares:

@@ -23,7 +23,7 @@ from orbital_bench.plugins.models.chain_bounds.maximum import Maximum, Planes, m
 from orbital_bench.plugins.models.chain_bounds.ranges import CEILING, Ranges
 from orbital_bench.plugins.models.verification.balls import BALLS, Ball, L2Ball
 from orbital_bench.plugins.models.verification.convolution import Array
-from orbital_bench.plugins.models.verification.rounding import FIXED_ROUNDINGS, TINY, gamma
+from orbital_bench.plugins.models.verification.rounding import TINY, gamma
 
 MAX_COEFFICIENTS = 2**27
 """Of one layer's forms: half a gigabyte. Deep4Net needs three quarters of it for 22 × 1125."""
@@ -52,7 +52,7 @@ class Stage:
 class ChainVerifier:
     def __init__(self, chain: d.Chain) -> None:
         """`chain` is in float64, on the CPU."""
-        self._steps, self._ending = list(_steps(chain)), chain.ending
+        self._steps = list(_steps(chain))
         bent = [index for index, step in enumerate(self._steps) if isinstance(step, Activation | Maximum)]
         self._first_bend, self._last_bend = (bent[0], bent[-1]) if bent else (0, -1)
 
@@ -68,14 +68,11 @@ class ChainVerifier:
         if relaxation is None:
             return -np.inf
         stages, logits = relaxation
-        classes = logits.centre.size
-        # A final softmax must not round two outputs together.
-        ending = 4 * gamma(classes + FIXED_ROUNDINGS) * (logits.size.max() + classes) if self._ending else 0
         margins = list(_margins(logits, label))
-        bounds = np.array([_lowest(stages, margin, ball) - ending for margin in margins])
+        bounds = np.array([_lowest(stages, margin, ball) for margin in margins])
         for rival in bounds.argsort() if any(stage.inputs for stage in stages) else ():
             if bounds[rival] <= 0:
-                bounds[rival] = max(bounds[rival], _lowest(stages, margins[rival], ball, True) - ending)
+                bounds[rival] = max(bounds[rival], _lowest(stages, margins[rival], ball, jointly=True))
             if bounds[rival] <= 0:
                 break
         return float(bounds.min(initial=np.inf))
@@ -111,9 +108,10 @@ class ChainVerifier:
 
     def _hopeful(self, stages: list[Stage], centre: Array, label: int, ball: Ball) -> bool:
         """Whether the nearest rival would be beaten if the remaining steps were linear."""
-        stages, ranges = stages.copy(), Ranges(centre, centre, centre)
+        stages = stages.copy()
         for step in self._steps[len(stages) - 1 :]:
-            ranges, relaxed = step(Ranges(ranges.centre, *np.full((2, *ranges.centre.shape), 1e-6)))
+            ranges, relaxed = step(Ranges(centre, np.zeros_like(centre), np.full_like(centre, 1e-6)))
+            centre = ranges.centre
             stages.append(Stage(relaxed))
         return all(_lowest(stages, margin, ball) > 0 for margin in islice(_margins(ranges, label), 1))
 
