@@ -224,7 +224,7 @@ def settled(build, channels, samples, classes, seed=0):
 
 @torch.no_grad()
 def rewritten(net):
-    """The function of braindecode's EEGNet or ShallowFBCSPNet, with its default options, in another spelling."""
+    """braindecode's EEGNet or ShallowFBCSPNet, with its default options, in another spelling."""
     shape = net.n_chans, net.n_times, net.n_outputs
     if hasattr(net, "conv_temporal"):
         twin = FlatEEGNet(*shape)

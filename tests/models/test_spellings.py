@@ -16,8 +16,10 @@ from orbital_bench.plugins.models.chain.description import Chain, Obstacle
 from orbital_bench.plugins.models.chain.network import ChainNetwork, from_outline, outline
 from orbital_bench.plugins.models.eegnet.compiled_evaluation import CompiledEEGNet
 from orbital_bench.plugins.models.eegnet.plugin import EEGNet
+from orbital_bench.plugins.models.shallow import bounds as shallow_bounds
 from orbital_bench.plugins.models.shallow.fused import FusedLogits
 from orbital_bench.plugins.models.stock import construct
+from orbital_bench.plugins.models.verification.balls import BALLS
 from tests.bounds.cases import lowest_found, margins
 from tests.models.eegnet_cases import shaken
 from tests.models.spellings import (
@@ -110,7 +112,7 @@ class KeepingAll(torch.utils._python_dispatch.TorchDispatchMode):
         return args[0].fill_(1) if func is torch.ops.aten.bernoulli_.float else func(*args, **kwargs)
 
 
-@pytest.mark.parametrize(("architecture", "eps"), [("EEGNet", 0.06), ("ShallowFBCSPNet", 0.02)])
+@pytest.mark.parametrize(("architecture", "eps"), [("EEGNet", 0.06), ("ShallowFBCSPNet", 0.07)])
 def test_the_same_function_gets_the_same_certificates(architecture, eps):
     torch.manual_seed(0)
     theirs = shaken(construct(architecture, n_chans=4, n_times=160, n_outputs=3)).eval()
@@ -120,6 +122,19 @@ def test_the_same_function_gets_the_same_certificates(architecture, eps):
     first, second = (ob.evaluate(net, x, y, eps, attacks=PGD) for net in (theirs, ours))
     assert 0 < first.certified.sum() < len(x)
     assert first.status.tolist() == second.status.tolist() and second.notes == ()
+
+
+@torch.no_grad()
+def test_two_convolutions_in_turn_round_within_their_allowance():
+    """Large spatial weights that cancel, on trials with an offset."""
+    net, x = settled(PaperShallow, *SHAPE), X[:1] + 50
+    net.spatial.__class__ = nn.Conv2d
+    net.temporal.weight[20:], net.spatial.weight[:, 20:] = net.temporal.weight[:20], -1e3
+    net.spatial.weight[:, :20] += 1e3
+    expander = shallow_bounds.verifier_for(describe(net, X)).prepare(BALLS["linf"](1.0))
+    bounded = expander.margins(x[0].double().numpy(), 0, 0.0)
+    errors = np.abs(net.norm(net.spatial(net.temporal(x[:, None])))[0, :, 0].numpy() - bounded.signal)
+    assert 1e-3 < (errors / bounded.error).max() < 1
 
 
 def test_the_ceiling_of_a_logarithm_stops_the_gradient_and_holds_in_the_bounds():

@@ -1,12 +1,13 @@
 """Certificates for ShallowConvNet: a quadratic under the logarithm of each window's power."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 import orbital_bench as ob
-from orbital_bench.plugins.models.chain.description import Chain
+from orbital_bench.plugins.models.chain.description import Chain, affine_after
 from orbital_bench.plugins.models.shallow.fold import Folded, fold
 from orbital_bench.plugins.models.shallow.parts import is_merged, parts_of
 from orbital_bench.plugins.models.verification import rounding
@@ -27,16 +28,35 @@ def verifier_for(chain: Chain) -> ob.Verifier:
     parts = parts_of(chain)
     weights, sizes = fold(parts), fold(parts_of(rounding.majorant(chain)))
     temporal_filters = len(parts.temporal.weight) if parts.temporal else 0
-    in_turn = bool(parts.temporal) and not is_merged(chain)
+    in_turn = SpatialTerms(parts) if parts.temporal and not is_merged(chain) else None
     prepare = partial(ShallowExpander, weights, sizes, temporal_filters, in_turn)
     return QuadraticVerifier(prepare, rounding.input_limit(chain))
 
 
+class SpatialTerms:
+    """Bounds the sizes of the terms that the spatial convolution sums, less the biases, over a ball."""
+
+    def __init__(self, parts: Any) -> None:
+        taps, mix = parts.temporal.weight.flatten(1), parts.spatial.weight[..., 0]
+        taps = taps * affine_after(taps, None, parts.norm0)[0][:, None]
+        mix = (mix * affine_after(mix, None, parts.norm)[0][:, None, None]).abs()
+        self.reach = (mix.sum(2) @ taps.abs().sum(1)).numpy()[:, None]
+        self.taps, self.mix = taps.float().numpy(), mix.mT.flatten(1).float().numpy()
+
+    def __call__(self, x: Array, eps: float) -> Array:
+        """In float32, for speed: its own rounding is a small part of the allowance that it scales."""
+        windows = sliding_window_view(x.astype(np.float32), self.taps.shape[1], axis=1)
+        filtered = self.taps @ np.ascontiguousarray(windows.swapaxes(1, 2))
+        sizes = self.mix @ np.abs(filtered, out=filtered).reshape(self.mix.shape[1], -1)
+        return (1 + gamma(self.mix.shape[1] + 2)) * sizes + eps * self.reach
+
+
 class ShallowExpander:
     def __init__(
-        self, weights: Folded, sizes: Folded, temporal_filters: int, in_turn: bool, ball: Ball
+        self, weights: Folded, sizes: Folded, temporal_filters: int, in_turn: SpatialTerms | None, ball: Ball
     ) -> None:
-        """`in_turn` says that the network applies its two convolutions one after the other."""
+        """`in_turn` is for a network that applies its two convolutions one after the other."""
+        self.in_turn = in_turn
         self.window, self.stride = weights.window, weights.stride
         self.shift, self.floor, self.ceiling = weights.shift, weights.floor, weights.ceiling
         filters, self.bias = weights.filters.numpy(), weights.bias.numpy()[:, None]
@@ -54,8 +74,9 @@ class ShallowExpander:
         if in_turn:
             # It sums the taps, and then temporal filters × channels of those sums.
             terms = temporal_filters * channels + FIXED_ROUNDINGS
-            self.summing, filtering = summing(terms), gamma(taps + FIXED_ROUNDINGS)
-            errors = (self.summing + (1 + 2 * self.summing) * filtering) * sizes.filters.numpy()
+            self.summing, filtering = summing(terms), summing(taps + FIXED_ROUNDINGS)
+            self.term_error = self.summing + filtering
+            errors = (1 + 8 * self.term_error) * filtering * sizes.filters.numpy()
             terms += taps + FIXED_ROUNDINGS
         else:
             # It merges its two convolutions in float32, then sums channels × taps products.
@@ -94,6 +115,8 @@ class ShallowMargins:
         self.signal = linear + net.bias
         self.error = net.filter_error.upper(np.abs(x) + eps) + net.bias_error
         self.error += net.summing * (np.abs(linear) + eps * net.reach)
+        if net.in_turn:
+            self.error += net.term_error * net.in_turn(x, eps)
 
         # A shift is like one more sample in the window, which no perturbation changes.
         self.power = net.pool(self.signal**2) + net.shift
