@@ -25,6 +25,7 @@ MAY_BE_ABSENT = {
     "dataset files",
     "dataset moabb",
     "dataset physionet",
+    "model own",
     "backend tensorrt",
     "attack torchattacks",
     "attack autoattack",
