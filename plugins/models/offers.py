@@ -44,7 +44,7 @@ class Described(ob.Model):
         from orbital_bench.plugins.models.verification.choosing import verifier_for
 
         chain = chain_of(net, example, dropout=False)
-        return chain and verifier_for(chain)
+        return verifier_for(chain) if chain else None
 
     @classmethod
     def deployable(cls, net: nn.Module, folded: bool, example: Tensor | None = None) -> nn.Module | None:
@@ -58,8 +58,9 @@ class Described(ob.Model):
         if chain is None or (architecture := architecture_of(chain)) not in ("eegnet", "shallow"):
             return None
         layers = (eegnet if architecture == "eegnet" else shallow).deployable_layers(chain, folded)
-        endings = {None: [], "softmax": [nn.Softmax(1)], "log_softmax": [nn.LogSoftmax(1)]}
-        return nn.Sequential(*layers, *endings[chain.ending]).eval()
+        if chain.ending:
+            layers.append(nn.Softmax(1) if chain.ending == "softmax" else nn.LogSoftmax(1))
+        return nn.Sequential(*layers).eval()
 
     @classmethod
     def shortfalls(cls, net: nn.Module, example: Tensor) -> dict[str, str]:

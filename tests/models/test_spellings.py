@@ -199,6 +199,7 @@ IMPOSTORS = {
     "where": lambda self, x: self.net(torch.where(x > 1e3, -x, x)),
     "a faint skip connection": lambda self, x: self.net(x) + 1e-9 * x[:, :3, 0],
     "faint noise": lambda self, x: self.net(x + 1e-9 * torch.randn_like(x)),
+    "noise from elsewhere": lambda self, x: self.net(x + 1e-9 * np.random.default_rng().normal()),
     "dropout that stays on": lambda self, x: self.net(F.dropout(x, 1e-9)),
     "a rare coin": lambda self, x: self.net(x) * (1 if random.random() > 1e-9 else -1),
     "the batch's mean": lambda self, x: self.net(x - 1e-9 * x.mean(0)),

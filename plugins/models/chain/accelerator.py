@@ -50,7 +50,7 @@ class ChainAccelerator(ob.Accelerator):
     def training(self) -> "Training | None":
         traced = training_trace(self.net, self.example)
         try:
-            return traced and Training(self.net, traced, self.parts_of(traced.chain))
+            return Training(self.net, traced, self.parts_of(traced.chain)) if traced else None
         except (MismatchError, OutdatedError):
             return None
 

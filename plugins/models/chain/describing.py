@@ -15,6 +15,7 @@ from torch.nn import functional as F
 
 import orbital_bench as ob
 from orbital_bench.plugins.models.chain.description import BatchNorm, Chain, Dropout, Obstacle
+from orbital_bench.plugins.models.chain.network import outline
 from orbital_bench.plugins.models.chain.signal import TRIALS
 from orbital_bench.plugins.models.chain.tape import Replay
 from orbital_bench.plugins.models.chain.tracing import Trace, trace
@@ -51,6 +52,9 @@ def evaluation_trace(net: nn.Module, example: Tensor) -> Trace | Obstacle:
         if generators != _generators():
             return Obstacle(whole, "draws random numbers")
         described = found.chain.with_weights(lambda weight: weight.detach().clone())
+        # A value that came from Python may have come from a generator of the network's own.
+        if (found.tape.has_constants or not found.tape.repeatable) and not _repeats(net, probes, described):
+            return Obstacle(whole, "computes something else in each pass")
         state, settings = _state(net, probes), _settings(net)
         try:
             outputs, gradient = _answers(net, probes, described)
@@ -162,6 +166,14 @@ def _close(got: Tensor, expected: Tensor) -> Tensor:
 def _state(net: nn.Module, like: Tensor) -> Tensor:
     tensors = (each.detach().flatten().double() for each in chain(net.parameters(), net.buffers()))
     return torch.cat([like.new_empty(0), *(each.to(like.device) for each in tensors)])
+
+
+@torch.no_grad()
+def _repeats(net: nn.Module, probes: Tensor, described: Chain) -> bool:
+    again = trace(net, probes[:TRIALS], training=False)
+    if isinstance(again, Obstacle) or outline(again.chain) != outline(described):
+        return False
+    return all(map(_is_steady, again.chain.weights(), described.weights()))
 
 
 def _is_steady(now: Tensor, before: Tensor) -> bool:

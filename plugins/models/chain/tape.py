@@ -38,7 +38,7 @@ class Tape:
         self.names = {id(tensor): name for name, tensor in named}
         self.tensors: dict[int, Tensor] = {id(tensor): tensor for _, tensor in named}
         self.steps: list[_Step] = []
-        self.writes = False
+        self.writes = self.has_constants = False
         self.repeatable = True
         """False once a value has come from, or gone to, a place that the tape cannot see."""
 
@@ -54,7 +54,7 @@ class Tape:
         return tensor
 
     def constant(self, tensor: Tensor) -> Tensor:
-        self.tensors[id(tensor)] = tensor
+        self.tensors[id(tensor)], self.has_constants = tensor, True
         return tensor
 
     def apply(self, function: Callable[[Tensor], Tensor], tensor: Tensor) -> Tensor:

@@ -44,7 +44,7 @@ class FoldedEEGNet(ChainAccelerator):
     @cached_property
     def _trained(self) -> Parts | None:
         """The layers of a training pass, if it has the three batch norms that the folded pass computes."""
-        parts = self.training and self.training.traced
+        parts = self.training.traced if self.training else None
         norms = (parts.norm0, parts.norm1, parts.norm2) if parts else (None,)
         return parts if all(norm and len(norm.weights()) == 4 for norm in norms) else None
 
