@@ -90,7 +90,8 @@ def from_outline(given: dict[str, Any]) -> d.Chain:
         for key, value in settings.items():
             if isinstance(value, list):
                 settings[key] = torch.tensor(value) if key == "order" else tuple(value)
-        return kinds[layer](**settings | {key: torch.ones(shape) for key, shape in shapes.items()})
+        settings.update({key: torch.ones(shape) for key, shape in shapes.items()})
+        return kinds[layer](**settings)
 
     return d.Chain(given["channels"], given["samples"], tuple(build(**each) for each in given["layers"]))
 

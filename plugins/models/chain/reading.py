@@ -195,7 +195,7 @@ class Reader:
         return linear.padded(x, padding, self.name)
 
     def on_avg_pool2d(self, x: Signal, size: Any, stride: Any = (), padding: Any = 0, *rest: Any) -> Signal:
-        ceil_mode, counts_padding, divisor = [*rest, *[False, True, None][len(rest) :]]
+        ceil_mode, counts_padding, divisor = rest + (False, True, None)[len(rest) :]
         size, stride, (rows, samples) = _pair(size), _pair(stride or size), _pair(padding)
         x = linear.padded(x, [samples, samples, rows, rows], self.name)
         if (
@@ -207,7 +207,7 @@ class Reader:
         return linear.pooled(x, "mean", size, stride, self.name)
 
     def on_max_pool2d(self, x: Signal, size: Any, stride: Any = (), padding: Any = 0, *rest: Any) -> Signal:
-        dilation, ceil_mode = [*rest, *[1, False][len(rest) :]]
+        dilation, ceil_mode = rest + (1, False)[len(rest) :]
         size, stride, (rows, samples) = _pair(size), _pair(stride or size), _pair(padding)
         # Repeating the edge changes no maximum.
         x = x.at(F.pad(x.places.double(), (samples, samples, rows, rows), "replicate").int())
