@@ -37,7 +37,12 @@ def test_deep4net(race, pytestconfig, data):
         Path(f".benchmarks/deep4net-{data}"),
         DEEP | {"training": {"epochs": epochs, "patience": None}},
     )
-    ob.run(suite, folder, overrides={**ONLY_TRAINING, **changes, "models": {"deep": deep}}, quiet=True)
+    ob.run(
+        suite,
+        folder,
+        overrides={**ONLY_TRAINING, **changes, "models": {"eegnet": None, "shallow": None, "deep": deep}},
+        quiet=True,
+    )
     net = ob.load(folder, "Full", subject=subjects[0]).net
     tests = [ob.RunFolder(folder).fold(str(subject), 1).test for subject in subjects]
     x, y = np.concatenate([test.x for test in tests]), np.concatenate([test.y for test in tests])
