@@ -7,23 +7,34 @@ import json
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Protocol, Self, runtime_checkable
 
 import numpy as np
+from pydantic import ValidationError
 
 from orbital_bench.artefact import Artefact
 from orbital_bench.data.front_end import FrontEnd
 from orbital_bench.data.layout import Layout
 from orbital_bench.data.preprocessing import Preprocessing
 from orbital_bench.decoder.model import Model
+from orbital_bench.decoder.offers import offer_of
 from orbital_bench.errors import InputError
 from orbital_bench.extension import registry
 from orbital_bench.extension.plugin import Plugin
+from orbital_bench.options import first_fault
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
 PREDICTED_AT_ONCE = 64
+
+
+@runtime_checkable
+class Traced(Protocol):
+    """A model whose options do not tell its widths, so that it has to read them from its network."""
+
+    def fitted_to(self, net: nn.Module, layout: Layout) -> Model:
+        """The model to store with that network."""
 
 
 @dataclass(frozen=True)
@@ -70,13 +81,17 @@ class Decoder:
 
     def to_artefact(self) -> Artefact:
         weights = {name: value.cpu().numpy().copy() for name, value in self.net.state_dict().items()}
+        traced = self.model.fitted_to(self.net, self.layout) if isinstance(self.model, Traced) else None
+        model = traced or self.model
         return Artefact(
             weights,
             {
-                "model": self.model.spec(),
+                "model": model.spec(),
+                **({"widths": list(traced.widths())} if traced else {}),
                 "layout": self.layout.model_dump(mode="json"),
                 "rebuilt_by": [compressor.spec() for compressor in self.rebuilt_by],
                 "front_end": self.front_end and self.front_end.model_dump(mode="json"),
+                **({"probe": self._probe().tolist()} if model.modules_used() else {}),
             },
         )
 
@@ -84,16 +99,43 @@ class Decoder:
     def from_artefact(cls, artefact: Artefact) -> Self:
         import torch
 
-        model = registry.create(Model, artefact.facts["model"])
+        model = stored_model(artefact)
         layout = Layout.model_validate(artefact.facts["layout"])
         rebuilt_by = tuple(registry.create(Compressor, spec) for spec in artefact.facts["rebuilt_by"])
         with torch.random.fork_rng(devices=[]):
             net = model.build(layout)
             for compressor in rebuilt_by:
-                net = compressor.rebuild(net)
-        net.load_state_dict({name: torch.tensor(value) for name, value in artefact.arrays.items()})
+                example = torch.zeros(2, len(layout.channels), layout.samples)
+                net = offer_of(compressor.rebuild, net, example=example)
+        try:
+            net.load_state_dict({name: torch.tensor(value) for name, value in artefact.arrays.items()})
+        except RuntimeError as error:
+            if not model.modules_used():
+                raise
+            raise _edited(model, "has other layers than the stored decoder") from error
         front_end = artefact.facts.get("front_end")
-        return cls(model, layout, net.eval(), rebuilt_by, front_end and FrontEnd(**front_end))
+        net.eval()
+        decoder = cls(model, layout, net, rebuilt_by, front_end and FrontEnd(**front_end))
+        if "probe" in artefact.facts:
+            decoder._refuse_other_answers(np.array(artefact.facts["probe"]))
+        return decoder
+
+    def _probe(self) -> np.ndarray:
+        """The logits of fixed noise. A user's code may be edited after its weights are stored."""
+        import torch
+
+        from orbital_bench.decoder.copying import frozen_copy
+
+        noise = np.random.RandomState(0).standard_normal((4, len(self.channels), self.layout.samples))
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)
+            return frozen_copy(self.net).cpu()(torch.from_numpy(noise).float()).numpy()
+
+    def _refuse_other_answers(self, stored: np.ndarray) -> None:
+        # On another machine, one tie in a quantised network's rounding moves a logit by a whole step.
+        tolerance = 5e-2 if self.rebuilt_by else 1e-3
+        if not np.allclose(self._probe(), stored, atol=tolerance * np.abs(stored).max()):
+            raise _edited(self.model, "computes other logits from the stored weights")
 
     def refuse_other_network(self, net: nn.Module, x: Tensor, source: object) -> None:
         """Its weights also fit a network with, say, another activation, which computes something else."""
@@ -116,12 +158,26 @@ class Decoder:
         return replace(result, front_end=self.front_end)
 
 
+def stored_model(decoder: Artefact) -> Model:
+    try:
+        return registry.create(Model, decoder.facts["model"])
+    except ValidationError as error:  # Such as a user's network whose file was not given.
+        raise InputError(first_fault(error)) from error
+
+
+def _edited(model: Model, fault: str) -> InputError:
+    files = ", ".join(str(module.__file__) for module in model.modules_used())
+    return InputError(f"the network in {files} {fault}; give the file as it was, or run the suite again")
+
+
 class Compressor(Plugin):
     """A way to make a trained decoder smaller."""
 
     kind = "compressor"
     quantises: ClassVar[bool] = False
     """Its result is exported and measured in INT8, and keeps the nominal size of its source."""
+    rehearsed: ClassVar[bool] = False
+    """It is quick and needs no real trials, so a run tries it on the new network before anything trains."""
 
     @abstractmethod
     def compress(self, decoder: Decoder, reduction: float, calibration: Tensor) -> Decoder:
@@ -136,5 +192,6 @@ class Compressor(Plugin):
         """Turn a freshly built network into one that takes the compressed weights.
 
         Only a compressor that changes the layers needs this; it names itself in `Decoder.rebuilt_by`.
+        Name a further parameter, `example`, to get trials of the network's shape.
         """
         return net

@@ -9,7 +9,12 @@ from pathlib import Path
 import orbital_bench as ob
 from orbital_bench.plugins.datasets.files.companions import later_parts, suffix_of
 
-SUFFIXES = (".edf", ".bdf", ".gdf", ".vhdr", ".set", ".fif", ".fif.gz", ".npz")
+OF_RECORDINGS = (".edf", ".bdf", ".gdf", ".vhdr", ".set", ".fif", ".fif.gz", ".npz")
+ARRAYS = (".npz", ".mat")
+TABLES = (".csv", ".tsv", ".txt")
+PRECEDENCE = (OF_RECORDINGS, (".xdf",), (".mat",), (".csv", ".tsv"), (".txt",))
+"""An open extension takes the first kind that is there, as the others may be notes, labels or originals."""
+SUFFIXES = tuple(suffix for kind in PRECEDENCE for suffix in kind)
 FIELDS = ("{subject}", "{day}", "{run}")
 
 
@@ -20,6 +25,8 @@ class Found:
     day: str
     run: str
     bids_root: Path | None = None
+    events: tuple[Path, ...] = ()
+    """The files that `dataset.events` finds for it; or without that, those that are named after it."""
 
 
 def unpadded(name: ob.Subject) -> ob.Subject:
@@ -41,7 +48,10 @@ def find(pattern: str, root: Path, task: str | None) -> list[Found]:
     elif place.is_file():
         found = [Found(place, 1, "1", place.name)]
     else:
-        found = _matching(pattern, root)
+        found = [
+            Found(path, unpadded(own.get("subject", "1")), own.get("day", "1"), own.get("run", path.name))
+            for path, own in matching(pattern, root, "dataset.path", FIELDS).items()
+        ]
     known = [one for one in found if suffix_of(one.path) in SUFFIXES]
     if found and not known:
         raise ob.InputError(
@@ -56,6 +66,11 @@ def find(pattern: str, root: Path, task: str | None) -> list[Found]:
     return sorted(known, key=lambda one: [natural(one.day), natural(one.run), str(one.path)])
 
 
+def of_the_first_kind(found: list[Found]) -> list[Found]:
+    kinds = ([one for one in found if suffix_of(one.path) in kind] for kind in PRECEDENCE)
+    return next(filter(None, kinds), [])
+
+
 def without_later_parts(found: list[Found]) -> list[Found]:
     """A split FIF is one recording, which is read from its first part."""
     fifs = [one.path for one in found if suffix_of(one.path).startswith(".fif")]
@@ -65,19 +80,20 @@ def without_later_parts(found: list[Found]) -> list[Found]:
     return [one for one in found if one.path not in later]
 
 
-def _matching(pattern: str, root: Path) -> list[Found]:
+def matching(pattern: str, root: Path, key: str, fields: tuple[str, ...]) -> dict[Path, dict[str, str]]:
+    """Each file with the values of the pattern's fields. `key` is the option that holds the pattern."""
     suffix = next((suffix for suffix in SUFFIXES if pattern.lower().endswith(suffix)), "")
     parts = [part for part in re.split(r"(\{\w*\}|\*+)", pattern[: len(pattern) - len(suffix)]) if part]
     wildcards, expression = "", ""
     for part, following in pairwise([*parts, ""]):
-        if part in FIELDS:
+        if part in fields:
             name = part[1:-1]
             # Where two fields touch, as in A01T, the first is a run of digits or of letters.
-            text = r"\d+|[^\W\d_]+" if following in FIELDS else r"[^/\\]+?"
+            text = r"\d+|[^\W\d_]+" if following in fields else r"[^/\\]+?"
             expression += f"(?P={name})" if f"(?P<{name}>" in expression else f"(?P<{name}>{text})"
             wildcards += "?*"
         elif re.fullmatch(r"\{\w*\}", part):
-            raise ob.InputError(f"dataset.path: {part} in {pattern} is not one of {', '.join(FIELDS)}")
+            raise ob.InputError(f"{key}: {part} in {pattern} is not one of {', '.join(fields)}")
         elif part.startswith("*"):
             expression += r"[^/\\]*"
             wildcards += "*"
@@ -87,11 +103,10 @@ def _matching(pattern: str, root: Path) -> list[Found]:
     # The extension matches in any case.
     expression += f"(?i:{re.escape(suffix)})"
     wildcards += "".join(f"[{letter}{letter.upper()}]" for letter in suffix)
-    found = []
+    found = {}
     for name in glob.glob(wildcards, root_dir=root):  # noqa: PTH207 (Path.glob takes no absolute pattern)
         if (match := re.fullmatch(expression, name)) and (root / name).suffix:
-            fields = {"subject": "1", "day": "1", "run": Path(name).name, **match.groupdict()}
-            found.append(Found(root / name, unpadded(fields["subject"]), fields["day"], fields["run"]))
+            found[root / name] = match.groupdict()
     return found
 
 
@@ -99,7 +114,7 @@ def _in_bids(folder: Path, task: str | None) -> list[Found]:
     found = []
     for path in folder.glob("sub-*/**/eeg/sub-*_eeg.*"):
         entities = dict(re.findall(r"([a-z]+)-([^_]+)_", path.name))
-        if path.name.lower().endswith(SUFFIXES) and task in (None, entities.get("task")):
+        if path.name.lower().endswith(OF_RECORDINGS) and task in (None, entities.get("task")):
             run = entities.get("run", entities.get("task", "1"))
             found.append(Found(path, unpadded(entities["sub"]), entities.get("ses", "1"), run, folder))
     return found
