@@ -104,7 +104,7 @@ def visited_points(monkeypatch, net, x, y, attack):
 
     with monkeypatch.context() as patch:
         patch.setattr(Target, "propose", spy)
-        confirm(net, x, y, Threat(eps=0.02), [registry.create(ob.Attack, attack)], probe=False)
+        confirm(net, x, y, Threat(eps=0.02), [registry.create(ob.Attack, attack)], probe=False, certify=False)
     return set(seen), len(seen)
 
 

@@ -58,7 +58,7 @@ def test_a_universal_union_is_what_one_of_the_perturbations_leaves(seed, differ,
     result = ob.evaluate(net, x, y, eps=0.4, attacks=[*QUICK, "noise"], **options)
     left = np.array([(net(x + change).argmax(1) == y).numpy() & result.clean for change in fitted])
     assert np.array_equal(result.union, left[left.sum(1).argmin()])
-    assert np.array_equal(result.union, result.status == "undecided")
+    assert np.array_equal(result.union, np.isin(result.status, ["undecided", "certified"]))
     assert (left.all(0).sum() < result.union.sum()) == differ
 
 

@@ -122,3 +122,12 @@ def test_a_suite_starts_from_checkpoints(reference, tmp_path):
     run_toys(tmp_path / "run", *extra)
     name = "decoder/perceptron/S25-TRADES/2/1"
     np.testing.assert_equal(RunFolder(tmp_path / "run").read(name).arrays, trained.read(name).arrays)
+
+
+def test_ready_inputs_are_evaluated_row_for_row_though_some_repeat(cli):
+    torch.save((net := linear()).state_dict(), "net.pt")
+    x, y = save_trials(net)
+    arguments = "net.pt", "trials.npz", "--model", "nets.py:build", "--eps", 0.05, *QUICK, "--json"
+    once = cli(*arguments)["status"]
+    np.savez("trials.npz", x=x.repeat(2, 1, 1), y=y.repeat(2))
+    assert cli(*arguments)["status"] == once * 2

@@ -46,7 +46,7 @@ def command(
     The decoder is a CHECKPOINT (.safetensors, or a torch state dict), or a RUN's folder and a VARIANT.
     A run's decoder brings its own preprocessing, channels and classes.
 
-    FILES are recordings, with --classes; or .npz files whose arrays x and y are the decoder's inputs and
+    FILES are recordings, with --classes; or .npz or .mat files whose x and y are the decoder's inputs and
     labels. --set takes the keys of a suite's dataset, preprocessing, threat, attacks and certify.
     """
     from orbital_bench.analysis.scores import Scores

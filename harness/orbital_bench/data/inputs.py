@@ -91,11 +91,11 @@ def as_trials(x: Any, name: str = "x") -> np.ndarray:
         trials = np.ascontiguousarray(values.astype(dtype, casting="same_kind", copy=False))
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold real numbers, in trials of one shape: {error}") from error
+    if trials.ndim == 4 and trials.shape[1] == 1:  # Images, as a dataset for a 2-D network yields them.
+        trials = trials[:, 0]
     if trials.ndim != 3 or not trials.size:
-        image = "; if the network takes images, use nn.Sequential(nn.Unflatten(1, (1, -1)), net) on x[:, 0]"
         raise InputError(
             f"{name} has the shape {trials.shape}; give it as (trials, channels, samples), none empty"
-            + image * (trials.ndim == 4 and trials.shape[1] == 1)
         )
     if not (finite := np.isfinite(trials).all(axis=2)).all():
         trial, channel = np.argwhere(~finite)[0]

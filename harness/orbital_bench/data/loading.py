@@ -38,7 +38,7 @@ def load_trials(
         if not len(recording.labels):
             without_trials.append(Inventory(days={recording.day: Omissions(ignored=dict(recording.ignored))}))
             continue
-        trials = preprocess(windows.one_trial_to_a_cue(recording), classes, preprocessing)
+        trials = preprocess(windows.one_trial_to_a_cue(recording, preprocessing), classes, preprocessing)
         if not parts:
             first_source, first = recording.source, trials
         if difference := mismatch(trials.layout, first.layout) or scale_mismatch(trials, first):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from hashlib import sha256
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -27,10 +28,11 @@ class Stretch:
     onsets_in_run: np.ndarray
 
 
-def one_trial_to_a_cue(recording: Recording) -> Recording:
-    """A run with its cues in time order, and without the marks that repeat one."""
+def one_trial_to_a_cue(recording: Recording, options: Preprocessing) -> Recording:
+    """A run with its cues in time order, and without the marks or the epochs that repeat one."""
     if recording.signal.ndim == 3:
-        return recording
+        # A network's ready inputs are passed on row for row, since a resampled set repeats some.
+        return recording if options.changes_nothing and options.start is None else _each_epoch_once(recording)
     if recording.cues is None:
         raise InputError(f"{recording.source}: a continuous run needs `cues`")
     cues, labels = np.asarray(recording.cues), recording.labels
@@ -49,6 +51,28 @@ def one_trial_to_a_cue(recording: Recording) -> Recording:
             )
     ignored = Counter(recording.ignored) + repeats
     return replace(recording, cues=cues[kept], labels=[labels[trial] for trial in kept], ignored=ignored)
+
+
+def _each_epoch_once(recording: Recording) -> Recording:
+    """Epochs without their exact copies, which a mark that was written twice leaves behind."""
+    first: dict[bytes, int] = {}
+    for number, epoch in enumerate(recording.signal):
+        twin = first.setdefault(sha256(epoch.tobytes()).digest(), number)
+        if recording.labels[twin] != recording.labels[number]:
+            raise InputError(
+                f"{recording.source}: one epoch is stored twice, as {recording.labels[twin]} and as "
+                f"{recording.labels[number]}; delete the wrong one, or take its mark out of `dataset.classes`"
+            )
+    kept = list(first.values())
+    if len(kept) == len(recording.labels):
+        return recording
+    return replace(
+        recording,
+        signal=recording.signal[kept],
+        labels=[recording.labels[number] for number in kept],
+        cues=None if recording.cues is None else recording.cues[kept],
+        ignored=Counter(recording.ignored) + Counter({"repeated epoch": len(recording.labels) - len(kept)}),
+    )
 
 
 def continuous_spans(recording: Recording) -> list[tuple[int, int]]:

@@ -52,7 +52,9 @@ class Registry:
         if not (inspect.isclass(plugin) and issubclass(plugin, Plugin) and plugin.kind == kind):
             self.problems.append(f"{origin}: {plugin!r} is not a subclass of {kind.capitalize()}")
         elif not hasattr(plugin, "name"):
-            self.problems.append(f"{origin}: {plugin.__name__} needs a `name`")
+            self.problems.append(
+                f"{origin}: {plugin.__name__} needs a `name`, written with no type annotation"
+            )
         elif inspect.isabstract(plugin):
             missing = ", ".join(sorted(plugin.__abstractmethods__))
             self.problems.append(f"{origin}: {kind} '{plugin.name}' lacks the method {missing}")

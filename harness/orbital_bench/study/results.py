@@ -96,9 +96,7 @@ def summarise(run: RunFolder, finished: list[Finished]) -> Summary:
         comparisons=tuple(comparisons),
         points=tuple(points),
         hardware=measured,
-        notes=tuple(
-            dict.fromkeys(note for one in finished for cell in one.test.all() for note in cell.notes)
-        ),
+        notes=tuple(_notes(finished)),
         incomplete=tuple(f"{variant.model} {variant.name}" for variant in missing),
         provenance={**manifest.provenance, "suite": manifest.suite},
     )
@@ -108,6 +106,20 @@ def scores_for(model: str, finished: list[Finished]) -> dict[str, Scores]:
     """By the names that this model's comparisons use."""
     scores = {one.variant: one.test for one in finished}
     return {name: scores[variant] for name, variant in named_from(model, list(scores)).items()}
+
+
+def _notes(finished: list[Finished]) -> Iterator[str]:
+    """Each once, and with the variants that it is about, unless that is all of them."""
+    about: dict[str, list[Variant]] = {}
+    for one in finished:
+        for note in dict.fromkeys(note for cell in one.test.all() for note in cell.notes):
+            about.setdefault(note, []).append(one.variant)
+    for note, variants in about.items():
+        whole = {v.model for v in variants} - {
+            one.variant.model for one in finished if one.variant not in variants
+        }
+        names = dict.fromkeys(v.model if v.model in whole else f"{v.model} {v.name}" for v in variants)
+        yield note if len(variants) == len(finished) else f"{', '.join(names)}: {note}"
 
 
 def _select(run: RunFolder, own: Mapping[str, Finished], cost: Costs | None) -> Selection:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from hashlib import sha256
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -49,28 +47,6 @@ def by_latency(recording: ob.Recording, epochs: BaseEpochs, classes: Mapping[str
         at_zero.append([mark for mark in marks[nearest].tolist() if mark in classes])
     # Where the epochs were cut around another event, the class is marked somewhere else in them.
     return _labelled(recording, at_zero if any(at_zero) else anywhere, classes)
-
-
-def each_once(recording: ob.Recording) -> ob.Recording:
-    """Classified epochs without their exact copies, which a mark that was written twice leaves behind."""
-    first: dict[bytes, int] = {}
-    for number, epoch in enumerate(recording.signal):
-        twin = first.setdefault(sha256(epoch.tobytes()).digest(), number)
-        if recording.labels[twin] != recording.labels[number]:
-            raise ob.InputError(
-                f"{recording.source}: one epoch is stored twice, as {recording.labels[twin]} and as "
-                f"{recording.labels[number]}; delete the wrong one, or take its mark out of `dataset.classes`"
-            )
-    kept = list(first.values())
-    if len(kept) == len(recording.labels):
-        return recording
-    return replace(
-        recording,
-        signal=recording.signal[kept],
-        labels=[recording.labels[number] for number in kept],
-        cues=None if recording.cues is None else recording.cues[kept],
-        ignored=Counter(recording.ignored) + Counter({"repeated epoch": len(recording.labels) - len(kept)}),
-    )
 
 
 def _tags(name: str) -> set[str]:

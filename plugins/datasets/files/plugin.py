@@ -13,7 +13,6 @@ import orbital_bench as ob
 from orbital_bench.plugins.datasets.files import arrays, gdf
 from orbital_bench.plugins.datasets.files.clock import Clock
 from orbital_bench.plugins.datasets.files.companions import companions, suffix_of
-from orbital_bench.plugins.datasets.files.epochs import each_once
 from orbital_bench.plugins.datasets.files.event_files import event_files, with_event_files
 from orbital_bench.plugins.datasets.files.events import with_events, with_events_beside
 from orbital_bench.plugins.datasets.files.finding import (
@@ -206,8 +205,7 @@ class Files(ob.Dataset):
             own = recordings.setdefault((run.day, run.run), [])
             number = 1 + sum(bool(earlier.labels) for earlier in own)
             name = f"{run.run}#{number}" if run.labels and sizes[run.day, run.run] > 1 else run.run
-            whole = each_once(run) if run.signal.ndim == 3 else run
-            own.append(replace(whole, microvolts=MICROVOLTS[self.unit], run=name))
+            own.append(replace(run, microvolts=MICROVOLTS[self.unit], run=name))
         return recordings
 
     def _find(self, root: Path | None) -> list[Found]:

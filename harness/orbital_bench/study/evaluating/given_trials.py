@@ -70,7 +70,7 @@ class GivenTrials:
 def read_given(
     files: tuple[str, ...], classes: str | None, overrides: tuple[str, ...], stored: StoredDecoder | None
 ) -> GivenTrials:
-    """`.npz` epochs with no classes and no preprocessing are a decoder's inputs. All else is preprocessed."""
+    """Arrays of epochs with no classes and no preprocessing are a decoder's inputs. All else is recordings."""
     marks = INDICES if classes is None else parse(classes, "--classes", numbered=False).values
     written = {"dataset": {"name": "files", "path": list(files), "classes": marks}}
     setup = validated(Setup, Document(written, {(): "the command line"}), overrides)
@@ -179,7 +179,7 @@ def _as_trained(setup: Setup, stored: StoredDecoder, named: bool) -> GivenTrials
 
 
 def _refuse_unfit_arrays(dataset: Any, front_end: FrontEnd, layout: Layout) -> None:
-    """An .npz that is to be preprocessed must name its channels, and must not be preprocessed already."""
+    """Arrays that are to be preprocessed must name their channels, and must not be preprocessed already."""
     arrays, chain = dataset.arrays(), front_end.preprocessing
     if "x" in arrays and "channels" not in arrays and not all(map(str.isdecimal, layout.channels)):
         raise InputError(
