@@ -67,7 +67,7 @@ def test_epochs_of_one_class_need_labels():
         (X, Y / 2, "whole numbers from 0"),
         (X, ["left"] * 6, "whole numbers from 0"),
         (X, [[0], [0, 1]], "one class index"),
-        (X[:, None], Y, "Unflatten"),
+        (np.stack([X, X], 1), Y, r"shape \(6, 2, 3, 450\)"),
         (torch.utils.data.DataLoader(X), Y, "loader.dataset"),
     ],
 )

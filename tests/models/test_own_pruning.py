@@ -94,7 +94,7 @@ def test_a_pruned_chain_is_the_original_with_those_channels_unread(seed):
     torch.manual_seed(seed)
     net = nn.Sequential(
         *(nn.Conv1d(3, 12, 5), nn.PReLU(12), nn.Conv1d(12, 8, 3, groups=4), nn.BatchNorm1d(8), nn.Sigmoid()),
-        *(nn.Conv1d(8, 6, 4, stride=2), nn.PReLU(), nn.AvgPool1d(19), nn.Flatten()),
+        *(nn.Conv1d(8, 6, 4, stride=2), nn.PReLU(), nn.MaxPool1d(19), nn.Flatten()),
         *(nn.Linear(24, 10), nn.Tanh(), nn.Linear(10, 2)),
     )
     decoder, kept = own(net), []

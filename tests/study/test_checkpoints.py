@@ -65,7 +65,7 @@ def test_a_factorys_checkpoint_gives_the_closed_form(cli, name, save):
     save(net.state_dict(), name)
     radii = net(x).diff().abs()[:, 0] / net[1].weight.diff(dim=0).abs().sum()
     result = cli(name, "trials.npz", "--model", "nets.py:build", "--eps", 0.05, *QUICK, "--json")
-    assert [status == "undecided" for status in result["status"]] == (radii > 0.05).tolist()
+    assert [status == "certified" for status in result["status"]] == (radii > 0.05).tolist()
     assert 0 < result["union"] < result["clean"] == 1
 
 

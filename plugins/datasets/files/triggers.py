@@ -6,12 +6,15 @@ from dataclasses import replace
 from functools import reduce
 from itertools import groupby, pairwise
 from operator import or_
+from typing import TYPE_CHECKING
 
 import numpy as np
-from mne.io import BaseRaw
 
 import orbital_bench as ob
 from orbital_bench.plugins.datasets.files.marks import Origin, plain_mark
+
+if TYPE_CHECKING:
+    from mne.io import BaseRaw
 
 Step = tuple[int, int]
 """The sample at which the line takes a value, and that value."""
@@ -23,7 +26,7 @@ LAG_SECONDS = 0.1
 
 
 def with_triggers(
-    recording: ob.Recording, raw: BaseRaw, classes: Mapping[str, str], origin: Origin
+    recording: ob.Recording, raw: "BaseRaw", classes: Mapping[str, str], origin: Origin
 ) -> ob.Recording:
     """The recording's annotated events, joined by those that only the trigger line has."""
     if origin == "annotations":
@@ -79,7 +82,7 @@ def button_bits_taken_off(line: np.ndarray, cues: Iterable[Step]) -> Counter[str
     )
 
 
-def _lines(raw: BaseRaw, origin: Origin, source: str) -> dict[str, np.ndarray]:
+def _lines(raw: "BaseRaw", origin: Origin, source: str) -> dict[str, np.ndarray]:
     names = [name for name, kind in zip(raw.ch_names, raw.get_channel_types(), strict=True) if kind == "stim"]
     # Neuromag stores each bit as a channel too, beside the one that sums them.
     names = [name for name in ("STI101", "STI 014") if name in names][:1] or names

@@ -130,7 +130,9 @@ class _Tracer(TorchDispatchMode):
         outputs = tensors_in(result)
         if not outputs or outputs[0].dtype == torch.bool:
             raise UnsupportedError("tests the signal's values, so what it computes may depend on them")
-        if outputs[0].dtype != self.input.dtype:
+        if (
+            outputs[0].dtype != (inputs[0] if func.is_view else self.input).dtype
+        ):  # a pooling's indices are viewed too
             raise UnsupportedError(f"converts the signal to {outputs[0].dtype}")
         if func.is_view or name == "_unsafe_view" or torch.Tag.inplace_view in func.tags:
             return

@@ -70,7 +70,7 @@ class GivenTrials:
 def read_given(
     files: tuple[str, ...], classes: str | None, overrides: tuple[str, ...], stored: StoredDecoder | None
 ) -> GivenTrials:
-    """Arrays of epochs with no classes and no preprocessing are a decoder's inputs. All else is recordings."""
+    """Epochs with no classes and no preprocessing are a decoder's inputs. All else is recordings."""
     marks = INDICES if classes is None else parse(classes, "--classes", numbered=False).values
     written = {"dataset": {"name": "files", "path": list(files), "classes": marks}}
     setup = validated(Setup, Document(written, {(): "the command line"}), overrides)
