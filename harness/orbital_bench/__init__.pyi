@@ -48,6 +48,7 @@ from .robustness.black_box import is_black_box as is_black_box
 from .robustness.evaluation import evaluate as evaluate
 from .robustness.gradient_free import noise as noise
 from .robustness.gradient_free import square as square
+from .robustness.logits import LastSoftmax as LastSoftmax
 from .robustness.losses import dlr as dlr
 from .robustness.losses import lead as lead
 from .robustness.losses import log_odds as log_odds

@@ -13,7 +13,7 @@ def are_probabilities(outputs: Tensor) -> bool:
     return bool((outputs >= 0).all() and ((outputs.sum(1) - 1).abs() < 1e-4).all())
 
 
-class _LastSoftmax(TorchDispatchMode):
+class LastSoftmax(TorchDispatchMode):
     """Records the input and output of the last softmax, be it a layer, a function call or TorchScript."""
 
     seen: tuple[Tensor, Tensor] | None = None
@@ -41,7 +41,7 @@ class Wrapped(nn.Module):
 
 
 def _before_softmax(net: nn.Module, x: Tensor) -> Tensor:
-    with torch.jit.optimized_execution(False), _LastSoftmax() as softmax:
+    with torch.jit.optimized_execution(False), LastSoftmax() as softmax:
         outputs = net(x)
     assert softmax.seen is not None
     return softmax.seen[0].reshape(outputs.shape)
@@ -55,7 +55,7 @@ def without_softmax(net: nn.Module, x: Tensor) -> nn.Module:
         inner = net[0]
         if torch.equal(net(x.clone()), inner(x.clone()).softmax(-1)):
             return inner
-    with torch.jit.optimized_execution(False), _LastSoftmax() as softmax:
+    with torch.jit.optimized_execution(False), LastSoftmax() as softmax:
         outputs = net(x.clone())
     if softmax.seen is not None and torch.equal(softmax.seen[1].flatten(), outputs.flatten()):
         return Wrapped(net, _before_softmax)

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
 
 import orbital_bench as ob
 
@@ -46,8 +45,7 @@ class Adapted(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         trials = self.arranged(x)
         if self.hidden_softmax:
-            with torch.jit.optimized_execution(False), _ScriptedSoftmax() as softmax:
-                outputs = softmax.logits(self.wrapped(trials))
+            outputs = _logits_behind(self.wrapped, trials)
         else:
             with _Softmaxes(self.final_softmax) if self.final_softmax else nullcontext():
                 outputs = self.wrapped(trials)
@@ -55,25 +53,13 @@ class Adapted(nn.Module):
         return outputs.reshape(x.shape[0], -1)
 
 
-class _ScriptedSoftmax(TorchDispatchMode):
+def _logits_behind(net: nn.Module, x: Tensor) -> Tensor:
     """Sees into TorchScript, but below autograd, where a softmax cannot be left out."""
-
-    last: tuple[Tensor, Tensor] | None = None
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # Or torch imports its compiler, which takes two seconds.
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
-        if func is torch.ops.aten._softmax.default:
-            self.last = args[0], result
-        return result
-
-    def logits(self, probabilities: Tensor) -> Tensor:
-        if self.last and self.last[1] is probabilities:
-            return self.last[0]
-        return probabilities.clamp(min=torch.finfo(probabilities.dtype).tiny).log()
+    with torch.jit.optimized_execution(False), ob.LastSoftmax() as softmax:
+        probabilities = net(x)
+    if softmax.seen and softmax.seen[1] is probabilities:
+        return softmax.seen[0]
+    return probabilities.clamp(min=torch.finfo(probabilities.dtype).tiny).log()
 
 
 class _Softmaxes(TorchFunctionMode):
