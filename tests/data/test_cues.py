@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
+from orbital_bench.data.preprocessing import Preprocessing
+from orbital_bench.data.windows import one_trial_to_a_cue
 from orbital_bench.errors import InputError
 from orbital_bench.plugins.datasets.files.triggers import events_on
 from tests.data import writers
@@ -226,11 +228,11 @@ def test_merged_and_hierarchical_names_of_mne_epochs(tmp_path):
 def test_an_epoch_stored_twice(tmp_path):
     one = sample()
     twice = replace(one, cues=np.repeat(one.cues, 2), codes=np.repeat(one.codes, 2))
-    (recording,) = read(writers.npz_epochs(twice, tmp_path / "a"))
+    recording = one_trial_to_a_cue(*read(writers.npz_epochs(twice, tmp_path / "a")), Preprocessing())
     assert (recording.labels, recording.ignored) == (SIDES, {"repeated epoch": 6})
     twice.codes[1] = 770
     with pytest.raises(InputError, match="stored twice, as left and as right"):
-        read(writers.npz_epochs(twice, tmp_path / "a"))
+        one_trial_to_a_cue(*read(writers.npz_epochs(twice, tmp_path / "a")), Preprocessing())
 
 
 def test_a_run_without_trials_still_counts_its_marks(tmp_path):

@@ -63,8 +63,9 @@ def a_second_each(after, then):
     return duration
 
 
-def tables(*rows):
-    return {table.name: table for table in hardware_tables(SimpleNamespace(hardware=rows, simulated=False))}
+def tables(*rows, variants=()):
+    summary = SimpleNamespace(hardware=rows, variants=variants, simulated=False)
+    return {table.name: table for table in hardware_tables(summary)}
 
 
 def test_the_figures_are_those_of_the_timed_runs_alone(measured, jetson):
@@ -95,7 +96,9 @@ def test_table_three_in_the_papers_layout(measured, jetson):
 
 def test_int8_that_is_slower_is_reported_and_energy_is_never_inferred(measured, machine):
     rows = measured(0.00017, "S25-TRADES", "fp16"), measured(0.00034, "S25-TRADES-QAT", "int8")
-    found = tables(*rows)
+    parent = SimpleNamespace(model="eegnet", name="S25-TRADES", role="candidate", widths=(6, 12))
+    quantised = {"name": "S25-TRADES-QAT", "role": "quantised", "parent": parent.name}
+    found = tables(*rows, variants=[parent, SimpleNamespace(**vars(parent) | quantised)])
     assert found["precision-1"].rows[0][:6] == (
         *("S25-TRADES-QAT", "folded", "INT8", "FP16 S25-TRADES", "2.00×", "not measured"),
     )

@@ -110,6 +110,25 @@ def test_a_pruned_chain_is_the_original_with_those_channels_unread(seed):
     torch.testing.assert_close(small(X), net(X))
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_pruning_passes_through_padded_and_incomplete_max_poolings(seed):
+    torch.manual_seed(seed)
+    size, stride = torch.randint(2, 8, (2,)).tolist()
+    pool = nn.MaxPool1d(size, stride, padding=seed % (size // 2 + 1), ceil_mode=bool(seed % 3))
+    net = nn.Sequential(
+        *(nn.Conv1d(3, 6, 4), pool, nn.Conv1d(6, 8, 3, padding=1, padding_mode="reflect"), nn.Tanh()),
+        *(nn.Flatten(), nn.LazyLinear(2)),
+    )
+    net(X)
+    model = own(net).model
+    small = model.prune(net, model.narrowed(0.5), LAYOUT, lambda _, keep: torch.arange(keep) * 2 + 1)
+    assert small.widths == (3, 4)
+    net[2].weight.data[:, ::2] = 0
+    net[5].weight.data.view(2, 8, -1)[:, ::2] = 0
+    torch.testing.assert_close(small(X), net(X))
+    assert stored(pruned(own(net), 0.5)).net(X).shape == net(X).shape
+
+
 @pytest.mark.parametrize(("how", "reduction"), [("magnitude", 0.5), ("qat", 0)])
 def test_the_layer_in_the_way_is_named(how, reduction):
     net = nn.Sequential(nn.Conv1d(3, 4, 5), nn.LayerNorm(156), nn.Flatten(), nn.Linear(624, 2))

@@ -33,7 +33,7 @@ def test_the_summary_follows_from_the_per_trial_outcomes(reference):
         reported = [variant["clean"], *variant["attacks"].values(), variant["union"]]
         assert reported == pytest.approx(means.loc[variant["name"]].tolist())
         assert 0 < variant["union"] < variant["clean"]
-        assert variant["certified"] is None
+        assert 0 < variant["certified"] <= variant["union"]
     assert result["comparisons"][0]["difference"] == pytest.approx(
         means.union["S25-TRADES"] - means.union["Full"]
     )
@@ -74,11 +74,8 @@ def stages(names):
 def test_a_changed_suite_recomputes_only_what_changed(reference):
     assert not to_run(reference)
     assert stages(to_run(reference, "--set", "attacks.pgd.steps=9")) == {"confirm"}
-    assert {name.split("/")[-2] for name in to_run(reference, "--set", "dataset.subjects=[1, 2, 3]")} <= {
-        "3",
-        "trials",
-        "split",
-    }
+    added = to_run(reference, "--set", "dataset.subjects=[1, 2, 3]")
+    assert added and all("3" in name.split("/") for name in added)
     retrained = {
         name.split("/")[2] for name in to_run(reference, "--set", "threat.eps=0.1") if "decoder/" in name
     }

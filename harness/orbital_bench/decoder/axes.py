@@ -73,10 +73,9 @@ def axes_of(net: nn.Module, x: Tensor, single: int | None, time_first: bool | No
     orders = (False, True) if pair.shape[1] <= pair.shape[2] else (False,)
     options = (Axes(order, place) for order in orders for place in (None, 1, 2, 3))
     taken = {axes: found for axes in options if (found := _outputs(Arranging(net, axes), pair)) is not None}
-    first = next(iter(taken.values()), None)
-    if not all(
-        first is not None and each.shape == first.shape and each.allclose(first) for each in taken.values()
-    ):
+    # Outputs that are no tensor are the caller's to explain.
+    logits = [each for each in taken.values() if isinstance(each, Tensor)]
+    if not all(each.shape == logits[0].shape and each.allclose(logits[0]) for each in logits):
         shapes = " and ".join(str(tuple(axes.arranged(pair).shape[1:])) for axes in taken)
         raise InputError(
             f"the network takes trials of {shapes}; give them in the shape that it was trained on"

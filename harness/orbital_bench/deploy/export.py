@@ -38,7 +38,7 @@ def export(
     """Write `net` in evaluation mode, once ONNX Runtime has given the same logits for `example`.
 
     `example` holds one or more real trials, `(trials, channels, samples)` or in the network's own axes; the
-    file takes any number of that shape.
+    file takes any number of that shape, and gives what the network does, also a final softmax.
     `precision` is by default int8 for a quantised network, and fp32 for any other. `folded` applies where a
     model plugin can fold the network; a quantised one keeps the form it was trained in. The layout, which
     a `Decoder` brings along, the preprocessing and the notes go into the file's metadata as JSON.

@@ -26,7 +26,6 @@ _ALIASES = {
     "max_pool2d_with_indices": "max_pool2d",
 }
 _SELU = 1.6732632423543772, 1.0507009873554805
-BRANCH = "combines two signals, as a skip connection, a gate or a normalisation by the trial does"
 
 
 class Reader:
@@ -47,7 +46,7 @@ class Reader:
         name, x = _ALIASES.get(name, name), args[0]
         signals = [each for each in (*args, *kwargs.values()) if isinstance(each, Signal)]
         if len(signals) > 1 and name != "mul":
-            raise UnsupportedError(BRANCH)
+            raise _branch(*signals)
         if not signals:  # They are in a list, as for `cat`.
             raise UnsupportedError(f"joins signals with `{name}`")
         if name in _COPIES:
@@ -139,7 +138,7 @@ class Reader:
                 return self._activated(x, "square")
             if other.layers[:-1] == x.layers and getattr(other.last, "kind", None) == "sigmoid":
                 return self._activated(x, "silu")
-        raise UnsupportedError(BRANCH)
+        raise _branch(x, other)
 
     def on_div(self, x: Any, other: Any) -> Signal:
         if isinstance(other, Signal):
@@ -209,10 +208,14 @@ class Reader:
     def on_max_pool2d(self, x: Signal, size: Any, stride: Any = (), padding: Any = 0, *rest: Any) -> Signal:
         dilation, ceil_mode = rest + (1, False)[len(rest) :]
         size, stride, (rows, samples) = _pair(size), _pair(stride or size), _pair(padding)
+        if _pair(dilation) != (1, 1):
+            raise UnsupportedError("pools dilated windows")
+        below, after = (
+            padding + ceil_mode * _overhang(x.places.shape[axis], size[axis], stride[axis], padding)
+            for axis, padding in ((-2, rows), (-1, samples))
+        )
         # Repeating the edge changes no maximum.
-        x = x.at(F.pad(x.places.double(), (samples, samples, rows, rows), "replicate").int())
-        if _pair(dilation) != (1, 1) or (ceil_mode and _is_ragged(x, size, stride)):
-            raise UnsupportedError("pools dilated or incomplete windows")
+        x = x.at(F.pad(x.places.double(), (samples, after, rows, below), "replicate").int())
         return linear.pooled(x, "max", size, stride, self.name)
 
     def on_max_pool1d(
@@ -297,6 +300,14 @@ class Reader:
         return next(same, None)
 
 
+def _branch(*signals: Signal) -> UnsupportedError:
+    last = max(signals, key=lambda signal: len(signal.layers)).last
+    where = f" after {last.name}" if last and last.name.startswith("layer") else ""
+    return UnsupportedError(
+        f"combines two signals{where}, as a skip connection, a gate or a normalisation by the trial does"
+    )
+
+
 def _stacked(matrix: Tensor) -> Tensor:
     return matrix[None]
 
@@ -304,6 +315,12 @@ def _stacked(matrix: Tensor) -> Tensor:
 def _pair(value: Any) -> d.Pair:
     values = [value] if isinstance(value, int) else list(value)
     return values[0], values[-1]
+
+
+def _overhang(length: int, size: int, stride: int, padding: int) -> int:
+    """What an incomplete last window lacks. Torch drops one that would start past the signal."""
+    missing = -(length + 2 * padding - size) % stride
+    return missing if padding + missing < size else 0
 
 
 def _is_ragged(x: Signal, size: d.Pair, stride: d.Pair) -> bool:

@@ -130,9 +130,8 @@ class _Tracer(TorchDispatchMode):
         outputs = tensors_in(result)
         if not outputs or outputs[0].dtype == torch.bool:
             raise UnsupportedError("tests the signal's values, so what it computes may depend on them")
-        if (
-            outputs[0].dtype != (inputs[0] if func.is_view else self.input).dtype
-        ):  # a pooling's indices are viewed too
+        # A view may be of a max pooling's indices, which are integers.
+        if outputs[0].dtype != (inputs[0] if func.is_view else self.input).dtype:
             raise UnsupportedError(f"converts the signal to {outputs[0].dtype}")
         if func.is_view or name == "_unsafe_view" or torch.Tag.inplace_view in func.tags:
             return

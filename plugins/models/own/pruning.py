@@ -52,12 +52,20 @@ def _coupled(chain: d.Chain) -> tuple[list[Group], Widths]:
     groups, widths = list[Group](), []
     for maker, reader in pairwise(mixing):
         between = layers[maker + 1 : reader]
-        if not any(isinstance(layer, d.Rearrange) for layer in between):
+        if not any(map(_moves_between_maps, between, chain.shapes[maker + 1 :])):
             outputs = list(map(str, range(maker, reader)))
             groups.append(Group(len(groups), outputs, [str(reader)], importance=importance))
             filters = (layer.groups for layer in between if isinstance(layer, d.Convolution))
             widths.append(math.gcd(len(layers[maker].weight), *filters))
     return groups, tuple(widths)
+
+
+def _moves_between_maps(layer: d.Layer, shape: d.Shape) -> bool:
+    """Cropping, and padding by a map's own values, do not: they treat each map alike and by itself."""
+    if not isinstance(layer, d.Rearrange):
+        return False
+    starts = torch.arange(shape[0])[:, None, None] * shape[1] * shape[2]
+    return not torch.equal(layer.order, layer.order[0] + starts)
 
 
 def pruned_network(net: nn.Module, layout: ob.Layout, reduction: float, choose: ob.Choose) -> PrunedNetwork:
@@ -66,7 +74,8 @@ def pruned_network(net: nn.Module, layout: ob.Layout, reduction: float, choose: 
         raise ob.InputError(f"{chain}; give it `widths: [0]`")
     groups, full = _coupled(chain)
     if not groups:
-        moved = (layer.name for layer in chain.layers if isinstance(layer, d.Rearrange))
+        steps = zip(chain.layers, chain.shapes, strict=False)
+        moved = (layer.name for layer, shape in steps if _moves_between_maps(layer, shape))
         cause = next((f"{name} moves values between its channels" for name in moved), None)
         raise ob.InputError(f"{cause or 'it has no hidden channels'}; give it `widths: [0]`")
     narrow = _narrowed(chain, groups, full, reduction)
@@ -97,6 +106,8 @@ def _cut(layer: Any, axis: int, keep: Tensor) -> d.Layer:
 
     if axis != OUTPUTS:
         return replace(layer, weight=cut(layer.weight, axis))
+    if isinstance(layer, d.Rearrange):
+        return replace(layer, order=layer.order[: len(rows_kept(keep, len(layer.order)))])
     if _groups(layer) > 1:
         layer = replace(layer, groups=layer.groups * int(keep.sum()) // len(keep))
     # A scale or a slope may be shared by all the maps.
