@@ -7,7 +7,7 @@ import pytest
 from scipy.io import savemat
 
 from orbital_bench.errors import InputError
-from orbital_bench.study.given_trials import read_given
+from orbital_bench.study.evaluating.given_trials import read_given
 from tests.data.writers import assert_same, read, sample, save_mat73
 
 ONE = sample()
