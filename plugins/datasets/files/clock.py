@@ -18,6 +18,8 @@ USUAL_DRIFT, MOST_DRIFT = 0.005, 0.02
 """How far timestamps may be from a rate that is taken from them, and from one that is stated."""
 COUNTED_JITTER_SECONDS = 0.05
 """Where a headset's own counter misses no sample, a shorter delay is the computer's."""
+UNIX_SECONDS = 1e9
+"""No clock has been below this since 2001."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,10 @@ class Clock:
     """Its time in seconds on the recorder's own clock, without jitter."""
     stamp_unit: float = 1
     """How many of the units in which the file writes that clock make a second."""
+    stamp_step: float = 0
+    """The usual seconds from one written timestamp to the next that differs."""
+    first_repeat: int | None = None
+    """The first row that was dropped for repeating an earlier one."""
     began: float | None = None
     """The Unix time of the first sample, by the file's header."""
     first_sample: int = 0
@@ -87,7 +93,9 @@ def clock_of(
     )
     lost[known] += delayed
     smooth = np.interp(numbers, numbers[known], smooth - numbers[known] * period) + numbers * period
-    return replace(Clock.of(_rate(1 / period, stated, source), lost), stamps=smooth)
+    steps = np.abs(np.diff(stamps[known]))
+    step = float(np.median(steps[steps > 0]))
+    return replace(Clock.of(_rate(1 / period, stated, source), lost), stamps=smooth, stamp_step=step)
 
 
 def _rate(measured: float, stated: list[float], source: str) -> float:

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 import orbital_bench as ob
 from orbital_bench.plugins.datasets.files import gdf
-from orbital_bench.plugins.datasets.files.clock import Clock
+from orbital_bench.plugins.datasets.files.clock import UNIX_SECONDS, Clock
 from orbital_bench.plugins.datasets.files.columns import role
 from orbital_bench.plugins.datasets.files.companions import suffix_of
 from orbital_bench.plugins.datasets.files.event_tables import Row, marks_of, rows_of, seconds_in, untimed
@@ -31,6 +31,9 @@ COLUMNS: dict[Kind, str] = {
 }
 AGREE_SECONDS = 0.1
 YEAR_SECONDS = 365 * 86400
+COARSE_SECONDS = 0.09
+"""Timestamps in tenths of a second are too coarse to place a cue; those of a headset's packets are not."""
+INSTEAD = "give the events as `onset`, in seconds from the first sample, or as `sample`"
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,12 @@ class Events:
     marks: Sequence[str]
     durations: np.ndarray
     untimed: Counter[str] = field(default_factory=Counter)
+
+
+class Reading(NamedTuple):
+    cues: np.ndarray
+    stamps: np.ndarray | None = None
+    """The events' times in seconds, if they were matched with the recording's timestamps."""
 
 
 def with_events(run: ob.Recording, clock: Clock, file: Path, request: Request) -> ob.Recording:
@@ -179,10 +188,18 @@ def _cues(events: Events, clock: Clock, request: Request, source: str) -> np.nda
     readings = _readings(events, clock, request, source)
     of_classes = np.array([plain_mark(mark) in request.classes for mark in events.marks], dtype=bool)
     if readings and not of_classes.any():
-        return readings[0]
-    inside = [np.mean((cues >= 0) & (cues <= clock.places[-1]), where=of_classes) for cues in readings]
-    fitting = [cues for cues, share in zip(readings, inside, strict=True) if share > 0.5]
+        return readings[0].cues
+    inside = [np.mean((cues >= 0) & (cues <= clock.places[-1]), where=of_classes) for cues, _ in readings]
+    fitting = [reading for reading, share in zip(readings, inside, strict=True) if share > 0.5]
     meanings = "`onset` for seconds from the first sample, `sample` for samples, or `timestamp` for its clock"
+    if not fitting and events.kind == "timestamp" and clock.stamps is not None:
+        raise ob.InputError(
+            f"{events.path}: its timestamps, {events.times.min():.13g} to {events.times.max():.13g}, do not "
+            f"fit the clock of {source}, which runs from {clock.stamps[0]:.3f} to {clock.stamps[-1]:.3f} s; "
+            f"take both from one clock, or {INSTEAD}"
+        )
+    if not fitting and events.kind == "timestamp":
+        raise ob.InputError(f"{events.path}: its timestamps do not fit {source}, which has none; {INSTEAD}")
     if not fitting:
         raise ob.InputError(
             f"{events.path}: its times, {events.times.min():g} to {events.times.max():g}, do not fit the "
@@ -191,15 +208,30 @@ def _cues(events: Events, clock: Clock, request: Request, source: str) -> np.nda
         )
     # An onset counts from the first sample, unless the recording's own clock would fit it better.
     settled = events.kind == "onset" and inside[0] == max(inside)
-    if not settled and np.ptp(fitting, axis=0).max() > 1:
+    if not settled and np.ptp([cues for cues, _ in fitting], axis=0).max() > 1:
         raise ob.InputError(
             f"{events.path}: its times may count from the first sample of {source}, or be on its clock; "
             f"call their column {meanings}"
         )
-    return fitting[0]
+    cues, stamps = fitting[0]
+    if stamps is not None:
+        _refuse_coarse(stamps[of_classes], clock, events.path, source)
+    return cues
 
 
-def _readings(events: Events, clock: Clock, request: Request, source: str) -> list[np.ndarray]:
+def _refuse_coarse(stamps: np.ndarray, clock: Clock, path: Path, source: str) -> None:
+    assert clock.stamps is not None
+    if clock.stamp_step > max(COARSE_SECONDS, 2 / clock.rate):
+        raise ob.InputError(
+            f"{path}: the timestamps of {source} move in steps of {clock.stamp_step:.2g} s, too coarse to "
+            f"place a cue; {INSTEAD}"
+        )
+    # On a clock that starts with the recording they are onsets, which a design may put on whole seconds.
+    if not (stamps % 1).any() and abs(clock.stamps[0]) * clock.rate > 1.5:
+        raise ob.InputError(f"{path}: its timestamps are whole seconds, too coarse to place a cue; {INSTEAD}")
+
+
+def _readings(events: Events, clock: Clock, request: Request, source: str) -> list[Reading]:
     """The cues, for each thing that the times could be."""
     kind, times = events.kind, events.times
     if clock.first_sample and kind in ("sample", "mne onset"):
@@ -211,11 +243,22 @@ def _readings(events: Events, clock: Clock, request: Request, source: str) -> li
         if (times % 1).any():
             raise ob.InputError(f"{events.path}: its samples are not whole; call a column of seconds `onset`")
         stored = times.astype(int) - (clock.first_sample if kind == "mne sample" else request.count_from or 0)
+        if clock.first_repeat is not None and (stored >= clock.first_repeat).any():
+            raise ob.InputError(
+                f"{events.path}: {source} repeats rows from sample {clock.first_repeat} on, and nothing "
+                "tells whether these samples count them; give the events as `onset` or `timestamp`"
+            )
         rows = np.clip(stored, 0, len(clock.places) - 1)
-        return [clock.places[rows] + stored - rows]
+        return [Reading(clock.places[rows] + stored - rows)]
     if kind == "mne date":
-        return [] if clock.began is None else [clock.place(times - clock.began, clock.seconds, source)]
-    readings = [] if kind == "timestamp" else [clock.place(times, clock.seconds, source)]
+        return (
+            [] if clock.began is None else [Reading(clock.place(times - clock.began, clock.seconds, source))]
+        )
+    readings = [] if kind == "timestamp" else [Reading(clock.place(times, clock.seconds, source))]
     if clock.stamps is not None and kind != "mne onset":
-        readings += [clock.place(times / unit, clock.stamps, source) for unit in {1, clock.stamp_unit}]
+        # A Unix time is so large that only one unit can put it inside the recording.
+        units = {1, clock.stamp_unit, *((1e3, 1e6, 1e9) if clock.stamps[0] > UNIX_SECONDS else ())}
+        readings += [
+            Reading(clock.place(times / unit, clock.stamps, source), times / unit) for unit in sorted(units)
+        ]
     return readings

@@ -13,6 +13,7 @@ import orbital_bench as ob
 from orbital_bench.plugins.datasets.files import arrays, gdf
 from orbital_bench.plugins.datasets.files.clock import Clock
 from orbital_bench.plugins.datasets.files.companions import companions, suffix_of
+from orbital_bench.plugins.datasets.files.crowding import refuse_crowded
 from orbital_bench.plugins.datasets.files.event_files import event_files, with_event_files
 from orbital_bench.plugins.datasets.files.events import with_events, with_events_beside
 from orbital_bench.plugins.datasets.files.finding import (
@@ -190,6 +191,8 @@ class Files(ob.Dataset):
                 "leave that out, and set `preprocessing.rate` if you mean to resample"
             )
         parts = [replace(part, labels=list(map(plain_mark, part.labels))) for part in parts]
+        for part in parts:
+            refuse_crowded(part, classes)
         runs = [part.classified(classes) for part in parts]
         if not any(run.labels for run in runs):
             present = Counter(mark for part in parts for mark in part.labels).most_common(20)
