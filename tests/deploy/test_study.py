@@ -122,7 +122,7 @@ def test_a_boards_result_is_merged_and_outlives_a_rerun(run, result, tools, tmp_
     (tmp_path / "result.json").write_text(json.dumps(result, indent=1), encoding="utf-8-sig", newline="\r\n")
     for _ in range(2):
         command("profile", run, "--import", tmp_path / "result.json")
-    reports.assert_called_with(RunFolder(run))
+    assert reports.call_args.args[0].draft_of == RunFolder(run)
     command("run", SUITE, "--out", run)
     rows = summary(run)["hardware"]
     board = {row["name"]: row for row in rows if row["imported"]}
