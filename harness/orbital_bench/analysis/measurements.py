@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import AwareDatetime
 
 from orbital_bench.analysis.scores import FULL, Sized
 from orbital_bench.analysis.statistics import half_width
 from orbital_bench.deploy.board.engine import Precision
+from orbital_bench.deploy.counts import Counts
 from orbital_bench.options import Options
 
 
@@ -120,6 +121,47 @@ class Measurement(Shipped):
     def row(self) -> tuple[str, ...]:
         """A later measurement of the same row takes an earlier one's place."""
         return self.place, self.model, self.name, self.form, self.precision
+
+
+class Emulation(Counts):
+    """One whole decoder on an emulated microcontroller, which gives no time, power or energy."""
+
+    emulated: Literal[True] = True
+    model: str
+    name: str
+    subject: str
+    seed: int
+    backend: dict[str, Any]
+    device: str
+    runtime: str
+    recorded: AwareDatetime
+    trials: int
+    agreement: float
+    clean: float
+    source_clean: float
+    replay: float | None
+    """None unless the threat is at the electrodes: a whole decoder takes nothing but their signal."""
+    source_replay: float | None
+
+    @property
+    def place(self) -> str:
+        """Counts are comparable where this is the same."""
+        hop = self.backend.get("hop")
+        return f"an emulated {self.device}, {self.runtime}" + (f", hop {hop}" if hop else "")
+
+    @property
+    def row(self) -> tuple[str, ...]:
+        return self.place, self.model, self.name
+
+
+def emulated(rows: Sequence[Emulation], variant: Sized, others: Iterable[Sized] = ()) -> Emulation | None:
+    """A variant's counts, or those of another with the same layers.
+
+    Only the first place is read, which is the suite's own if it names one, so that any two are comparable.
+    """
+    here = {(one.model, one.name): one for one in rows if one.place == rows[0].place}
+    alike = [(one.model, one.name) for one in (variant, *others) if one.layers == variant.layers]
+    return next((here[name] for name in alike if name in here), None)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from typing import Any, Literal, Self
 
 from orbital_bench.analysis.faults import FaultSummary
-from orbital_bench.analysis.measurements import Measurement
+from orbital_bench.analysis.measurements import Emulation, Measurement
 from orbital_bench.analysis.radii import RadiiSummary
 from orbital_bench.analysis.recommendation import Recommendation
 from orbital_bench.analysis.scores import Scores, Sized
@@ -132,6 +132,7 @@ class Summary(Setting):
     comparisons: tuple[ComparisonSummary, ...]
     points: tuple[Point, ...]
     hardware: tuple[Measurement, ...]
+    emulated: tuple[Emulation, ...] = ()
     notes: tuple[str, ...]
     """What the attacks had to say, such as a substituted loss."""
     incomplete: tuple[str, ...]

@@ -29,7 +29,7 @@ from orbital_bench.files import write_text
 from orbital_bench.study import recordings
 from orbital_bench.study.examinations import Examinations
 from orbital_bench.study.folder import OUTCOMES, SUMMARY, RunFolder
-from orbital_bench.study.measuring.hardware import measurements
+from orbital_bench.study.measuring.hardware import emulations, measurements
 from orbital_bench.study.planning.profiling import profiled
 from orbital_bench.study.recommending import recommendation, screening_sees_test_trials
 
@@ -113,6 +113,7 @@ def summarise(run: RunFolder, finished: list[Finished], examinations: Examinatio
         comparisons=tuple(comparisons),
         points=tuple(points),
         hardware=measured,
+        emulated=emulations(run),
         notes=tuple(notes_of(variants)),
         incomplete=tuple(f"{variant.model} {variant.name}" for variant in missing),
         provenance={**manifest.provenance, "suite": manifest.suite},

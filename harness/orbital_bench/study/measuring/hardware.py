@@ -1,24 +1,27 @@
 """A run's measurements: those of its own tasks, and those that `orbital-bench profile` added."""
 
 import hashlib
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Literal, TypeVar
 
 from pydantic import ValidationError
 
-from orbital_bench.analysis.measurements import Measurement, Shipped
+from orbital_bench.analysis.measurements import Emulation, Measurement, Shipped
+from orbital_bench.artefact import Artefact
 from orbital_bench.errors import InputError
 from orbital_bench.files import write_text
 from orbital_bench.options import Options, first_fault
 from orbital_bench.study.folder import RunFolder
 
 Stored = TypeVar("Stored", bound=Options)
+Row = Measurement | Emulation
 
 
 class Added(Options):
     origin: str
-    measurement: Measurement
+    measurement: Row
 
 
 class Additions(Options):
@@ -27,16 +30,28 @@ class Additions(Options):
 
 
 def measurements(run: RunFolder) -> tuple[Measurement, ...]:
+    return tuple(one for one in _rows(run) if isinstance(one, Measurement))
+
+
+def emulations(run: RunFolder) -> tuple[Emulation, ...]:
+    return tuple(one for one in _rows(run) if isinstance(one, Emulation))
+
+
+def row_of(result: Artefact) -> Row:
+    return (Emulation if result.facts.get("emulated") else Measurement)(**result.facts)
+
+
+def _rows(run: RunFolder) -> tuple[Row, ...]:
     """An added one is left out while the run holds other weights, trials or another threat."""
     names = [name for name in run.manifest.tasks if name.startswith("profile/") and run.has(name)]
-    own = [Measurement(**run.read(name).facts) for name in names]
+    own = [row_of(run.read(name)) for name in names]
     origins = Origins(run)
     added = [one.measurement for one in _additions(run).added if one.origin == origins.of(one.measurement)]
     latest = {one.row: one for one in sorted((*own, *added), key=lambda one: one.recorded)}
     return tuple(latest[row] for row in dict.fromkeys(one.row for one in (*own, *added)))
 
 
-def add(run: RunFolder, new: list[Measurement]) -> None:
+def add(run: RunFolder, new: Sequence[Row]) -> None:
     origins = Origins(run)
     added = (*_additions(run).added, *(Added(origin=origins.of(one), measurement=one) for one in new))
     latest = {(one.origin, one.measurement.row): one for one in added}
@@ -54,7 +69,7 @@ class Origins:
         self.run = run
         self._test = cache(lambda subject, seed: run.fold(subject, seed).test)
 
-    def of(self, export: Shipped) -> str | None:
+    def of(self, export: Shipped | Emulation) -> str | None:
         """None if the run has no such decoder."""
         name = "decoder", export.model, export.name, export.subject, export.seed
         if not self.run.has(*name):
