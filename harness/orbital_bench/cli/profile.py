@@ -90,10 +90,11 @@ def command(
             _bundle(run, profiling, bundle.expanduser(), as_json)
             return
         elif profiling:
-            profiling.availability()  # Before the wait for torch.
+            ready = profiling.availability().ready  # Before the wait for torch.
             from orbital_bench.study.measuring.profiler import measure_here
 
-            say(f"Each export takes {profiling.duration:g} s. Keep the machine idle.")
+            longest = max(profiling.on(deployment).duration for deployment, _ in ready)
+            say(f"Each export takes {longest:g} s. Keep the machine idle.")
             measure_here(run, profiling, say)
         summary = publish(run, run.manifest)
     if as_json:
@@ -119,7 +120,8 @@ def _settings(
         named = [one for deployment in targets for one in deployment.chain() if one.backend.name == asked]
         given = Document({"backend": asked}, {(): "--backend"})
         chosen = named[0] if named else validated(Deployment, given)
-        targets = (chosen.model_copy(update={"otherwise": None}),)
+        # Asked for by name, it is no fallback: it has none itself, and gets the block's timing.
+        targets = (Deployment(backend=chosen.backend, precisions=chosen.precisions),)
     if precisions:
         # A fallback backend would not be asked for these precisions, so it is dropped.
         changes = {"precisions": precisions, "otherwise": None}

@@ -16,6 +16,7 @@ from orbital_bench.options import Options
 Form = Literal["folded", "unfolded"]
 # Every latency is kept for the percentiles, and an hour of them fills a few hundred megabytes.
 LONGEST = 3600
+FALLBACK_SECONDS, FALLBACK_WARM_UP = 2.0, 0.5
 
 
 class Deployment(Options):
@@ -26,12 +27,21 @@ class Deployment(Options):
         default_factory=lambda given: given["backend"].usual_precisions() if given else (), min_length=1
     )
     """int8 is measured on the QAT variants, and the others on the rest. By default, the backend's usual."""
-    otherwise: Deployment | None = None
+    otherwise: Fallback | None = None
     """What to measure where this backend is absent. The run says so. Without it, absence is an error."""
 
     def chain(self) -> list[Deployment]:
         """This deployment, and each that may take its place."""
         return [self, *(self.otherwise.chain() if self.otherwise else [])]
+
+
+class Fallback(Deployment):
+    """It is not the device that the suite is about, so it is timed briefly."""
+
+    seconds: float | None = Field(None, gt=0)
+    """The length of each run. By default the block's, up to 2, the shortest whose power is measured."""
+    warm_up: float | None = Field(None, ge=0, le=LONGEST)
+    """By default the block's, up to half a second."""
 
 
 class Jetson(Options):
@@ -68,9 +78,20 @@ class Profiling(Options):
 
     @model_validator(mode="after")
     def _bounded(self) -> Self:
-        if self.runs * self.seconds > LONGEST:
-            raise ValueError(f"runs × seconds is {self.runs * self.seconds:g}, and the limit is {LONGEST}")
+        longest = max(self.runs * self.on(one).seconds for target in self.targets for one in target.chain())
+        if longest > LONGEST:
+            raise ValueError(f"runs × seconds is {longest:g}, and the limit is {LONGEST}")
         return self
+
+    def on(self, deployment: Deployment) -> Self:
+        """This block, with the timing that a deployment gets."""
+        if not isinstance(deployment, Fallback):
+            return self
+        brief = {
+            "seconds": min(self.seconds, FALLBACK_SECONDS),
+            "warm_up": min(self.warm_up, FALLBACK_WARM_UP),
+        }
+        return self.model_copy(update=brief | deployment.model_dump(include=set(brief), exclude_none=True))
 
     @property
     def duration(self) -> float:
@@ -98,8 +119,11 @@ class Profiling(Options):
                     if deployment.otherwise is None:
                         raise InputError(f"{place}: {error}") from error
                     names = deployment.otherwise.backend.name, deployment.backend.name
-                    substitutions.append(f"Profiling with {names[0]} in the place of {names[1]}: {error}.")
                     deployment, place = deployment.otherwise, f"{place}.otherwise"
+                    substitutions.append(
+                        f"Profiling with {names[0]} in the place of {names[1]}: {error}. "
+                        f"Its runs last {self.on(deployment).seconds:g} s (`{place}.seconds`)."
+                    )
             try:
                 for precision in deployment.precisions:
                     platform.require(precision)

@@ -44,7 +44,7 @@ def profiling_tasks(
         where = {
             "backend": deployment.backend,
             "planned": platform and asdict(platform),
-            "method": profiling.method(),
+            "method": profiling.on(deployment).method(),
         }
         conditions = platform and _conditions(platform)
         for variant, (decoder, architecture) in decoders.items():
@@ -77,7 +77,7 @@ def profiling_tasks(
                     identity=conditions,
                     device=device,
                     exclusive=True,
-                    duration=profiling.duration,
+                    duration=profiling.on(deployment).duration,
                 )
 
 
