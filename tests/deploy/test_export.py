@@ -194,3 +194,18 @@ def test_a_graph_that_the_optimiser_trips_on_is_exported_without_it(monkeypatch)
     shipped = convert(decoder("eegnet").net, X, False).graph("fp16")
     np.testing.assert_allclose(run(shipped.onnx, X), logits("eegnet"), atol=0.02)
     assert b".py" not in shipped.onnx
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
+@pytest.mark.parametrize("folded", [True, False])
+def test_a_graph_without_groups_gives_the_same_logits(precision, folded):
+    def groups(content):
+        nodes = onnx.load_from_string(content).graph.node
+        return {option.i for node in nodes for option in node.attribute if option.name == "group"}
+
+    usual = graph("eegnet", precision, folded)
+    plain = conversion("eegnet", precision == "int8", folded).graph(precision, grouped=False)
+    assert max(groups(usual.onnx)) > 1 and groups(plain.onnx) == groups(plain.wide_onnx) == {1}
+    np.testing.assert_allclose(
+        run(plain.onnx, X), run(usual.onnx, X), atol=5e-3 if precision != "fp32" else 1e-5
+    )

@@ -38,6 +38,8 @@ if TYPE_CHECKING:
     help="[default: int8 for a QAT variant, else fp32]",
 )
 @click.option("--unfolded", is_flag=True, help="The graph layer for layer, as in the paper.")
+@click.option("--front-end", is_flag=True, help="With the preprocessing, so that the file takes microvolts.")
+@click.option("--ungrouped", is_flag=True, help="Without grouped convolutions, which TensorRT may not build.")
 @click.option("--replace", is_flag=True, help="Overwrite a file of the same name.")
 @plugin_option
 @json_option
@@ -50,6 +52,8 @@ def command(
     seed: int | None,
     precision: Any,
     unfolded: bool,
+    front_end: bool,
+    ungrouped: bool,
     replace: bool,
     as_json: bool,
 ) -> None:
@@ -68,18 +72,31 @@ def command(
         raise InputError(f"--out {out}: name a file that ends in .onnx")
     stored = decoders.of_run(run, model, variant, subject, seed).artefact
     stem = _stem(f"{chosen.model}-{variant}-{subject}-{seed}", stored)
-    path = out.expanduser() if out else Path(f"{stem}-{precision}{'-unfolded' * unfolded}.onnx")
+    form = "-unfolded" * unfolded + "-ungrouped" * ungrouped + "-front-end" * front_end
+    path = out.expanduser() if out else Path(f"{stem}-{precision}{form}.onnx")
 
     from orbital_bench.decoder.decoder import Decoder
     from orbital_bench.deploy.export import export
+    from orbital_bench.deploy.whole import signal_like
 
     decoder = Decoder.from_artefact(stored)
     if unfolded and getattr(decoder.net, "folded", False):
         raise InputError(f"{variant} was quantised folded; train it with the compressor's `folded: false`")
     trials = run.fold(subject, seed, stored).test.x
+    example = signal_like(trials, decoder) if front_end else trials
     notes = {"simulated": run.manifest.setting.simulated, "variant": variant}
     with _destination(path, replace) as destination:
-        export(decoder, destination, trials, precision, not unfolded, notes=notes, replace=replace)
+        export(
+            decoder,
+            destination,
+            example,
+            precision,
+            not unfolded,
+            front_end=front_end,
+            grouped=not ungrouped,
+            notes=notes,
+            replace=replace,
+        )
     if as_json:
         click.echo(json.dumps({"path": str(path), "precision": precision, "subject": subject, "seed": seed}))
     simulated = ", trained on simulated data" * run.manifest.setting.simulated

@@ -4,7 +4,7 @@ import copy
 import json
 import logging
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -25,6 +25,7 @@ from orbital_bench.deploy.board.ort import import_onnxruntime
 from orbital_bench.deploy.forms import deployable
 from orbital_bench.deploy.half import NARROW, halved
 from orbital_bench.deploy.traceable import Traceable
+from orbital_bench.deploy.ungrouping import ungrouped
 from orbital_bench.errors import InputError, RunError
 
 FORMAT = 1
@@ -58,51 +59,39 @@ class Conversion:
             self.module(torch.from_numpy(self.probes[:1]))
         return counter.get_total_flops() // 2
 
-    def graph(self, precision: Precision, metadata: Mapping[str, Any] | None = None) -> Graph:
+    def graph(
+        self, precision: Precision, metadata: Mapping[str, Any] | None = None, grouped: bool = True
+    ) -> Graph:
         if precision == "int8" and not self.quantised:
             raise InputError("int8 needs learned scales: export a QAT variant, or choose fp32 or fp16")
         if precision != "int8" and self.quantised:
             raise InputError(f"a quantised network is exported as int8, not {precision}")
-        half = halved(self.model)
-        model = wide = copy.deepcopy(self.model)
+        model = wide = copy.deepcopy(self.model) if grouped else ungrouped(self.model, self._weight)
+        half = halved(wide)
         if precision == "fp16":
-            self._check_range(half.narrowed)
+            self._check_range(wide, half.narrowed)
             model = half.model
         # At every precision, so that a comparison of precisions is one of the same graph.
         if self.folded:
             _spell_out_elu(model.graph)
             _spell_out_elu(wide.graph)
         facts = {**(metadata or {}), "format": FORMAT, "precision": precision, "folded": self.folded}
+        facts |= {} if grouped else {"grouped": False}
         helper.set_model_props(model, {key: json.dumps(value) for key, value in facts.items()})
-        onnx.checker.check_model(model, full_check=True)
-        self._check_logits(model, precision)
+        counts = 1, len(self.probes)
+        check_logits(model, precision, [({INPUT: self.probes[:n]}, self.expected[:n]) for n in counts])
         return Graph(
             precision, model.SerializeToString(), wide.SerializeToString(), half.wide_nodes, self.module
         )
 
-    def _check_logits(self, model: onnx.ModelProto, precision: Precision) -> None:
-        session = _session(model)
-        allowed = _allowed(self.expected, precision)
-        for count in (1, len(self.probes)):
-            try:
-                (logits,) = session.run(None, {INPUT: self.probes[:count]})
-            except Exception as error:
-                raise RunError(f"the export does not run on a batch of {count}: {error}") from error
-            expected = self.expected[:count]
-            gap = np.abs(logits - expected).max() if logits.shape == expected.shape else np.inf
-            if not gap <= allowed:
-                raise RunError(
-                    f"the {precision} export differs from its source by {gap:.3g} in a logit, "
-                    f"where {allowed:.3g} is allowed"
-                )
+    def _weight(self, name: str) -> np.ndarray:
+        return _session(self.model, [name]).run([name], {INPUT: self.probes[:1]})[0]
 
-    def _check_range(self, names: tuple[str, ...]) -> None:
+    def _check_range(self, wide: onnx.ModelProto, names: tuple[str, ...]) -> None:
         """ONNX Runtime's CPU provider widens FP16 and so hides an overflow. Look at the FP32 values."""
         if not names:
             raise InputError("this network has no convolution or matrix product to compute in fp16")
-        model = copy.deepcopy(self.model)
-        model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names if name != OUTPUT)
-        session = _session(model)
+        session = _session(wide, names)
         for probe in self.probes:
             largest = max(np.abs(value).max() for value in session.run(list(names), {INPUT: probe[None]}))
             if largest > np.finfo(np.float16).max:
@@ -110,6 +99,26 @@ class Conversion:
                     f"values reach {largest:.3g} in this network, which overflows fp16; "
                     "standardise its input, or choose fp32"
                 )
+
+
+def check_logits(
+    model: onnx.ModelProto, precision: Precision, cases: Sequence[tuple[dict[str, np.ndarray], np.ndarray]]
+) -> None:
+    """Each case is what ONNX Runtime is fed, and the logits that it must give."""
+    onnx.checker.check_model(model, full_check=True)
+    session = _session(model)
+    allowed = max(_allowed(expected, precision) for _, expected in cases)
+    for feed, expected in cases:
+        try:
+            (logits,) = session.run(None, feed)
+        except Exception as error:
+            raise RunError(f"the export does not run on a batch of {len(expected)}: {error}") from error
+        gap = np.abs(logits - expected).max() if logits.shape == expected.shape else np.inf
+        if not gap <= allowed:
+            raise RunError(
+                f"the {precision} export differs from its source by {gap:.3g} in a logit, "
+                f"where {allowed:.3g} is allowed"
+            )
 
 
 def convert(net: nn.Module, example: Tensor, folded: bool, single: int | None = None) -> Conversion:
@@ -235,7 +244,9 @@ def _spell_out_elu(graph: onnx.GraphProto) -> None:
     graph.node.extend(nodes)
 
 
-def _session(model: onnx.ModelProto) -> Any:
+def _session(model: onnx.ModelProto, further_outputs: Sequence[str] = ()) -> Any:
+    model = copy.deepcopy(model)
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in further_outputs if name != OUTPUT)
     ort = import_onnxruntime()
     options = ort.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4

@@ -18,6 +18,7 @@ from orbital_bench.decoder.axes import without_single_axis
 from orbital_bench.decoder.decoder import Decoder
 from orbital_bench.deploy.board.engine import Precision
 from orbital_bench.deploy.conversion import PRODUCER, convert
+from orbital_bench.deploy.whole import Whole
 from orbital_bench.errors import InputError
 from orbital_bench.files import replacing
 from orbital_bench.options import Options
@@ -30,6 +31,8 @@ def export(
     precision: Precision | None = None,
     folded: bool = True,
     *,
+    front_end: bool = False,
+    grouped: bool = True,
     layout: Layout | None = None,
     preprocessing: Options | None = None,
     notes: Mapping[str, Any] | None = None,
@@ -42,6 +45,9 @@ def export(
     `precision` is by default int8 for a quantised network, and fp32 for any other. `folded` applies where a
     model plugin can fold the network; a quantised one keeps the form it was trained in. The layout, which
     a `Decoder` brings along, the preprocessing and the notes go into the file's metadata as JSON.
+    With `front_end`, the file and `example` take a recording in microvolts, `(channels, samples)` or a batch
+    of those, and it gives `net.predict`'s logits for the last window. `grouped=False` writes grouped
+    convolutions as plain ones.
     An earlier export at `path` is replaced, and any other file only with `replace`.
     """
     path = Path(path).expanduser()
@@ -51,6 +57,9 @@ def export(
         )
     if precision is not None and precision not in get_args(Precision):
         raise InputError(f"unknown precision {precision!r}; choose from {', '.join(get_args(Precision))}")
+    if front_end and (layout or preprocessing):
+        raise InputError("a file with its front end has its decoder's layout and preprocessing; give neither")
+    whole = Whole.of(net, example) if front_end else None
     of_decoder = (
         metadata(net) if isinstance(net, Decoder) and preprocessing in (None, net.preprocessing) else {}
     )
@@ -65,7 +74,7 @@ def export(
         json.dumps(dict(notes or {}))
     except (TypeError, ValueError) as error:
         raise InputError(f"notes: give a mapping of plain Python values: {error}") from error
-    example, single = without_single_axis(example)
+    example, single = without_single_axis(whole.trials if whole else example)
     trials = torch.tensor(as_trials(example, "the example"))
     if layout and trials.shape[1:] != (len(layout.channels), layout.samples):
         raise InputError(
@@ -79,11 +88,13 @@ def export(
             f"but the layout has {len(layout.classes)} classes"
         )
     precision = precision or ("int8" if conversion.quantised else "fp32")
-    graph = conversion.graph(precision, {**(notes or {}), **of_decoder, **_described(layout, preprocessing)})
+    facts = {**(notes or {}), **of_decoder, **_described(layout, preprocessing)}
+    content = conversion.graph(precision, facts | (whole.metadata() if whole else {}), grouped).onnx
+    content = whole.around(content, precision) if whole else content
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as draft:
-            draft.write_bytes(graph.onnx)
+            draft.write_bytes(content)
     except (OSError, ValueError) as error:
         raise InputError(f"{path}: cannot be written as a file: {error}") from error
     return path
