@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
     from orbital_bench.decoder.accelerator import Accelerator
+    from orbital_bench.decoder.plain_layer import PlainLayer
 
 Choose = Callable[["Tensor", int], "Tensor"]
 """From the importance of each channel of a group and the number to keep, the kept indices in order."""
@@ -86,6 +87,11 @@ class Model(Plugin):
     @classmethod
     def deployable(cls, net: nn.Module, folded: bool) -> nn.Module | None:
         """The same function as a graph to export or quantise: folded, or layer for layer."""
+        return None
+
+    @classmethod
+    def plain_layers(cls, net: nn.Module) -> list[PlainLayer] | None:
+        """The same function as the layers of the C export. The last one's only column is the logits."""
         return None
 
     @classmethod

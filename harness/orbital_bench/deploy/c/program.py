@@ -1,0 +1,124 @@
+"""A decoder's header and source."""
+
+import math
+import operator
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from orbital_bench.data.front_end import FrontEnd
+from orbital_bench.decoder.decoder import Decoder
+from orbital_bench.decoder.offers import offers
+from orbital_bench.decoder.plain_layer import PlainLayer
+from orbital_bench.deploy.c.folding import folded, mixing_layer
+from orbital_bench.deploy.c.front_end import StreamingFrontEnd
+from orbital_bench.deploy.c.schedule import Schedule, stride_of
+from orbital_bench.deploy.c.writing import render
+from orbital_bench.errors import InputError
+
+SHORTEST_USUAL_HOP = 0.05
+"""In seconds. Without it, a decoder with no stride would decide at every sample."""
+LONGEST_HOP = 1_000_000
+TAKEN_PREFIXES = {"math", "string", "stdio", "selftest", "vectors"}
+"""Files of these names would hide a standard header, or another file of the export."""
+
+
+@dataclass(frozen=True)
+class CProgram:
+    header: str
+    source: str
+    prefix: str
+    channels: tuple[str, ...]
+    classes: tuple[str, ...]
+    rate: float
+    samples: int
+    hop: int
+    """Like `rate` and `samples`, of the samples that are pushed: before any resampling."""
+    schedule: Schedule
+
+
+def c_program(decoder: Decoder, hop: int | None = None, prefix: str = "decoder") -> CProgram:
+    """`hop` is by default the smallest that fits and lasts at least 50 ms."""
+    if not re.fullmatch(r"[A-Za-z]\w{0,39}", prefix, re.ASCII) or prefix.lower() in TAKEN_PREFIXES:
+        raise InputError(
+            f"prefix {prefix!r}: give up to 40 ASCII letters, digits and underscores, with a letter first, "
+            f"and none of {', '.join(sorted(TAKEN_PREFIXES))}"
+        )
+    own, rate = _streaming_front_end(decoder)
+    front_end, layout = StreamingFrontEnd.of(own, rate, decoder.layout.rate), decoder.layout
+    mixing = [mixing_layer(np.array(own.mixing.matrix))] if own.mixing else []
+    layers = folded([*mixing, *_plain_layers(decoder)])
+    stride = stride_of(layers, layout.samples)
+    hop = _fitting_hop(hop, front_end.down * stride // math.gcd(front_end.up, stride), rate)
+    schedule = Schedule.of(layers, len(layout.channels), layout.samples, hop * front_end.up // front_end.down)
+    samples = -(-layout.samples * front_end.down // front_end.up)
+    facts = prefix, layout.channels, layout.classes, rate, samples, hop, schedule
+    texts = (
+        render(name, program=CProgram("", "", *facts), front_end=front_end)
+        for name in ("decoder.h", "decoder.c")
+    )
+    return CProgram(*texts, *facts)
+
+
+def _streaming_front_end(decoder: Decoder) -> tuple[FrontEnd, float]:
+    front_end, look_ahead = decoder.front_end, decoder.look_ahead
+    if front_end is None or look_ahead is None:
+        raise InputError("this decoder does not know its preprocessing; load it from its run")
+    chain = front_end.preprocessing
+    if look_ahead.seconds_at_start != 0:
+        raise InputError(
+            f"this decoder cannot stream, since its front end reads ahead: {look_ahead.phrase}. Train it with "
+            "`preprocessing: {causal: true}`, or export its network as ONNX"
+        )
+    if chain.start is None:
+        raise InputError(
+            "this decoder was trained on ready epochs, and a stream has none; train it on continuous "
+            "recordings, or set `preprocessing.start`"
+        )
+    if front_end.rate is None:
+        raise InputError(
+            "this decoder's recordings had several sampling rates, and C takes one; train it on those of the "
+            "device's rate"
+        )
+    if chain.fitted_on != "run" and not front_end.mixing:
+        raise InputError(
+            "this decoder is calibrated for each person; name one of its run's subjects, or export "
+            "`decoder.calibrated(signal, cues)`"
+        )
+    return front_end, front_end.rate
+
+
+def _plain_layers(decoder: Decoder) -> list[PlainLayer]:
+    if any(compressor.quantises for compressor in decoder.rebuilt_by):
+        raise InputError(
+            "C computes in float32, and this decoder is quantised; export the variant that it is from"
+        )
+    shape = 2, len(decoder.channels), decoder.layout.samples
+    example = torch.randn(shape, generator=torch.Generator().manual_seed(0)).to(
+        next(decoder.net.parameters())
+    )
+    layers = next(offers("plain_layers", decoder.net, example=example))
+    if not all(
+        np.isfinite(values).all()
+        for one in layers
+        for values in (one.weights, one.bias)
+        if values is not None
+    ):
+        raise InputError("this decoder has weights that are NaN or infinite; train it again")
+    return layers
+
+
+def _fitting_hop(hop: int | None, stride: int, rate: float) -> int:
+    if hop is None:
+        return stride * math.ceil(SHORTEST_USUAL_HOP * rate / stride)
+    if not isinstance(hop, int | np.integer) or not 0 < hop <= LONGEST_HOP:
+        raise InputError(f"hop {hop}: give a whole number of samples, from {stride} to {LONGEST_HOP:,}")
+    if hop % stride:
+        nearest = " or ".join(str(stride * count) for count in (hop // stride, hop // stride + 1) if count)
+        raise InputError(
+            f"hop {hop}: windows share their work only if it is a multiple of this decoder's stride, "
+            f"{stride} samples; choose {nearest}"
+        )
+    return operator.index(hop)
