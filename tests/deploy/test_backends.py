@@ -54,7 +54,7 @@ def test_a_precision_that_would_be_imitated_is_an_error(backend, precision):
 def test_a_provider_that_is_listed_but_cannot_start_is_an_error(monkeypatch, provider):
     if "CUDAExecutionProvider" in import_onnxruntime().get_available_providers():
         pytest.skip("onnxruntime-gpu is installed")
-    with pytest.raises(InputError, match="pip install onnxruntime-gpu"):
+    with pytest.raises(InputError, match="--no-deps onnxruntime-gpu"):
         OnnxRuntime(provider=provider).platform()
     # As onnxruntime-gpu does on a machine without cuDNN.
     listed = ["TensorrtExecutionProvider", "CUDAExecutionProvider", "CPUExecutionProvider"]

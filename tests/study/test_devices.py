@@ -51,6 +51,13 @@ def test_default_workers_follow_affinity():
 @pytest.fixture
 def two_gpus(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+
+
+def test_a_gpu_that_is_counted_but_cannot_start_is_refused(two_gpus, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(InputError, match=r"sees a GPU, but cannot start CUDA .* update the driver"):
+        devices.worker_devices("cuda", None)
 
 
 def test_each_gpu_gets_a_worker(two_gpus):

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from importlib.metadata import distributions
 from typing import Literal, get_args, get_origin
 
 import click
@@ -75,8 +74,5 @@ def _runtimes() -> Iterator[Finding]:
 def _problems() -> Iterator[Finding]:
     from orbital_bench.extension import registry
 
-    if all(any(distributions(name=name)) for name in ("onnxruntime", "onnxruntime-gpu")):
-        remedy = "it and onnxruntime overwrite each other's files; uninstall both, and install one"
-        yield "install", "onnxruntime-gpu", False, remedy
     for problem in registry.installed().problems:
         yield "install", "plugin", False, problem

@@ -15,6 +15,7 @@ from orbital_bench.decoder.fast_path import fast_path
 from orbital_bench.errors import RunError
 from orbital_bench.robustness.electrodes.signal import Electrodes
 from orbital_bench.robustness.problem import Labelled
+from orbital_bench.robustness.torch_state import full_precision
 from orbital_bench.seeds import seed_from
 from orbital_bench.training import balance, batch_norm
 from orbital_bench.training.augmentation import Augmenter
@@ -46,7 +47,12 @@ def fit(
 
     A recipe with augmentations needs the trials' `layout`.
     """
-    trainer = Trainer(net, objective, recipe, train, seed, parent, layout)
+    with full_precision(train[0].device):
+        return _fit(Trainer(net, objective, recipe, train, seed, parent, layout), net, validation)
+
+
+def _fit(trainer: "Trainer", net: nn.Module, validation: Part) -> History:
+    recipe = trainer.recipe
     if isinstance(recipe, RecoveryRecipe):
         # Otherwise an objective with two passes a step gains just by shedding stale statistics sooner.
         batch_norm.reestimate(net, trainer.batches())

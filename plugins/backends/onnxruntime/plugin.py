@@ -16,7 +16,7 @@ class OnnxRuntime(ob.Backend):
     portable = runtime.__name__
 
     provider: Literal["cpu", "cuda", "tensorrt"] = "cpu"
-    """The last two need onnxruntime-gpu in the place of onnxruntime."""
+    """The last two need the `onnxruntime-gpu` extra."""
     threads: int = Field(1, ge=1, le=256)
 
     def usual_precisions(self) -> tuple[ob.Precision, ...]:

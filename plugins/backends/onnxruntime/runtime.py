@@ -6,7 +6,8 @@ import json
 import sys
 import tempfile
 from collections import Counter
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -37,19 +38,33 @@ def platform(provider: str, threads: int) -> ob.Platform:
         return ob.Platform(ob.processor(), f"{runtime}, {manner}", PRECISIONS["cpu"])
     if PROVIDERS[provider] not in ort.get_available_providers():
         raise ob.InputError(
-            f"{runtime} has no {provider} provider; "
-            "run `pip uninstall onnxruntime` and then `pip install onnxruntime-gpu`"
+            f"{runtime} has no {provider} provider; its CPU and GPU builds share a folder, so put the "
+            "second on top with `pip install --force-reinstall --no-deps onnxruntime-gpu`"
         )
     name, uuid = ob.gpu()
+    remedy = (
+        _load_tensorrt() if provider == "tensorrt" else "install the CUDA and cuDNN that it was built for"
+    )
     # A provider is listed even where its libraries are missing, so only a session can tell.
     try:
         with redirect_stdout(sys.stderr):
             ort.preload_dlls()  # CUDA and cuDNN, from the packages that torch brought.
             sample = Path(ort.__file__).parent / "datasets/sigmoid.onnx"
-            _session(str(sample), provider, "fp16", ort.SessionOptions())
+            _session(str(sample), provider, ort.SessionOptions())
     except ob.RunError as error:
-        raise ob.InputError(f"{error}; install the CUDA, cuDNN and TensorRT that it was built for") from error
+        raise ob.InputError(f"{error}; {remedy}") from error
     return ob.Platform(name, f"{runtime}, {provider} provider", PRECISIONS[provider], uuid)
+
+
+def _load_tensorrt() -> str:
+    """The provider cannot find pip's TensorRT until that is imported. Returns what to do if it then fails."""
+    found = "none can be imported"
+    with suppress(ImportError, OSError):
+        found = f"this is {import_module('tensorrt').__version__}"
+    return (
+        f"it links to TensorRT 10 (libnvinfer.so.10), and {found}. Install orbital-bench's `tensorrt` extra, "
+        "or with TensorRT 11 use the `tensorrt` backend"
+    )
 
 
 def load(graph: ob.Graph, provider: str, threads: int) -> ob.Engine:
@@ -57,10 +72,11 @@ def load(graph: ob.Graph, provider: str, threads: int) -> ob.Engine:
     options = ob.import_onnxruntime().SessionOptions()
     options.intra_op_num_threads = threads
     options.add_free_dimension_override_by_name("batch", 1)
-    with tempfile.TemporaryDirectory() as folder:
+    # Windows cannot delete the trace while a session that failed still has it open.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         # One profiled call shows which kernels this very session runs. Then profiling is off for good.
         options.enable_profiling, options.profile_file_prefix = True, f"{folder}/kernels"
-        session = _session(graph.onnx, provider, graph.precision, options)
+        session = _session(graph.onnx, provider, options)
         (source,) = session.get_inputs()
         name = source.name
 
@@ -73,19 +89,17 @@ def load(graph: ob.Graph, provider: str, threads: int) -> ob.Engine:
     return ob.Engine(infer, {} if provider == "tensorrt" else _kernels(events))
 
 
-def _session(model: bytes | str, provider: str, precision: ob.Precision, options: Any) -> Any:
-    settings: dict[str, dict[str, Any]] = {
-        "cpu": {},
-        "cuda": {"use_tf32": 0},
-        "tensorrt": {"trt_fp16_enable": True, "trt_int8_enable": precision == "int8"},
-    }
+def _session(model: bytes | str, provider: str, options: Any) -> Any:
+    # Without `trt_fp16_enable` and `trt_int8_enable`, TensorRT is strongly typed and keeps each layer in the
+    # file's precision. With either, it is free to narrow ShallowConvNet's square, which then overflows.
+    settings = {"use_tf32": 0} if provider == "cuda" else {}
     wanted = PROVIDERS[provider]
     options.log_severity_level = 3
     if provider != "cpu":
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     try:
         session = ob.import_onnxruntime().InferenceSession(
-            model, options, [(wanted, settings[provider])], enable_fallback=0
+            model, options, [(wanted, settings)], enable_fallback=0
         )
     except Exception as error:
         raise ob.RunError(f"ONNX Runtime's {provider} provider cannot run the graph: {error}") from error

@@ -70,7 +70,8 @@ def _tensorrt() -> Any:
         import tensorrt
     except ImportError as error:
         raise ob.InputError(
-            f"TensorRT is not installed ({error}); JetPack has it, and elsewhere `pip install tensorrt`"
+            f"TensorRT is not installed ({error}); JetPack has it, "
+            "and elsewhere orbital-bench's `tensorrt` extra installs it"
         ) from error
     return tensorrt
 

@@ -45,7 +45,8 @@ def _read(reader: type, path: Path, **options: Any) -> Any:
 @contextmanager
 def opened(path: Path, encoding: str = "utf-8") -> Iterator[Any]:
     """MNE's Raw or Epochs, whose samples can be read until the block ends."""
-    with TemporaryDirectory() as scratch:
+    # Windows cannot delete a copy that MNE's Epochs still hold open.
+    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
 
         def lower_case(file: Path, always: bool = False) -> Path:
             """Some of MNE's readers know an extension only in lower case, so they get a copy."""

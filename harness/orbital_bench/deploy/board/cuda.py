@@ -6,7 +6,7 @@ import uuid
 from importlib import import_module
 from typing import Any
 
-from orbital_bench.deploy.board.host import jetson_model
+from orbital_bench.deploy.board.host import jetson_model, pip_advice
 from orbital_bench.errors import InputError, RunError
 
 
@@ -15,8 +15,8 @@ def cuda_runtime() -> Any:
         return import_module("cuda.bindings.runtime")
     except ImportError as error:
         raise InputError(
-            "the CUDA bindings are not installed; run `pip install cuda-bindings`, "
-            "or `pip install 'cuda-bindings<13'` beside CUDA 12, as on JetPack 6"
+            f"the CUDA bindings are not installed; {pip_advice('cuda-bindings')}. "
+            "Beside CUDA 12, as on JetPack 6, ask for 'cuda-bindings<13'"
         ) from error
 
 

@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+from orbital_bench.deploy.board.host import pip_advice
 from orbital_bench.errors import InputError
 
 
@@ -11,5 +12,5 @@ def import_onnxruntime() -> Any:
     try:
         import onnxruntime
     except ImportError as error:
-        raise InputError("ONNX Runtime is not installed; run `pip install onnxruntime`") from error
+        raise InputError(f"ONNX Runtime is not installed; {pip_advice('onnxruntime')}") from error
     return onnxruntime

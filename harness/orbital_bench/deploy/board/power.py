@@ -1,4 +1,4 @@
-"""Power from a Jetson's input rail, from a GPU's energy counter, or from a processor's."""
+"""Power from a Jetson's input rails, from a GPU's energy counter, or from a processor's."""
 
 from __future__ import annotations
 
@@ -13,6 +13,12 @@ from threading import Event
 from orbital_bench.deploy.board import host
 
 POLL_SECONDS = 0.1
+# The rails that add up to a module's power. Any other is a part of one of these, and is never added.
+MODULE_RAILS = (
+    ("VDD_IN",),  # Orin Nano and Orin NX
+    ("VDD_GPU_SOC", "VDD_CPU_CV", "VIN_SYS_5V0"),  # AGX Orin
+    ("VDD_GPU", "VDD_CPU_SOC_MSS", "VIN_SYS_5V0"),  # Thor, whose VIN also feeds the carrier board
+)
 
 
 class NoSensor(Exception):
@@ -31,7 +37,7 @@ class Sensor:
 def sensor_for(gpu_uuid: str | None) -> Sensor:
     """The sensor that covers the device that computes. Raises `NoSensor`; one that reads zero is none."""
     try:
-        sensor = _vdd_in() if host.jetson_model() else _nvml(gpu_uuid) if gpu_uuid else _rapl()
+        sensor = _module_rails() if host.jetson_model() else _nvml(gpu_uuid) if gpu_uuid else _rapl()
         if not any(sensor.read()):
             raise NoSensor(f"{sensor.source} reads zero")
     except PermissionError as error:
@@ -72,20 +78,23 @@ def _number(path: Path) -> float:
     return float(path.read_text())
 
 
-def _vdd_in() -> Sensor:
-    """The other rails are parts of this one, so they are never added to it."""
-    for label in sorted(host.ROOT.glob("sys/bus/i2c/drivers/ina3221/*/hwmon/hwmon*/in*_label")):
-        if label.read_text().strip() == "VDD_IN":
-            break
-    else:
-        raise NoSensor("this Jetson has no VDD_IN rail")
-    channel = label.name.removeprefix("in").removesuffix("_label")
-    millivolts, milliamps = label.with_name(f"in{channel}_input"), label.with_name(f"curr{channel}_input")
-    refresh = [label.with_name("samples"), label.with_name("update_interval")]
+def _module_rails() -> Sensor:
+    paths = sorted(host.ROOT.glob("sys/bus/i2c/drivers/ina3221/*/hwmon/hwmon*/in*_label"))
+    labels = {path.read_text().strip(): path for path in paths}
+    rails = next((rails for rails in MODULE_RAILS if set(rails) <= set(labels)), None)
+    if rails is None:
+        raise NoSensor(f"this Jetson's power rails are not Orin's or Thor's: {', '.join(labels) or 'none'}")
+
+    def watts(label: Path) -> float:
+        channel = label.name.removeprefix("in").removesuffix("_label")
+        millivolts, milliamps = (_number(label.with_name(f"{one}{channel}_input")) for one in ("in", "curr"))
+        return millivolts * milliamps / 1e6
+
+    refresh = [labels[rails[0]].with_name(name) for name in ("samples", "update_interval")]
     return Sensor(
-        "VDD_IN (whole module)",
-        lambda: [_number(millivolts) * _number(milliamps) / 1e6],
-        lambda before, after, seconds: (before[0] + after[0]) / 2 * seconds,
+        f"{' + '.join(rails)} (whole module)",
+        lambda: [watts(labels[rail]) for rail in rails],
+        lambda before, after, seconds: (sum(before) + sum(after)) / 2 * seconds,
         {path.name: path.read_text().strip() for path in refresh if path.exists()},
     )
 

@@ -26,7 +26,14 @@ def worker_devices(device: str, jobs: int | None) -> list[str]:
 
     import torch
 
+    # The count comes from NVML, which also sees a GPU whose driver is too old for this build of torch.
     present = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    if present and not torch.cuda.is_available():
+        raise InputError(
+            f"--device {device}: torch {torch.__version__} sees a GPU, but cannot start CUDA "
+            f"{torch.version.cuda} on it; update the driver, install a torch for the driver's CUDA, "
+            "or use --device cpu"
+        )
     chosen = [gpu for gpu in present if device in ("cuda", gpu)]
     if not chosen:
         raise InputError(f"--device {device}: torch finds {', '.join(present) or 'no GPU'}; use --device cpu")

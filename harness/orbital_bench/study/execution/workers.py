@@ -7,11 +7,12 @@ import time
 import warnings
 from collections.abc import Mapping
 from concurrent.futures import BrokenExecutor, Future
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
 import loky
+import psutil
 from tqdm import tqdm
 
 from orbital_bench import threads
@@ -86,8 +87,11 @@ def _start(driver: int, plugin_files: list[Path]) -> None:
 
 
 def _die_with(driver: int) -> None:
-    while os.getppid() == driver:
-        time.sleep(0.2)
+    # On Windows, `os.getppid` goes on naming a parent that has died.
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(driver)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.2)
     os._exit(1)
 
 
