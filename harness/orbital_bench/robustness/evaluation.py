@@ -37,7 +37,7 @@ from orbital_bench.robustness.sensitivity import sensitivity as sensitivity_of
 from orbital_bench.robustness.sensitivity import sensitivity_on
 from orbital_bench.robustness.target import input_gradient
 from orbital_bench.robustness.threat import Norm, Threat
-from orbital_bench.robustness.torch_state import seeded
+from orbital_bench.robustness.torch_state import full_precision, seeded
 from orbital_bench.seeds import seed_from
 
 PAPER_ATTACKS = ("pgd", "apgd-ce", "apgd-dlr", "fab")
@@ -121,7 +121,7 @@ def evaluate(
     def electrodes_of(trials: Trials | None) -> Electrodes | None:
         return Electrodes.of(trials, like.device) if trials and chosen.at_electrodes else None
 
-    with seeded(0, like.device):
+    with seeded(0, like.device), full_precision(like.device):
         net = net.to(like.device)
         x, single = without_single_axis(x)
         signals, labels = as_arrays(x, y)
