@@ -1,6 +1,5 @@
 """The front end in a form that single precision can follow for hours."""
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -11,20 +10,11 @@ from orbital_bench.data.front_end import FrontEnd
 
 
 class Section(NamedTuple):
-    """A state-variable filter. It equals a biquad, whose coefficients float32 cannot hold at low cut-offs."""
+    """A biquad as Chamberlin's state-variable filter. At low cut-offs float32 cannot hold the direct form."""
 
     high_pass: bool
-    frequency: float
-    """The tangent of half the angle by which its natural frequency turns in one sample."""
+    stiffness: float
     damping: float
-
-    @property
-    def feedback(self) -> float:
-        return self.frequency + self.damping
-
-    @property
-    def loop_gain(self) -> float:
-        return 1 / (1 + self.frequency * self.feedback)
 
 
 @dataclass(frozen=True)
@@ -62,12 +52,10 @@ def _sections(low: float | None, high: float | None, rate: float) -> tuple[tuple
     if not (low or high):
         return (), 1.0
     biquads = filters.butterworth(low, high, rate)
-    # Each denominator at 0 Hz and at half the sampling rate gives its analogue prototype.
-    at_zero, at_half = biquads[:, 3:] @ [1, 1, 1], biquads[:, 3:] @ [1, -1, 1]
-    poles = sorted(
-        zip(np.sqrt(at_zero / at_half), 2 * (1 - biquads[:, 5]) / np.sqrt(at_zero * at_half), strict=True)
-    )
+    stiffness, loss = biquads[:, 3:].sum(axis=1), 1 - biquads[:, 5]
+    # The lowest poles take the zeros at 0 Hz, and the others those at half the sampling rate.
+    poles = sorted(zip(stiffness, loss / stiffness, strict=True))
     high_passes = filters.BUTTERWORTH_ORDER // 2 if low else 0
-    sections = tuple(Section(index < high_passes, *pole) for index, pole in enumerate(poles))
-    first_output = math.prod(one.loop_gain * (1 if one.high_pass else one.frequency**2) for one in sections)
-    return sections, biquads[:, 0].prod() / first_output
+    return tuple(Section(index < high_passes, *pole) for index, pole in enumerate(poles)), biquads[
+        :, 0
+    ].prod()

@@ -31,7 +31,7 @@ class Signal:
     """How many columns each block adds. 0 where nothing streams."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Step:
     """A layer with the buffer that it reads: the stream's last `history` columns, and room after them."""
 
@@ -92,7 +92,9 @@ class Schedule:
 
     def queue(self, index: int) -> int:
         """How many windows' starts wait for this step. 0 where it takes each at once."""
-        maker, taker = self.steps[index - 1].lead if index else None, self.steps[index].lead
+        if not 0 < index < len(self.steps):
+            return 0
+        maker, taker = (step.lead for step in self.steps[index - 1 : index + 1])
         return (
             0
             if maker is None or taker is None or maker == taker

@@ -13,7 +13,8 @@ from orbital_bench.deploy.c.schedule import Step
 
 FLOAT_REGISTERS = 30
 """Of the 32 in a Cortex-M's FPU."""
-TAPS_AT_ONCE = 8
+LONGEST_TILE = 8
+TAPS_AT_ONCE = 16
 
 
 def render(name: str, **values: Any) -> str:
@@ -26,7 +27,7 @@ def render(name: str, **values: Any) -> str:
     )
     templates.filters.update(number=number, numbers=numbers, literal=literal, tile=tile, spacing=spacing)
     return templates.get_template(f"{name}.jinja").render(
-        taps_at_once=TAPS_AT_ONCE, least_variance=DEVIATION_FLOOR**2, **values
+        taps_at_once=TAPS_AT_ONCE, longest_tile=LONGEST_TILE, least_variance=DEVIATION_FLOOR**2, **values
     )
 
 
@@ -83,5 +84,5 @@ def tile(step: Step) -> Tile:
         tiles = sum(math.ceil(count / one.columns) for count in counts)
         return tiles * (math.ceil(outputs / one.outputs) * (inputs + 6) + outputs * taps * (1 + one.columns))
 
-    sizes = product(range(1, min(*counts, 16) + 1), range(1, min(outputs, 8) + 1))
+    sizes = product(range(1, min(*counts, LONGEST_TILE) + 1), range(1, min(outputs, LONGEST_TILE) + 1))
     return min((Tile(t, o) for t, o in sizes if t * o + t + o <= FLOAT_REGISTERS), key=instructions)
