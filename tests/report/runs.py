@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from orbital_bench.analysis.measurements import Measurement, Spread
+from orbital_bench.analysis.measurements import Emulation, Measurement, Spread
 from orbital_bench.artefact import Artefact
 from orbital_bench.data.layout import Layout
 from orbital_bench.data.trials import Trials
@@ -138,4 +138,14 @@ def add_measurements(run, model, latencies, watts=None):
         )
         for (name, precision), latency in latencies.items()
     ]
+    hardware.add(run, rows)
+
+
+def add_counts(run, model, counts, hop=32):
+    """`counts` are instructions a second and bytes of RAM, by variant."""
+    blank = dict.fromkeys(["per_window", "per_call", "stack", "trials", "seed"], 1)
+    blank |= dict.fromkeys(["source_clean", "source_replay", "agreement", "clean", "replay"], 0.5)
+    blank |= {"backend": {"name": "invented"}, "device": "chip", "runtime": "a compiler", "subject": "1"}
+    blank |= {"recorded": "2020-01-01T00:00:00Z", "model": model, "hop": hop, "rate": hop, "flash": 20_000}
+    rows = [Emulation(**blank, name=name, per_decision=work, ram=ram) for name, (work, ram) in counts.items()]
     hardware.add(run, rows)

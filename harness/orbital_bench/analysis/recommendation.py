@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from orbital_bench.analysis.selection import Tolerances, within
+from orbital_bench.analysis.budget import Budget, Excess, count_in_words
+from orbital_bench.analysis.selection import COUNTS_TIE, Tolerances, fewest_instructions, within
 from orbital_bench.options import Options
 
 
@@ -31,6 +32,10 @@ class Screened:
     flagged: bool = False
     dearer: str | None = None
     """If it measured slower, or took more energy, than its model's Full: by how much, in words."""
+    instructions: float | None = None
+    """A second, on the emulated microcontroller."""
+    excess: Excess | None = None
+    """None if it is inside the budget."""
 
     @property
     def label(self) -> str:
@@ -38,7 +43,7 @@ class Screened:
 
     @property
     def order(self) -> tuple[int | Fraction, ...]:
-        """The cheapest first. `TIES` words each step after the first."""
+        """The smallest first. `TIES` words each step after the first."""
         return self.parameters, self.electrodes, not self.quantised, self.macs, -self.robust, -self.clean
 
 
@@ -61,80 +66,129 @@ def recommend(
     constant: Fraction,
     trials: str = "validation",
     balanced: bool = False,
+    budget: Budget | None = None,
 ) -> Recommendation:
     """`constant` is what always giving one answer scores on those `trials`."""
     where = f"On {trials} trials{BY_BALANCED * balanced}"
-    full = max((one for one in candidates if one.baseline), key=lambda one: one.clean)
-    unflagged = [one for one in candidates if not one.flagged]
-    accurate = [one for one in unflagged if within(one.clean, full.clean, tolerances.clean)]
-    near_full = (
-        f"within {_points(tolerances.clean)} of the clean accuracy of {full.label} ({_percent(full.clean)})"
+    fitting = [one for one in candidates if not one.excess]
+    why = list(_against_constant(candidates, fitting, constant, trials))
+    if not fitting:
+        why.append(f"No candidate is inside the budget of {budget}. {_closest(candidates)}")
+        return Recommendation(model=None, name=None, why=" ".join(why))
+    if budget and budget.limits:
+        are = "is" if len(fitting) == 1 else "are"
+        why.append(f"{len(fitting)} of {len(candidates)} candidates {are} inside the budget of {budget}.")
+
+    unflagged = [one for one in fitting if not one.flagged]
+    full = reference = max((one for one in candidates if one.baseline), key=lambda one: one.clean)
+    if full.excess and unflagged:
+        # Or a budget that costs more accuracy than the tolerance would leave nothing to choose from.
+        reference = min(max(unflagged, key=lambda one: one.clean), full, key=lambda one: one.clean)
+        lowered = f", so {reference.label} sets the bar for clean accuracy" * (reference is not full)
+        why.append(f"{full.label} ({_percent(full.clean)} clean) {full.excess.words}{lowered}.")
+    accurate = [one for one in unflagged if within(one.clean, reference.clean, tolerances.clean)]
+    near = (
+        f"within {_points(tolerances.clean)} of the clean accuracy of {reference.label} "
+        f"({_percent(reference.clean)})"
     )
-    why = []
-    if unflagged and all(one.robust <= constant for one in unflagged):
-        which = "unflagged candidate" if len(unflagged) < len(candidates) else "candidate"
-        why.append(
-            f"No {which} beats a constant answer under the threat: on {trials} trials the most robust keeps "
-            f"{_percent(max(one.robust for one in unflagged))}, and a constant {_percent(constant)}."
-        )
+    inside = " inside the budget" * (len(fitting) < len(candidates))
     if not accurate:
-        why.append(f"{where}, every candidate{f' {near_full}' * bool(unflagged)} is flagged.")
-        if all(one.robust <= constant for one in candidates) and not unflagged:
-            why.insert(0, "No candidate beats a constant answer under the threat.")
+        why.append(f"{where}, every candidate{inside}{f' {near}' * bool(unflagged)} is flagged.")
         return Recommendation(model=None, name=None, why=" ".join(why))
 
     best = max(accurate, key=lambda one: one.robust)
     close = [one for one in accurate if within(one.robust, best.robust, tolerances.robust)]
-    close.sort(key=lambda one: one.order)
-    # Compression that only slows a decoder down saves nothing, where one of full size would do.
-    whole = {one.model for one in close if not one.resized}
-    passed_over = [one for one in close if one.dearer and one.resized and one.model in whole]
-    chosen, *rivals = (one for one in close if one not in passed_over)
-
-    if len(accurate) == 1 and chosen is full and len(unflagged) > 1:
+    chosen, reasons = _cheapest(close, best, tolerances.robust)
+    if len(accurate) == 1 and chosen is reference and len(unflagged) > 1:
         why.append(
-            f"{where}, no other unflagged candidate is within {_points(tolerances.clean)} of its clean "
-            f"accuracy ({_percent(full.clean)})."
+            f"{where}, no other unflagged candidate{inside} is within {_points(tolerances.clean)} of its "
+            f"clean accuracy ({_percent(chosen.clean)})."
         )
     elif len(accurate) == 1:
-        why.append(f"{where}, it is the only unflagged candidate{f' {near_full}' * (chosen is not full)}.")
+        bar = f" {near}" * (chosen is not reference)
+        why.append(f"{where}, it is the only unflagged candidate{inside}{bar}.")
     else:
         leader = "It" if chosen.robust == best.robust else best.label
         why.append(
-            f"{where}, {len(accurate)} unflagged candidates are {near_full}. "
+            f"{where}, {len(accurate)} unflagged candidates{inside} are {near}. "
             f"{leader} is the most robust of them ({_percent(best.robust)})."
         )
-        cheaper = [one for one in passed_over if one.order < chosen.order]
-        why += _among_the_close(chosen, rivals, cheaper, best, tolerances.robust)
+        why += reasons
     if chosen.dearer:
-        why.append(f"It is no saving on the device: it {chosen.dearer}.")
-    sturdiest = max(unflagged, key=lambda one: (one.robust, one.clean))
+        place = "where it was timed" if chosen.instructions else "on the device"
+        why.append(f"It is no saving {place}: it {chosen.dearer}.")
+    sturdiest = max((one for one in candidates if not one.flagged), key=lambda one: (one.robust, one.clean))
     if not within(best.robust, sturdiest.robust, tolerances.robust):
-        why.append(
-            f"{sturdiest.label} is more robust ({_percent(sturdiest.robust)} against "
-            f"{_percent(chosen.robust)}), but not accurate enough ({_percent(sturdiest.clean)}); "
-            f"a `tolerances.clean` of {math.ceil(100 * (full.clean - sturdiest.clean)) / 100:g} admits it."
-        )
+        lead = f"{_percent(sturdiest.robust)} against {_percent(chosen.robust)}"
+        why.append(f"{sturdiest.label} is more robust ({lead}), but {_obstacle(sturdiest, reference)}.")
     return Recommendation(model=chosen.model, name=chosen.name, why=" ".join(why))
 
 
-def _among_the_close(
-    chosen: Screened, rivals: list[Screened], passed_over: list[Screened], best: Screened, tolerance: float
+def _against_constant(
+    candidates: Sequence[Screened], fitting: list[Screened], constant: Fraction, trials: str
 ) -> Iterator[str]:
-    for one in passed_over[:1]:
+    """Of the widest group of which it is true."""
+    for group, inside in (candidates, ""), (fitting, " inside the budget"):
+        unflagged = [one for one in group if not one.flagged]
+        if group and (best := max(one.robust for one in unflagged or group)) <= constant:
+            which = "unflagged " * (0 < len(unflagged) < len(group))
+            yield (
+                f"No {which}candidate{inside} beats a constant answer under the threat: on {trials} trials "
+                f"the most robust keeps {_percent(best)}, and a constant {_percent(constant)}."
+            )
+            return
+
+
+def _closest(candidates: Sequence[Screened]) -> str:
+    excesses = {one: one.excess for one in candidates if one.excess}
+    closest = min(excesses, key=lambda one: (excesses[one].factor, one.flagged, -one.robust))
+    if math.isinf(excesses[closest].factor):
+        return "None was counted on the microcontroller, and an unknown cost is not inside it."
+    return f"The closest, {closest.label}{' (flagged)' * closest.flagged}, {excesses[closest].words}."
+
+
+def _obstacle(one: Screened, reference: Screened) -> str:
+    if one.excess:
+        return one.excess.words
+    needed = math.ceil(100 * (reference.clean - one.clean)) / 100
+    return f"not accurate enough ({_percent(one.clean)}); a `tolerances.clean` of {needed:g} admits it"
+
+
+def _cheapest(close: list[Screened], best: Screened, tolerance: float) -> tuple[Screened, list[str]]:
+    """Of those that are nearly as robust as `best`, and the reasons that decided."""
+    close = sorted(close, key=lambda one: one.order)
+    near = f"within {_points(tolerance)} of the most robust"
+    if len(close) == 1:
+        return close[0], [f"No other is within {_points(tolerance)} of that."]
+
+    def own(one: Screened) -> str:
+        return f" ({_percent(one.robust)})" * (one.robust < best.robust)
+
+    if (fewest := fewest_instructions(close)) is not None:
+        chosen, *rivals = fewest
+        count = f"the fewest instructions a second ({count_in_words(chosen.instructions or 0)})"
+        if not rivals:
+            return chosen, [f"Of the {len(close)} candidates {near}, it{own(chosen)} takes {count}."]
+        ties = f"Of the {len(close)} candidates {near}, {len(fewest)} take {count}, to {COUNTS_TIE:.0%}."
+        return chosen, [ties, *_smallest(chosen, rivals, str(len(fewest)), own(chosen))]
+
+    # Compression that only slows a decoder down saves nothing, where one of full size would do.
+    whole = {one.model for one in close if not one.resized}
+    slower = [one for one in close if one.dearer and one.resized and one.model in whole]
+    chosen, *rivals = (one for one in close if one not in slower)
+    passed_over, reasons = [one for one in slower if one.order < chosen.order], []
+    if passed_over:
         more = f", like {len(passed_over) - 1} more" * (len(passed_over) > 1)
-        yield f"{one.label} is passed over{more}: it {one.dearer}."
-    others, own = (
-        "other " * bool(passed_over),
-        f" ({_percent(chosen.robust)})" * (chosen.robust < best.robust),
-    )
-    if not rivals:
-        if not passed_over:
-            yield f"No other is within {_points(tolerance)} of that."
-        elif own:
-            yield f"It is the only other within {_points(tolerance)} of the most robust{own}."
-        return
-    group = f"{len(rivals) + 1} {others}candidates within {_points(tolerance)} of the most robust"
+        reasons.append(f"{passed_over[0].label} is passed over{more}: it {passed_over[0].dearer}.")
+    if rivals:
+        group = f"{len(rivals) + 1} {'other ' * bool(passed_over)}candidates {near}"
+        reasons += _smallest(chosen, rivals, group, own(chosen))
+    elif own(chosen):
+        reasons.append(f"It is the only other {near}{own(chosen)}.")
+    return chosen, reasons
+
+
+def _smallest(chosen: Screened, rivals: list[Screened], group: str, own: str) -> Iterator[str]:
     if rivals[-1].parameters == chosen.parameters:
         yield f"The {group} have {chosen.parameters:,} parameters each."
     else:

@@ -3,11 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Protocol, TypeVar
 
 from pydantic import Field
 
 from orbital_bench.analysis.measurements import Cost
 from orbital_bench.options import Options
+
+COUNTS_TIE = 0.01
+"""Weights and signal move an instruction count a little, so counts that differ by this share or less tie."""
+INSTRUCTIONS = "instructions a second"
 
 
 class Tolerances(Options):
@@ -34,6 +39,7 @@ class Candidate:
     eligible_on_test: bool = True
     energy: Cost | None = None
     latency: Cost | None = None
+    instructions: float | None = None
 
 
 @dataclass(frozen=True)
@@ -65,13 +71,21 @@ def select(full: Candidate, candidates: Sequence[Candidate], tolerances: Toleran
     compressed = sorted((c for c in candidates if c.parameters < full.parameters), key=lambda c: c.parameters)
     confirmed = [candidate for candidate in compressed if candidate.eligible_on_test]
     close = [candidate for candidate in confirmed if within(candidate.union, full.union, tolerances.union)]
+    known = {
+        "measured energy": "energy",
+        INSTRUCTIONS: "instructions",
+        "measured latency": "latency",
+        "MACs": "macs",
+    }
     cost, field = next(
         (cost, field)
-        for cost, field in [("measured energy", "energy"), ("measured latency", "latency"), ("MACs", "macs")]
+        for cost, field in known.items()
         if all(getattr(candidate, field) is not None for candidate in close or [full])
     )
     cheapest = close
-    if field != "macs":
+    if field == "instructions":
+        cheapest = fewest_instructions(close) or []
+    elif field != "macs":
         measured = [getattr(candidate, field) for candidate in close]
         cheapest = [one for one in close if not any(map(getattr(one, field).exceeds, measured))]
     efficiency = min(cheapest, key=lambda candidate: candidate.macs).name if cheapest else None
@@ -84,6 +98,23 @@ def select(full: Candidate, candidates: Sequence[Candidate], tolerances: Toleran
         cost=cost,
         tied=tuple(one.name for one in cheapest if field != "macs" and one.name != efficiency),
     )
+
+
+class Counted(Protocol):
+    @property
+    def instructions(self) -> float | None: ...
+
+
+AnyCounted = TypeVar("AnyCounted", bound=Counted)
+
+
+def fewest_instructions(candidates: Sequence[AnyCounted]) -> list[AnyCounted] | None:
+    """Those that tie for it, in their order. None unless all were counted."""
+    counts = [one.instructions for one in candidates if one.instructions is not None]
+    if len(counts) < len(candidates):
+        return None
+    pairs = zip(candidates, counts, strict=True)
+    return [one for one, count in pairs if count <= (1 + COUNTS_TIE) * min(counts)]
 
 
 def within(value: Fraction, reference: Fraction, tolerance: float) -> bool:

@@ -3,7 +3,7 @@
 from typing import Any, Literal, Self
 
 from orbital_bench.analysis.faults import FaultSummary
-from orbital_bench.analysis.measurements import Emulation, Measurement
+from orbital_bench.analysis.measurements import Emulation, Measurement, emulated
 from orbital_bench.analysis.radii import RadiiSummary
 from orbital_bench.analysis.recommendation import Recommendation
 from orbital_bench.analysis.scores import Scores, Sized
@@ -55,6 +55,8 @@ class VariantSummary(Sized):
     """False where the attacks had no usable gradients, so that the union may be far above the truth."""
     sound: bool
     """False if a flag bars it from being selected or ranked."""
+    outside_budget: str | None = None
+    """Why a candidate is not inside the suite's budget, as in "was not counted"."""
     notes: tuple[str, ...] = ()
     radii: RadiiSummary | None = None
     """This and the next two are None unless the variant was examined, as Full and the points are."""
@@ -141,6 +143,9 @@ class Summary(Setting):
 
     def variant(self, model: str, name: str) -> VariantSummary:
         return next(one for one in self.variants if (one.model, one.name) == (model, name))
+
+    def counts(self, one: VariantSummary) -> Emulation | None:
+        return emulated(self.emulated, one, self.variants)
 
     @property
     def recommended(self) -> VariantSummary | None:

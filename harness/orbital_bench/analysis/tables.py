@@ -227,6 +227,7 @@ def screening(summary: Summary, variants: list[VariantSummary], number: int) -> 
         *([summary.unscreened.notice] if summary.unscreened else []),
         *["Each figure is a mean over the classes screened."]
         * bool(summary.unscreened and summary.unequal_classes),
+        *(f"Outside the budget: {v.name} {v.outside_budget}." for v in variants if v.outside_budget),
         *(f"Flagged, {', '.join(names)}: {flag}." for flag, names in barred.items()),
     )
     return Table(f"screening-{number}", titled(title, summary.simulated), header, rows, notes)

@@ -64,14 +64,19 @@ def _unscreened(summary: Summary) -> str:
 
 
 def overdrawn(summary: Summary, chosen: VariantSummary) -> dict[str, float]:
-    """The screening tolerances by which it falls short of its model's Full on test trials, by metric."""
-    tolerances = summary.provenance["suite"]["tolerances"]
-    assert summary.confirmed
+    """By metric, the loss against its model's Full that screening allowed, if test trials show more."""
+    tolerances, baseline = summary.provenance["suite"]["tolerances"], summary.variant(chosen.model, FULL)
+    allowed = {"clean": tolerances["clean"], "union": tolerances["robust"]}
+    assert summary.confirmed and chosen.screening and baseline.screening
+    if baseline.outside_budget:
+        # The loss that screening saw is the budget's price, and was accepted.
+        allowed["clean"] += max(0, baseline.screening.clean - chosen.screening.clean)
+        allowed["union"] += max(0, baseline.screening.robust - chosen.screening.robust)
     mine, full = summary.deciding(chosen), summary.confirmed.full
     return {
         metric: tolerance
-        for metric, tolerance in {"clean": tolerances["clean"], "union": tolerances["robust"]}.items()
-        if round(getattr(full, metric) - getattr(mine, metric), 12) > tolerance
+        for metric, tolerance in allowed.items()
+        if round(getattr(full, metric) - getattr(mine, metric), 12) > round(tolerance, 12)
     }
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from operator import attrgetter
 
-from orbital_bench.analysis.measurements import Measurement, against_full
+from orbital_bench.analysis.budget import Budget, Excess
+from orbital_bench.analysis.measurements import Emulation, Measurement, against_full, emulated
 from orbital_bench.analysis.recommendation import UNFINISHED, Recommendation, Screened, recommend
 from orbital_bench.analysis.scores import Finished
 from orbital_bench.analysis.selection import Tolerances
@@ -19,8 +20,21 @@ def screening_sees_test_trials(run: RunFolder) -> bool:
     )
 
 
+def excess(run: RunFolder, one: Finished, counts: Sequence[Emulation]) -> Excess | None:
+    """By its own counts: another's with the same layers would not prove that it fits."""
+    return Budget.of(run.manifest.suite).excess(one.sized.electrodes, emulated(counts, one.sized))
+
+
+def instructions(one: Finished, finished: Sequence[Finished], counts: Sequence[Emulation]) -> int | None:
+    row = emulated(counts, one.sized, (other.sized for other in finished))
+    return row.per_second if row else None
+
+
 def recommendation(
-    run: RunFolder, finished: Sequence[Finished], measured: Sequence[Measurement]
+    run: RunFolder,
+    finished: Sequence[Finished],
+    measured: Sequence[Measurement],
+    counts: Sequence[Emulation],
 ) -> Recommendation:
     """Among the variants that the run screened. An earlier release screened only Full and its candidates."""
     suite, screens = run.manifest.suite, {one.variant: one.screen for one in finished if one.screen}
@@ -40,13 +54,15 @@ def recommendation(
             resized=one.variant.resized,
             flagged=not one.screen.eligible(),
             dearer=_dearer(one, finished, measured),
+            instructions=instructions(one, finished, counts),
+            excess=excess(run, one, counts),
         )
         for one in finished
         if one.screen
     ]
     first = next(iter(screens.values()))
-    tolerances = Tolerances(**suite["tolerances"])
-    found = recommend(candidates, tolerances, first.constant_score(), suite["screen_on"], first.balanced)
+    tolerances, constant = Tolerances(**suite["tolerances"]), first.constant_score()
+    found = recommend(candidates, tolerances, constant, suite["screen_on"], first.balanced, Budget.of(suite))
     if found.name is None:
         return found
     why = found.why

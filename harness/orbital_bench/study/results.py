@@ -8,11 +8,18 @@ from statistics import median
 from typing import Any, Self
 
 from orbital_bench.analysis.comparisons import Comparison, comparison_family, tested_family
-from orbital_bench.analysis.measurements import Costs, Measurement, costs
+from orbital_bench.analysis.measurements import Emulation, Measurement, costs
 from orbital_bench.analysis.recommendation import Recommendation
 from orbital_bench.analysis.scores import FULL, Finished, Scores, Sized, Variant, named_from
 from orbital_bench.analysis.screening import Unscreened, barring_flags, on_matched_seeds
-from orbital_bench.analysis.selection import Candidate, Selection, Tolerances, select
+from orbital_bench.analysis.selection import (
+    COUNTS_TIE,
+    INSTRUCTIONS,
+    Candidate,
+    Selection,
+    Tolerances,
+    select,
+)
 from orbital_bench.analysis.summary import (
     ComparisonSummary,
     Confirmed,
@@ -31,7 +38,7 @@ from orbital_bench.study.examinations import Examinations
 from orbital_bench.study.folder import OUTCOMES, SUMMARY, RunFolder
 from orbital_bench.study.measuring.hardware import emulations, measurements
 from orbital_bench.study.planning.profiling import profiled
-from orbital_bench.study.recommending import recommendation, screening_sees_test_trials
+from orbital_bench.study.recommending import excess, instructions, recommendation, screening_sees_test_trials
 
 CLEAN, UNION, CERTIFIED = attrgetter("clean"), attrgetter("union"), attrgetter("certified")
 
@@ -80,7 +87,7 @@ def summarise(run: RunFolder, finished: list[Finished], examinations: Examinatio
     manifest = run.manifest
     done = [one.variant for one in finished]
     missing = [variant for variant in manifest.variants if variant not in done]
-    measured = measurements(run)
+    measured, counts = measurements(run), emulations(run)
     variants: list[VariantSummary] = []
     comparisons: list[ComparisonSummary] = []
     points: list[Point] = []
@@ -88,15 +95,17 @@ def summarise(run: RunFolder, finished: list[Finished], examinations: Examinatio
         selection = None
         # A choice among some of the candidates would pass for a choice among all.
         if not any(v.model == model and v.contends for v in missing):
-            selection, cost = _select(run, model, finished, measured)
-            points += _points(run, model, selection, cost)
-        own = (one for one in finished if one.variant.model == model)
-        variants += [_variant_summary(one, selection, examinations.records[one.variant]) for one in own]
+            selection, where = _select(run, model, finished, measured, counts)
+            points += _points(run, model, selection, where)
+        for one in (one for one in finished if one.variant.model == model):
+            over = excess(run, one, counts) if one.screen else None
+            more = examinations.records[one.variant] | {"outside_budget": over and over.words}
+            variants.append(_variant_summary(one, selection, more))
         family = comparison_family(study, run.variants_of(model))
         comparisons += _comparisons(model, family, scores_for(model, finished))
     spans = [cell.span for one in finished for cell in one.test.all() if cell.span]
     read, (unit, microvolts) = recordings.of_run(run), _radius_unit(run)
-    recommended = _recommendation(run, finished, measured)
+    recommended = _recommendation(run, finished, measured, counts)
     return Summary(
         **dict(manifest.setting),
         recommendation=recommended,
@@ -113,7 +122,7 @@ def summarise(run: RunFolder, finished: list[Finished], examinations: Examinatio
         comparisons=tuple(comparisons),
         points=tuple(points),
         hardware=measured,
-        emulated=emulations(run),
+        emulated=counts,
         notes=tuple(notes_of(variants)),
         incomplete=tuple(f"{variant.model} {variant.name}" for variant in missing),
         provenance={**manifest.provenance, "suite": manifest.suite},
@@ -121,9 +130,9 @@ def summarise(run: RunFolder, finished: list[Finished], examinations: Examinatio
 
 
 def _recommendation(
-    run: RunFolder, finished: list[Finished], measured: Sequence[Measurement]
+    run: RunFolder, finished: list[Finished], measured: Sequence[Measurement], counts: Sequence[Emulation]
 ) -> Recommendation:
-    found = recommendation(run, list(on_matched_seeds(finished, run.manifest.variants)), measured)
+    found = recommendation(run, list(on_matched_seeds(finished, run.manifest.variants)), measured, counts)
     return unscreened.qualify(found) if (unscreened := _unscreened(run, finished)) else found
 
 
@@ -167,18 +176,23 @@ def scores_for(model: str, finished: list[Finished]) -> dict[str, Scores]:
 
 def chosen_variants(run: RunFolder) -> Iterator[Variant]:
     """The recommendation and the operating points of a run whose tasks have all finished."""
-    finished, measured = finished_variants(run, run.manifest.variants), measurements(run)
-    if (recommended := _recommendation(run, finished, measured)).name:
+    finished, rows = finished_variants(run, run.manifest.variants), (measurements(run), emulations(run))
+    if (recommended := _recommendation(run, finished, *rows)).name:
         yield run.variant(recommended.name, recommended.model)
     for model in run.manifest.suite["models"]:
-        selection, _ = _select(run, model, finished, measured)
+        selection, _ = _select(run, model, finished, *rows)
         for name in filter(None, (selection.constraint, selection.robustness, selection.efficiency)):
             yield run.variant(name, model)
 
 
 def _select(
-    run: RunFolder, model: str, finished: list[Finished], measured: Sequence[Measurement]
-) -> tuple[Selection, Costs | None]:
+    run: RunFolder,
+    model: str,
+    finished: list[Finished],
+    measured: Sequence[Measurement],
+    counts: Sequence[Emulation],
+) -> tuple[Selection, str | None]:
+    """And where the costs that it used were measured."""
     own = {one.variant.name: one for one in finished if one.variant.model == model and one.variant.contends}
     cost = costs(measured, model, [name for name, one in own.items() if profiled(one.variant)])
     rows = cost.rows if cost else {}
@@ -194,15 +208,19 @@ def _select(
             eligible_on_test=one.test.eligible(),
             energy=rows[name].energy if name in rows else None,
             latency=rows[name].latency if name in rows else None,
+            instructions=instructions(one, finished, counts),
         )
         for name, one in own.items()
         if one.screen
     }
     full = candidates.pop(FULL)
-    return select(full, list(candidates.values()), Tolerances(**run.manifest.suite["tolerances"])), cost
+    selection = select(full, list(candidates.values()), Tolerances(**run.manifest.suite["tolerances"]))
+    if selection.cost == INSTRUCTIONS:
+        return selection, f"on {counts[0].place}"
+    return selection, cost.where if cost else None
 
 
-def _points(run: RunFolder, model: str, selection: Selection, cost: Costs | None) -> Iterator[Point]:
+def _points(run: RunFolder, model: str, selection: Selection, where: str | None) -> Iterator[Point]:
     suite = run.manifest.suite
     clean, robust, union = (f"{100 * suite['tolerances'][key]:g}" for key in ("clean", "robust", "union"))
     yield Point(
@@ -216,14 +234,15 @@ def _points(run: RunFolder, model: str, selection: Selection, cost: Costs | None
     yield Point(
         model=model, point="robustness", name=selection.robustness, rule="highest mean union", observed=True
     )
-    where = f" ({cost.where})" if cost else ""
-    rule = f"cheapest by {selection.cost}{where} with a union within {union} points of Full"
+    cost = selection.cost + f" ({where})" * bool(where)
+    rule = f"cheapest by {cost} with a union within {union} points of Full"
     if selection.tied:
-        rule += f"; it ties with {', '.join(selection.tied)} within timing noise, and has the fewest MACs"
+        noise = f"{COUNTS_TIE:.0%}" if selection.cost == INSTRUCTIONS else "timing noise"
+        rule += f"; it ties with {', '.join(selection.tied)} within {noise}, and has the fewest MACs"
     yield Point(model=model, point="efficiency", name=selection.efficiency, rule=rule, observed=True)
 
 
-def _variant_summary(one: Finished, selection: Selection | None, examined: dict[str, Any]) -> VariantSummary:
+def _variant_summary(one: Finished, selection: Selection | None, more: dict[str, Any]) -> VariantSummary:
     name, test, cells = one.variant.name, one.test, one.test.all()
     screening = None
     if one.screen:
@@ -248,7 +267,7 @@ def _variant_summary(one: Finished, selection: Selection | None, examined: dict[
         reliable=test.reliable(),
         sound=test.eligible(),
         notes=tuple(dict.fromkeys(note for cell in cells for note in cell.notes)),
-        **examined,
+        **more,
     )
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field, ValidationInfo, field_validator
 
+from orbital_bench.analysis.budget import Budget
 from orbital_bench.analysis.comparisons import Comparison
 from orbital_bench.analysis.selection import Tolerances
 from orbital_bench.data.dataset import Dataset
@@ -138,6 +139,8 @@ class Suite(Setup):
     screening: AnyAttack = _default({"name": "pgd", "steps": 20, "restarts": 1})
     screen_on: Literal["validation", "test"] = "validation"
     tolerances: Tolerances = Tolerances()
+    budget: Budget | None = None
+    """What the device can afford. The recommendation stays inside it."""
     profiling: Profiling | None = None
     report: Reporting = Reporting()
 
