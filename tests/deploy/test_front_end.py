@@ -41,10 +41,10 @@ def decoder_with(rate=100, options=None):
     return ob.Decoder(None, LAYOUT, net, front_end=front_end)
 
 
-def recording(samples):
-    """With offsets of up to 50 mV, and an electrode that holds only rounding for its first half."""
+def recording(samples, dead=0.5):
+    """With offsets of up to 50 mV, and an electrode that holds only rounding for the first `dead` of the time."""
     noise = np.random.default_rng(1).normal(0, 10, (3, samples))
-    noise[2, : samples // 2] /= 10_000
+    noise[2, : int(dead * samples)] /= 10_000
     return (noise + np.array([[50_000], [0], [-30_000]])).astype(np.float32)
 
 
