@@ -37,6 +37,7 @@ from .deploy.board.engine import Platform as Platform
 from .deploy.board.engine import Precision as Precision
 from .deploy.board.host import processor as processor
 from .deploy.board.ort import import_onnxruntime as import_onnxruntime
+from .deploy.c.export import export_c as export_c
 from .deploy.export import export as export
 from .deploy.forms import deployable as deployable
 from .errors import InputError as InputError

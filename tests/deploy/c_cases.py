@@ -3,7 +3,6 @@
 import ctypes
 import shutil
 import subprocess
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -67,9 +66,11 @@ class Built:
         """Against `predict`, as a share of the largest logit."""
         logits, ends = self(signal)
         assert ends.tolist() == list(range(self.program.samples, signal.shape[1] + 1, self.program.hop))
-        chain = self.decoder.preprocessing.model_copy(update={"start": 0})
-        at_cue = replace(
-            self.decoder, front_end=self.decoder.front_end.model_copy(update={"preprocessing": chain})
+        layout, start = self.decoder.layout, self.decoder.preprocessing.start
+        cues = (
+            ends[::every]
+            - self.program.samples
+            - round(start * layout.rate) * self.program.rate / layout.rate
         )
-        expected = at_cue.predict(signal, ends[::every] - self.program.samples)
+        expected = self.decoder.predict(signal, cues)
         return np.abs(logits[::every] - expected).max() / np.abs(expected).max()

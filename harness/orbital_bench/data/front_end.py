@@ -90,8 +90,7 @@ class FrontEnd(Options):
 
     def trials(self, signal: Any, cues: Any, layout: Layout, rate: float | None = None) -> Trials:
         """The network's trials, in the order of the cues. Without cues, `signal` holds ready epochs."""
-        trials = self._unmixed(signal, cues, layout, rate)
-        trials = trials if self.preprocessing.fitted_on == "run" else self._by_own_matrix(trials)
+        trials = self._by_own_matrix(self._unmixed(signal, cues, layout, rate))
         # Whatever follows the first window must not cost a causal chain its answer.
         if not (
             self.preprocessing.causal and self._has_own_amplitude(trials.take(trials.onset.argsort()[:1]))
@@ -100,8 +99,13 @@ class FrontEnd(Options):
         return trials
 
     def _by_own_matrix(self, trials: Trials) -> Trials:
-        if self.mixing:
-            return trials.mixed(np.array(self.mixing.matrix))
+        self.require_mixing()
+        return trials.mixed(np.array(self.mixing.matrix)) if self.mixing else trials
+
+    def require_mixing(self) -> None:
+        """Refuses a chain that needs a fitted matrix, and has none."""
+        if self.mixing or self.preprocessing.fitted_on == "run":
+            return
         if self.preprocessing.fitted_on == "training":
             raise InputError(
                 "`preprocessing.fitted_on: training` needs the matrix that a run stores with its decoder, "

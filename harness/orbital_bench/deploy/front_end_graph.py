@@ -15,7 +15,7 @@ from orbital_bench.data.front_end import FrontEnd
 from orbital_bench.data.layout import Layout
 from orbital_bench.data.loading import POSSIBLE_MICROVOLTS
 from orbital_bench.decoder.decoder import Decoder
-from orbital_bench.errors import InputError
+from orbital_bench.deploy.causal import causal_front_end
 
 INPUT = "microvolts"
 TIME = 2
@@ -37,27 +37,10 @@ class CausalChain:
     """How long after its cue a window ends, in the network's samples."""
 
     @classmethod
-    def of(cls, decoder: object) -> Self:
-        if not isinstance(decoder, Decoder) or not (front_end := decoder.front_end):
-            raise InputError("only a run's decoder has a front end to export; give what `ob.load` returns")
-        chain, layout = front_end.preprocessing, decoder.layout
-        if not chain.causal:
-            raise InputError(
-                "this decoder's front end is not causal, so a window that ends with the signal would differ "
-                "from those that it was evaluated on; train it with `preprocessing.causal: true`, or export "
-                "the network alone"
-            )
-        if chain.start is None:
-            raise InputError(
-                "this decoder took ready epochs whole, and knows no window in a continuous signal; train it "
-                "with a `preprocessing.start`, or export the network alone"
-            )
-        if not front_end.rate:
-            raise InputError(
-                "this decoder resamples, and its recordings had several rates; train it on recordings of the "
-                "device's rate, or export the network alone"
-            )
-        return cls(front_end, layout, front_end.rate, round(chain.start * layout.rate) + layout.samples)
+    def of(cls, decoder: Decoder) -> Self:
+        (front_end, rate), layout = causal_front_end(decoder), decoder.layout
+        start = front_end.preprocessing.start or 0
+        return cls(front_end, layout, rate, round(start * layout.rate) + layout.samples)
 
     @property
     def ratio(self) -> float:

@@ -5,10 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 import onnx
-from scipy.signal import resample
 
 from orbital_bench.data.inputs import as_trials
-from orbital_bench.decoder.decoder import Decoder
 from orbital_bench.deploy.board.engine import Precision
 from orbital_bench.deploy.conversion import CHECKED_TRIALS, check_logits
 from orbital_bench.deploy.front_end_graph import INPUT, CausalChain
@@ -57,11 +55,3 @@ class Whole:
         cases.append(({INPUT: self.signals[0].repeat(2, axis=0)}, self.expected[[0, 0]]))
         check_logits(model, precision, cases)
         return model.SerializeToString()
-
-
-def signal_like(trials: np.ndarray, decoder: Decoder) -> np.ndarray:
-    """Microvolts that give roughly these trials, end to end. A run need not have kept its recordings."""
-    chain = CausalChain.of(decoder)
-    signal, mixing = np.hstack(list(trials[:CHECKED_TRIALS])), chain.front_end.mixing
-    signal = np.linalg.pinv(mixing.matrix) @ signal if mixing else signal * chain.front_end.microvolts
-    return resample(signal, max(round(signal.shape[1] / chain.ratio), chain.fewest_samples), axis=1)

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from orbital_bench.data.front_end import FrontEnd
 from orbital_bench.decoder.decoder import Decoder
 from orbital_bench.decoder.offers import offers
 from orbital_bench.decoder.plain_layer import PlainLayer
@@ -16,13 +15,14 @@ from orbital_bench.deploy.c.folding import folded, mixing_layer
 from orbital_bench.deploy.c.front_end import StreamingFrontEnd
 from orbital_bench.deploy.c.schedule import Schedule, stride_of
 from orbital_bench.deploy.c.writing import render
+from orbital_bench.deploy.causal import causal_front_end
 from orbital_bench.errors import InputError
 
 SHORTEST_USUAL_HOP = 0.05
 """In seconds. Without it, a decoder with no stride would decide at every sample."""
 LONGEST_HOP = 1_000_000
-TAKEN_PREFIXES = {"math", "string", "stdio", "selftest", "vectors"}
-"""Files of these names would hide a standard header, or another file of the export."""
+TAKEN_PREFIXES = {"math", "string", "stdio"}
+"""Files of these names would hide the standard headers that the export includes."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def c_program(decoder: Decoder, hop: int | None = None, prefix: str = "decoder")
             f"prefix {prefix!r}: give up to 40 ASCII letters, digits and underscores, with a letter first, "
             f"and none of {', '.join(sorted(TAKEN_PREFIXES))}"
         )
-    own, rate = _streaming_front_end(decoder)
+    own, rate = causal_front_end(decoder)
     front_end, layout = StreamingFrontEnd.of(own, rate, decoder.layout.rate), decoder.layout
     mixing = [mixing_layer(np.array(own.mixing.matrix))] if own.mixing else []
     layers = folded([*mixing, *_plain_layers(decoder)])
@@ -60,34 +60,6 @@ def c_program(decoder: Decoder, hop: int | None = None, prefix: str = "decoder")
         for name in ("decoder.h", "decoder.c")
     )
     return CProgram(*texts, *facts)
-
-
-def _streaming_front_end(decoder: Decoder) -> tuple[FrontEnd, float]:
-    front_end, look_ahead = decoder.front_end, decoder.look_ahead
-    if front_end is None or look_ahead is None:
-        raise InputError("this decoder does not know its preprocessing; load it from its run")
-    chain = front_end.preprocessing
-    if look_ahead.seconds_at_start != 0:
-        raise InputError(
-            f"this decoder cannot stream, since its front end reads ahead: {look_ahead.phrase}. Train it with "
-            "`preprocessing: {causal: true}`, or export its network as ONNX"
-        )
-    if chain.start is None:
-        raise InputError(
-            "this decoder was trained on ready epochs, and a stream has none; train it on continuous "
-            "recordings, or set `preprocessing.start`"
-        )
-    if front_end.rate is None:
-        raise InputError(
-            "this decoder's recordings had several sampling rates, and C takes one; train it on those of the "
-            "device's rate"
-        )
-    if chain.fitted_on != "run" and not front_end.mixing:
-        raise InputError(
-            "this decoder is calibrated for each person; name one of its run's subjects, or export "
-            "`decoder.calibrated(signal, cues)`"
-        )
-    return front_end, front_end.rate
 
 
 def _plain_layers(decoder: Decoder) -> list[PlainLayer]:

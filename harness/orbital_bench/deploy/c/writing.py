@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import jinja2
 import numpy as np
 
+from orbital_bench.data.flat import ROUNDING
 from orbital_bench.data.signals import DEVIATION_FLOOR
 from orbital_bench.deploy.c.schedule import Step
 
@@ -26,9 +27,9 @@ def render(name: str, **values: Any) -> str:
         keep_trailing_newline=True,
     )
     templates.filters.update(number=number, numbers=numbers, literal=literal, tile=tile, spacing=spacing)
-    return templates.get_template(f"{name}.jinja").render(
-        taps_at_once=TAPS_AT_ONCE, longest_tile=LONGEST_TILE, least_variance=DEVIATION_FLOOR**2, **values
-    )
+    templates.globals.update(taps_at_once=TAPS_AT_ONCE, longest_tile=LONGEST_TILE)
+    templates.globals.update(least_variance=DEVIATION_FLOOR**2, rounding=ROUNDING)
+    return templates.get_template(f"{name}.jinja").render(**values)
 
 
 def number(value: float) -> str:
