@@ -1,7 +1,6 @@
 """Run the tasks that the store lacks, each as soon as its inputs are there."""
 
 import heapq
-import time
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from graphlib import TopologicalSorter
@@ -26,7 +25,7 @@ def execute(
         graph.add(task.key, *{source.key for source in task.inputs.values()})
     graph.prepare()
     ready: list[int] = []
-    running: dict[Future[Any], tuple[Task, float]] = {}
+    running: dict[Future[Any], Task] = {}
     failures: dict[Task, Exception] = {}
 
     while True:
@@ -38,16 +37,17 @@ def execute(
                     graph.done(key)
         while ready and len(running) < (1 if tasks[ready[0]].exclusive else len(workers)):
             task = tasks[heapq.heappop(ready)]
-            running[workers.submit(task)] = (task, time.monotonic())
+            running[workers.submit(task)] = task
             progress.started(task)
         if not running:
             return failures
 
         for future in wait(running, SECONDS_BETWEEN_LOOKS, FIRST_COMPLETED).done:
-            task, start = running.pop(future)
+            task = running.pop(future)
             try:
                 store.write(task.key, future.result())
                 graph.done(task.key)
             except Exception as error:
                 failures[task] = error
-            progress.finished(task, time.monotonic() - start, len(workers), failed=task in failures)
+            progress.finished(task, failed=task in failures)
+        progress.show(len(workers))
