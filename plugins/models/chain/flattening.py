@@ -48,7 +48,7 @@ def _with_cheapest_filters(chain: Chain) -> Iterator[Layer]:
         layers = [rest.pop(0)]
         norms = next((count for count, one in enumerate(rest) if not isinstance(one, BatchNorm)), 0)
         if rest and _are_temporal_and_spatial(layers[0], rest[norms], shape[1]):
-            layers = _reordered(layers[0], rest[:norms], rest[norms])  # type: ignore[arg-type]
+            layers = _reordered(layers[0], rest[:norms], rest[norms])
             del rest[: norms + 1]
         for layer in layers:
             shape = layer.output_shape(shape)
@@ -170,7 +170,7 @@ class _Columns:
         """`sources` is `(maps, rows)` of each column, or `(maps, rows, samples)` of the whole window."""
 
         def by_column(values: Any, kind: type = float) -> np.ndarray:
-            spread = np.broadcast_to(np.asarray(values, kind), sources.shape)
+            spread: np.ndarray = np.broadcast_to(np.asarray(values, kind), sources.shape)
             return np.atleast_3d(spread).transpose(2, 0, 1).reshape(-1, 1)
 
         plain = ob.PlainLayer(

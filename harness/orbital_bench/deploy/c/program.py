@@ -4,6 +4,7 @@ import math
 import operator
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -27,8 +28,6 @@ TAKEN_PREFIXES = {"math", "string", "stdio"}
 
 @dataclass(frozen=True)
 class CProgram:
-    header: str
-    source: str
     prefix: str
     channels: tuple[str, ...]
     classes: tuple[str, ...]
@@ -36,7 +35,16 @@ class CProgram:
     samples: int
     hop: int
     """Like `rate` and `samples`, of the samples that are pushed: before any resampling."""
+    front_end: StreamingFrontEnd
     schedule: Schedule
+
+    @cached_property
+    def header(self) -> str:
+        return render("decoder.h", program=self, front_end=self.front_end)
+
+    @cached_property
+    def source(self) -> str:
+        return render("decoder.c", program=self, front_end=self.front_end)
 
 
 def c_program(decoder: Decoder, hop: int | None = None, prefix: str = "decoder") -> CProgram:
@@ -54,12 +62,7 @@ def c_program(decoder: Decoder, hop: int | None = None, prefix: str = "decoder")
     hop = _fitting_hop(hop, front_end.down * stride // math.gcd(front_end.up, stride), rate)
     schedule = Schedule.of(layers, len(layout.channels), layout.samples, hop * front_end.up // front_end.down)
     samples = -(-layout.samples * front_end.down // front_end.up)
-    facts = prefix, layout.channels, layout.classes, rate, samples, hop, schedule
-    texts = (
-        render(name, program=CProgram("", "", *facts), front_end=front_end)
-        for name in ("decoder.h", "decoder.c")
-    )
-    return CProgram(*texts, *facts)
+    return CProgram(prefix, layout.channels, layout.classes, rate, samples, hop, front_end, schedule)
 
 
 def _plain_layers(decoder: Decoder) -> list[PlainLayer]:
