@@ -82,6 +82,12 @@ def entry(variant="Full", clean=32, union=20, model="net", parameters=1000, simu
     }
 
 
+def costs(per_decision):
+    """At five decisions a second."""
+    place = {"backend": {"name": "cortex-m"}, "core": "Cortex-M4F", "tools": "GCC 14, QEMU 10"}
+    return place | {"hop": 32, "rate": 160, "per_decision": per_decision, "ram": 9000, "flash": 20_000}
+
+
 def write(folder, entries, name="made-up", content=None):
     files = {f"entries/{name}/{stem}.json": one for stem, one in entries.items()}
     for path, one in {f"boards/{name}.json": content or board(), **files}.items():

@@ -116,9 +116,10 @@ def test_nothing_is_reached_through_a_link(cli, folder, tmp_path, link):
 def test_somebody_elses_site_is_left_alone(cli, folder):
     (folder / "site").mkdir(parents=True)
     (folder / "site/index.html").write_text("mine")
+    made_up.write(folder, {})
     assert "index.html was not written by orbital-bench" in cli("build", exits=2)
     assert (folder / "site/index.html").read_text() == "mine"
 
 
 def test_a_mistyped_folder_does_not_pass(cli):
-    assert "is not a folder" in cli("check", exits=2)
+    assert "holds no board" in cli("check", exits=2)

@@ -85,7 +85,7 @@ def test_arbitrary_files_are_refused(tmp_path, content):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('{"format": 2, "anything": 1}', "has format 2.*upgrade orbital-bench"),
+        ('{"format": 3, "anything": 1}', "has format 3.*upgrade orbital-bench"),
         ('{"format": 1, "format": 1}', "'format' is repeated"),
         ("[" * 100_000, "not valid JSON"),
         ("[" * 20 + "]" * 20, "nested more than 16 deep"),

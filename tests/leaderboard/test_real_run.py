@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from copy import deepcopy
 from dataclasses import replace
 from unittest.mock import patch
 
@@ -12,11 +13,17 @@ from safetensors.torch import save_file
 
 import orbital_bench as ob
 from orbital_bench.decoder.decoder import Decoder
+from orbital_bench.leaderboard.cases import cases
+from orbital_bench.leaderboard.entry import Entry, Result
 from orbital_bench.leaderboard.folder import Folder
 from orbital_bench.leaderboard.packing import pack
+from orbital_bench.leaderboard.reproducing import suite_text
+from orbital_bench.leaderboard.signing import Signer
 from orbital_bench.leaderboard.standings import standings_of
+from orbital_bench.leaderboard.verification import Audit
 from orbital_bench.plugins.models.shallow.plugin import Shallow
 from orbital_bench.robustness.confirmation import confirm
+from orbital_bench.running import plan_of
 from orbital_bench.study.folder import RunFolder
 
 EPS = 0.1
@@ -98,7 +105,7 @@ def test_entries_give_the_runs_own_figures(cli, folder, run):
         assert 0 < variant["union"] < variant["clean"]
     assert standings_of(Folder(folder))[0].references["baseline"].name == NAME
     text = (folder / f"entries/small/{NAME}.json").read_text(encoding="utf-8")
-    assert len(text) < 5000 and str(run.parent) not in text
+    assert len(text) < 7000 and str(run.parent) not in text
 
 
 def test_adding_twice_changes_nothing_and_overwrites_nothing(cli, folder, run):
@@ -107,10 +114,14 @@ def test_adding_twice_changes_nothing_and_overwrites_nothing(cli, folder, run):
     edit_json(path := folder / f"entries/small/{NAME}.json", lambda entry: entry.update(macs=10**9))
     assert "--replace" in cli("add", run, exits=2)
     assert standing(folder).entry.macs == 10**9
-    cli("add", run, "--by", "../<b>", "--variant", "shallow/Full")
-    assert len(list(path.parent.iterdir())) == 3
     cli("add", run, "--replace")
     assert standing(folder).entry.macs < 10**9
+    assert "ranked only once" in cli("add", run, "--by", "me", exits=2)
+    path.unlink()
+    cli("add", run, "--by", "../<b>", "--variant", "shallow/Full")
+    assert len(list(path.parent.iterdir())) == 2
+    for blank in ("", " "):
+        assert "--by: a name has" in cli("add", run, "--by", blank, exits=2)
     assert "did you mean 'Full'" in cli("add", run, "--variant", "Ful", exits=2)
     assert "a-z" in cli("add", run, "--board", "../out", exits=2)
 
@@ -121,6 +132,16 @@ def test_a_run_that_does_not_fit_opens_a_board_only_when_asked(cli, folder, run)
     assert "attacks.pgd.steps is 1, but the board has 100" in cli("add", run, "--by", "me", exits=2)
     assert len(list(folder.rglob("*.json"))) == 3
     assert "the new board weaker" in cli("add", run, "--board", "weaker")
+
+
+def test_a_board_opened_without_full_has_a_baseline_and_its_entry_gives_its_suite(cli, folder, run, tmp_path):
+    cli("add", run, "--variant", "Full-clean")
+    _, board, name, entry = Folder(folder).find("shallow-full-clean")
+    assert board.baseline == name and "compressor magnitude" not in entry.provenance["plugins"]
+    (tmp_path / "again.yaml").write_text(suite_text(entry, board))
+    tasks = {name: task.key for name, task in plan_of(tmp_path / "again.yaml", None, ()).tasks.items()}
+    confirmed = {name: key for name, key in RunFolder(run).manifest.tasks.items() if "confirm/" in name}
+    assert confirmed and confirmed.items() <= tasks.items()
 
 
 def test_only_the_boards_seeds_count(cli, folder, run):
@@ -182,16 +203,50 @@ def test_a_falsely_claimed_survivor_passes_check_and_fails_verify(attack, cli, f
     assert not (folder / "verdicts").exists()
 
 
+def favouring(case, label, lead):
+    """The case, with the logit of that class raised."""
+    net = deepcopy(case.decoder.net)
+    list(net.parameters())[-1].data[label] += lead
+    return replace(case, decoder=replace(case.decoder, net=net))
+
+
+@pytest.mark.parametrize("claim", ["clean", "union", "certified"])
+def test_a_trial_that_rounding_decides_is_excused_and_counts_no_more(attack, folder, run, tmp_path, claim):
+    name, board, _, entry = Folder(folder).find(NAME)
+    case, attacks = next(cases(entry, run, None)), Audit(entry, board).attacks
+    label, low, high = case.fold.test.y[0], -32.0, 32.0
+    while high - low > 1e-6:
+        holds = favouring(case, label, lead := (low + high) / 2).attacked(attacks, np.arange(1), probe=False)
+        low, high = (low, lead) if getattr(holds, claim)[0] else (lead, high)
+    # The trial holds on the submitter's processor, and just fails on the verifier's.
+    claimed = favouring(case, label, high + 2e-7).attacked(attacks)
+    result, path = Result.of(claimed, 2, case.checkpoint), folder / f"entries/small/{NAME}.json"
+    edit_json(path, lambda content: content["results"]["1"].update({"1": result.model_dump()}))
+    audit = Audit(Entry.read(path), board)
+    assert not audit.false_claims([favouring(case, label, low - 2e-7)]) and "trial 0 is" in audit.excused[0]
+
+    Signer.named("V", tmp_path / "key.pem", Folder(folder)).record(name, board, NAME, audit.verification())
+    counted = getattr(standing(folder).scores.outcomes["1"][1], claim)
+    assert np.flatnonzero(counted != getattr(claimed, claim)).tolist() == [0]
+    assert standing(folder).verifiers and standing(folder).rounded_away == (claim == "union")
+
+    refusals = Audit(Entry.read(path), board).false_claims([favouring(case, label, low - 1e-3)])
+    assert "trial 0 is said" in refusals[0]
+
+
 def test_false_sizes_and_certificates_fail_verify(attack, folder):
     def flatter(entry):
-        entry.update(parameters=10, macs=10)
+        entry.update(parameters=10, macs=10, electrodes=3)
         for by_seed in entry["results"].values():
             for result in by_seed.values():
                 result["certified"] = result["survived"]["pgd"]
 
     edit_json(folder / f"entries/small/{NAME}.json", flatter)
     said = attack("verify", exits=1)
-    assert all(claim in said for claim in ("parameters, not 10", "MACs, not 10", "be certified, falsely"))
+    assert all(
+        claim in said
+        for claim in ("parameters, not 10", "MACs, not 10", "electrodes, not 3", "be certified, falsely")
+    )
 
 
 def test_a_dropped_flag_fails_verify(attack, monkeypatch):
@@ -254,8 +309,10 @@ def test_a_stronger_attack_lowers_the_union_with_credit(attack, cli, folder, run
     assert "&lt;i&gt;" in (folder / f"site/small/{NAME}.html").read_text(encoding="utf-8")
 
     assert "it stands" in attack("challenge", *stronger, "--sign", "A Verifier", exits=1)
-    cli("add", run, "--by", "again", "--variant", "Full")
-    assert standing(folder, f"again-{NAME}").union == after.union
+    shutil.copy(folder / f"entries/small/{NAME}.json", again := folder / "entries/small/again.json")
+    edit_json(again, lambda entry: entry.update(by="again"))
+    assert standing(folder, "again").union == after.union
+    again.unlink()
 
     # Calling a broken trial certified only adds a flag.
     def certify_all(entry):

@@ -37,7 +37,11 @@ def test_a_black_box_win_has_the_effect_that_it_has_in_a_run(folder, breakable, 
     shared = {"conditions": conditions, "attacks": {name: run.attacks[name] for name in ("pgd", "transfer")}}
     entries = {}
     for name, told in {"honest": run, "silent": replace(run, attack_flags=(), reliable=True)}.items():
-        result = {"checkpoint": "0" * 64, "predictions": pack(run.predictions), "certified": None}
+        result = {
+            "checkpoint": str(len(entries)) * 64,
+            "predictions": pack(run.predictions),
+            "certified": None,
+        }
         result |= {"survived": {attack: pack(run.survived[attack]) for attack in shared["attacks"]}}
         result |= {"flags": told.attack_flags, "reliable": told.reliable}
         entries[name] = made_up.entry() | shared | {"results": {"1": {"1": result}}}

@@ -5,8 +5,10 @@ import pytest
 from markdown_it import MarkdownIt
 
 from orbital_bench.leaderboard import site
+from orbital_bench.leaderboard.entry import Entry
 from orbital_bench.leaderboard.folder import Folder
 from orbital_bench.leaderboard.plot import against_size
+from orbital_bench.leaderboard.records import digest
 from orbital_bench.leaderboard.standings import standings_of
 from tests.browser import DESKTOP, PHONE
 from tests.leaderboard import made_up
@@ -23,7 +25,11 @@ def built(tmp_path_factory):
         "s50": made_up.entry("S50-TRADES", clean=30, union=3, parameters=900),
         "chance": made_up.entry("S90-raw", clean=20, union=20, parameters=50),
     }
-    made_up.write(folder, entries, content=made_up.board(baseline="full"))
+    board = made_up.board(baseline="full")
+    for one in (board, *entries.values()):
+        one["conditions"]["preprocessing"] = {"causal": True}
+    entries["full"]["costs"], entries["s25"]["costs"] = made_up.costs(400_000), made_up.costs(40_000)
+    made_up.write(folder, entries, content=board)
     odd = {
         f"e{n}": made_up.entry(name, union=20 - n, model=name, simulated=True) for n, name in enumerate(NAMES)
     }
@@ -54,7 +60,7 @@ def test_sorting_and_filtering(visit, built, width):
 
     board.get_by_label("Name").fill("trades")
     assert shown(board) == ["S50-TRADES", "S25-TRADES"]
-    assert board.locator("svg a:visible").count() == 2 * 2
+    assert board.locator("svg a:visible").count() == 2 * 2 + 1
     board.get_by_label("Name").fill("")
     for choice, count in ("verified", 0), ("ranked", 3), ("", 4):
         board.get_by_label("Show").select_option(choice)
@@ -72,6 +78,14 @@ def centre(locator):
 
 def test_the_plots_place_entries_by_their_figures(visit, built):
     plots = visit(built / "site/index.html").locator("#board-made-up .plots > svg").all()
+    by_cost = plots.pop()
+    assert by_cost.locator(".constant").count() == 1
+    assert centre(by_cost.locator("[data-entry=s25] use"))[0] == pytest.approx(
+        centre(by_cost.get_by_text("200k"))[0], abs=2
+    )
+    for plot in plots:
+        level = centre(plot.get_by_text("50", exact=True).last)[1]
+        assert centre(plot.locator(".constant path"))[1] == pytest.approx(level, abs=2)
     for plot, (entry, across, up) in zip(plots, [("s25", "1k", "60"), ("chance", "50", "50")], strict=True):
         x, y = centre(plot.locator(f"[data-entry={entry}] use"))
         assert x == pytest.approx(centre(plot.get_by_text(across, exact=True).first)[0], abs=2)
@@ -79,7 +93,7 @@ def test_the_plots_place_entries_by_their_figures(visit, built):
 
 
 def test_the_front_joins_the_ranked_entries_that_none_beats(visit, built):
-    plots = visit(built / "site/index.html").locator("#board-made-up .plots > svg").all()
+    plots = visit(built / "site/index.html").locator("#board-made-up .plots > svg").all()[:2]
     for plot, (first, last) in zip(plots, [("s50", "s25"), ("full", "s25")], strict=True):
         start, end = (plot.locator(f"[data-entry={name}] use") for name in (first, last))
         (x0, y0), (x1, y1) = ([float(one.get_attribute(key)) for key in "xy"] for one in (start, end))
@@ -136,4 +150,39 @@ def test_names_stay_text_in_markdown_and_csv(built):
     plain = [one.children[0].content for one in tokens if one.children and len(one.children) == 1]
     assert all(f"{name} {name}" in plain for name in NAMES[1:])
     with (built / "site/a-simulation/ranking.csv").open(encoding="utf-8") as file:
-        assert [row[1] for row in csv.reader(file)][2:4] == ["'=1+1 =1+1", "a_b & 5% a_b & 5%"]
+        assert [row[1] for row in csv.reader(file)][3:5] == ["'=1+1 =1+1", "a_b & 5% a_b & 5%"]
+
+
+def test_the_csv_has_bare_numbers_and_says_what_the_data_is(built):
+    def read(board):
+        with (built / f"site/{board}/ranking.csv").open(encoding="utf-8") as file:
+            return {row["Entry"]: row for row in csv.DictReader(file)}
+
+    assert {row["Data"] for row in read("a-simulation").values()} == {"simulated"}
+    rows = read("made-up")
+    assert list(rows) == ["net S25-TRADES", "A constant answer", "net Full", "net S50-TRADES", "net S90-raw"]
+    wanted = {"Union": "45.00", "MACs": "10000000", "Instr. a second": "2000000", "p": str(2 / 2**7)}
+    assert (wanted | {"Data": "recorded"}).items() <= rows["net Full"].items()
+    assert {"Rank": "", "Union": "50.00", "Parameters": ""}.items() <= rows["A constant answer"].items()
+    assert rows["net S50-TRADES"]["RAM, bytes"] == ""
+
+
+def test_limits_filter_and_back_keeps_them_in_step_with_the_table(visit, built):
+    page = visit(built / "site/index.html")
+    board = page.locator("#board-made-up")
+    board.get_by_label("Parameters ≤").fill("1,000")
+    assert shown(board) == ["S25-TRADES", "S50-TRADES", "S90-raw"]
+    board.get_by_label("Instructions a second ≤").fill("2M")
+    assert shown(board) == ["S25-TRADES"]  # the others were not counted
+    board.get_by_label("Parameters ≤").fill("")
+    board.get_by_role("button", name="Clean").click()
+
+    board.locator("tbody").get_by_role("link", name="Full").click()
+    assert "Cortex-M4F" in page.locator("#costs").inner_text()
+    assert "leaderboard verify made-up/full --checkpoints" in page.locator("pre").inner_text()
+    linked = built / "site/made-up" / page.get_by_role("link", name="JSON").get_attribute("href")
+    assert digest(Entry.read(linked)) == digest(Entry.read(built / "entries/made-up/full.json"))
+    page.go_back()
+    assert board.get_by_label("Instructions a second ≤").input_value() == "2M"
+    assert shown(board) == ["Full", "S25-TRADES"] and board.locator("tr.constant").is_visible()
+    assert board.locator("svg a:visible").count() == 3 * 2

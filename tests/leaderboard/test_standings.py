@@ -153,7 +153,25 @@ def test_a_board_with_a_reduced_budget_says_so(cli, folder):
             assert ("asks for less than the paper" in (folder / page).read_text(encoding="utf-8")) == warned
 
 
-def test_an_empty_folder_shows_the_papers_figures_unranked(cli, folder):
+def test_a_folder_without_a_board_builds_nothing(cli, folder):
+    assert "holds no board" in cli("build", exits=2)
+    assert not folder.exists()
+
+
+def test_the_same_decoders_are_ranked_once_by_their_lowest_union(cli, folder):
+    rows = rows_of(folder, {"again": made_up.entry(union=25) | {"by": "me"}, "first": made_up.entry()})
+    assert [(name, row.rank) for name, row in rows.items()] == [("first", 1), ("again", None)]
+    cli("build")
+    assert "again.json has the decoders of first" in cli("check", exits=1)
+
+
+def test_a_new_board_cannot_lack_a_baseline(cli, folder):
+    made_up.write(folder, {}, content=made_up.board() | {"format": 2})
+    assert "baseline: name the entry" in cli("check", exits=1)
+
+
+def test_an_empty_board_shows_the_papers_figures_unranked(cli, folder):
+    made_up.write(folder, {})
     cli("build")
     cli("check")
     assert "| eegnet S25-TRADES | 23.06 | 53.95 | reported, not reproduced |" in (

@@ -19,5 +19,6 @@ def test_a_board_of_unequal_classes_ranks_and_flags_by_balanced_accuracy(folder,
     assert [(row["Rank"], row["Entry"], row["Bal. union"], row["Union"]) for row in rows] == [
         ("1", "net Fair", "75.00", "60.00"),
         ("2", "net Timid", "62.50", "85.00"),
+        ("–", "A constant answer", "50.00", "80.00"),
     ]
     assert b"Balanced certified" in site.derived([standings])["site/made-up/fair.html"]

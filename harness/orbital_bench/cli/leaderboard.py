@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,8 +16,6 @@ if TYPE_CHECKING:
     from orbital_bench.leaderboard.cases import Case
     from orbital_bench.leaderboard.folder import Folder
     from orbital_bench.leaderboard.verdicts import Challenge, Verification
-
-CLAIMS_SHOWN = 20
 
 
 def _open_folder(context: click.Context, parameter: click.Parameter, path: Path) -> Folder:
@@ -156,16 +153,24 @@ def verify(**options: Any) -> None:
 
     ENTRY is the entry's file, or its name as BOARD/ENTRY.
     """
-    from orbital_bench.leaderboard.records import digest
-    from orbital_bench.leaderboard.verdicts import Verification
-
     review = Review(**options)
-    from orbital_bench.leaderboard.verification import false_claims  # torch loads once the input is checked
+    from orbital_bench.leaderboard.verification import Audit  # torch loads once the input is checked
 
-    if claims := list(islice(false_claims(review.entry, review.board, review.cases()), CLAIMS_SHOWN)):
+    audit = Audit(review.entry, review.board)
+    if claims := audit.false_claims(review.cases()):
         raise RunError("\n  ".join([f"{review.name} claims more than its checkpoints give:", *claims]))
-    click.echo(f"{review.name} holds: it claims no more than its checkpoints give.")
-    review.record(Verification(entry_sha256=digest(review.entry)))
+    holds = f"{review.name} holds: it claims no more than its checkpoints give"
+    if audit.excused:
+        lines = "\n  ".join(audit.excused)
+        click.echo(
+            f"{holds}, to within rounding. These fail here, and hold when rounded otherwise:\n  {lines}"
+        )
+        click.echo("A signed verification takes them off the entry's scores.")
+    else:
+        click.echo(f"{holds}.")
+    if audit.recount.remark:
+        click.echo(audit.recount.remark)
+    review.record(audit.verification())
 
 
 @command.command()

@@ -78,7 +78,13 @@ class Board(Record):
     attacks: Budgets
     """Required, with at least these budgets."""
     baseline: Name | None
-    """The entry that every other is tested against."""
+    """The entry that every other is tested against. Only format 1 may lack one."""
+
+    @model_validator(mode="after")
+    def _has_a_baseline(self) -> Self:
+        if self.baseline is None and self.format > 1:
+            raise ValueError("baseline: name the entry that every other is tested against")
+        return self
 
     def weaker_than_paper(self) -> bool:
         return any(shortfalls(self.attacks, PAPER_BUDGETS))

@@ -39,16 +39,16 @@ class Case:
     decoder: Decoder
     fold: Fold
     threat: Threat
+    attack_seed: int
 
     def attacked(
         self, attacks: Sequence[Attack], trials: np.ndarray | None = None, **options: Any
     ) -> Outcomes:
-        """With the seeds that the run had, and on one thread as in the run."""
+        """On one thread, as in a run."""
         test = self.fold.test if trials is None else self.fold.test.take(trials)
         training = (
             exposed(self.fold.train, "cpu", self.threat.at_electrodes) if self.threat.universal else None
         )
-        seed = self.cell.seed_for("attacks")
         net, (x, y, electrodes) = self.decoder.net, exposed(test, "cpu", self.threat.at_electrodes)
         with one_thread():
             return confirm(
@@ -57,7 +57,7 @@ class Case:
                 y,
                 self.threat,
                 attacks,
-                seed=seed,
+                seed=self.attack_seed,
                 training=training,
                 electrodes=electrodes,
                 **options,
@@ -66,8 +66,7 @@ class Case:
 
 def cases(entry: Entry, checkpoints: Path, root: Path | None) -> Iterator[Case]:
     conditions = entry.conditions
-    wanted = {one.checkpoint for seeds in entry.results.values() for one in seeds.values()}
-    paths = _located(wanted, checkpoints)
+    paths = _located(entry.checkpoints, checkpoints)
     dataset = plugin(Dataset, conditions.dataset)
     if data_sha256(dataset, root) != conditions.data_sha256:
         raise InputError("the recordings are not those that the board was made from; check --data")
@@ -78,9 +77,8 @@ def cases(entry: Entry, checkpoints: Path, root: Path | None) -> Iterator[Case]:
 
     @lru_cache(len(subjects) if conditions.split.shares_training else 1)
     def trials_of(subject: Subject) -> Trials:
-        return load_trials(
-            dataset, subjects[str(subject)], conditions.preprocessing, root, conditions.threat.at_electrodes
-        )
+        with_signal = conditions.threat.at_electrodes or entry.costs is not None
+        return load_trials(dataset, subjects[str(subject)], conditions.preprocessing, root, with_signal)
 
     for subject, by_seed in entry.results.items():
         sources = {source: trials_of(source) for source in conditions.split.sources(subject, list(subjects))}
@@ -98,7 +96,8 @@ def cases(entry: Entry, checkpoints: Path, root: Path | None) -> Iterator[Case]:
             fold = replace(fold, layout=decoder.layout)
             fold = _with_its_mixing(fold, decoder, conditions.threat, paths[result.checkpoint])
             cell = Cell(split=conditions.split, subject=subject, seed=int(seed))
-            yield Case(cell, result.checkpoint, decoder, fold, conditions.threat.bound_to(fold.layout))
+            threat = conditions.threat.bound_to(fold.layout)
+            yield Case(cell, result.checkpoint, decoder, fold, threat, cell.seed_for("attacks"))
 
 
 def _with_its_mixing(fold: Fold, decoder: Decoder, threat: Threat, path: Path) -> Fold:
@@ -131,7 +130,7 @@ def _decoder(path: Path) -> Decoder:
         raise InputError(f"{path} is not a whole checkpoint of a run; fetch it again") from error
 
 
-def _located(wanted: set[str], folder: Path) -> dict[str, Path]:
+def _located(wanted: frozenset[str], folder: Path) -> dict[str, Path]:
     """Finds checkpoints by their checksums, whatever their files are called."""
     found = {
         digest: path

@@ -6,14 +6,42 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field, StrictBool, StrictInt, model_validator
 
+from orbital_bench.deploy.counts import Counts
 from orbital_bench.leaderboard.board import Board, Budgets, Conditions, shortfalls
-from orbital_bench.leaderboard.packing import unpack, unpack_bits
-from orbital_bench.leaderboard.records import MOST_SEEDS, MOST_SUBJECTS, Digest, Name, Record, Sentence
+from orbital_bench.leaderboard.packing import pack, unpack, unpack_bits
+from orbital_bench.leaderboard.records import MOST_SEEDS, MOST_SUBJECTS, Digest, Name, Record, Sentence, Spec
 from orbital_bench.options import Options
 from orbital_bench.robustness.outcomes import Outcomes
 
 Size = Annotated[StrictInt, Field(ge=1, le=10**15)]
 Seed = Annotated[str, Field(pattern=r"^(0|[1-9][0-9]{0,19})$")]
+COUNTED = {"per_decision": "instructions for each decision", "ram": "bytes of RAM", "flash": "bytes of flash"}
+
+
+class Costs(Options):
+    """Of the whole decoder on an emulated microcontroller, in instructions and bytes."""
+
+    backend: Spec
+    core: Name
+    tools: Name
+    hop: Size
+    rate: float = Field(ge=1e-3, le=1e9)
+    per_decision: Size
+    ram: Size
+    flash: Size
+
+    @classmethod
+    def of(cls, counts: Counts, backend: Spec, core: str, tools: str) -> Self:
+        figures = {name: getattr(counts, name) for name in ("hop", "rate", *COUNTED)}
+        return cls(backend=backend, core=core, tools=tools, **figures)
+
+    @property
+    def per_second(self) -> int:
+        return round(self.per_decision * self.rate / self.hop)
+
+    def at_least(self, other: Self) -> Self:
+        larger = {name: max(getattr(self, name), getattr(other, name)) for name in COUNTED}
+        return self.model_copy(update=larger)
 
 
 class Result(Options):
@@ -25,6 +53,17 @@ class Result(Options):
     certified: str | None
     flags: tuple[Sentence, ...] = Field(max_length=20)
     reliable: StrictBool
+
+    @classmethod
+    def of(cls, outcomes: Outcomes, classes: int, checkpoint: str) -> Self:
+        return cls(
+            checkpoint=checkpoint,
+            predictions=pack(outcomes.predictions, classes),
+            survived={attack: pack(survived) for attack, survived in outcomes.survived.items()},
+            certified=None if outcomes.certified is None else pack(outcomes.certified),
+            flags=outcomes.attack_flags,
+            reliable=outcomes.reliable,
+        )
 
     def outcomes(self, labels: np.ndarray, conditions: Conditions) -> Outcomes:
         return Outcomes(
@@ -47,10 +86,14 @@ class Entry(Record):
     by: Name | None
     parameters: Size
     macs: Size
+    electrodes: Size | None = None
+    costs: Costs | None = None
     conditions: Conditions
     attacks: Budgets
     notes: tuple[Sentence, ...] = Field(max_length=50)
     provenance: dict[Name, Any] = Field(max_length=50)
+    suite: dict[Name, Any] | None = Field(None, max_length=50)
+    """What a suite needs, beside the conditions, to make the entry again."""
     results: dict[Name, BySeed] = Field(max_length=MOST_SUBJECTS)
     """By subject, then by seed."""
 
@@ -58,8 +101,14 @@ class Entry(Record):
     def title(self) -> str:
         return f"{self.model} {self.variant}"
 
+    @property
+    def checkpoints(self) -> frozenset[str]:
+        return frozenset(one.checkpoint for by_seed in self.results.values() for one in by_seed.values())
+
     @model_validator(mode="after")
     def _whole_and_consistent(self) -> Self:
+        if self.costs and not self.conditions.preprocessing.causal:
+            raise ValueError("costs: only a causal front end runs on a device; remove them")
         if odd := sorted(self.results.keys() ^ self.conditions.labels.keys()):
             raise ValueError(f"subject {odd[0]} is missing from the results or from the labels")
         for subject, by_seed in self.results.items():

@@ -82,8 +82,13 @@ class Folder:
                 try:
                     for one in verdict.challenge.breaks if verdict.challenge else ():
                         unpack_bits(one.broken, board.conditions.labels[one.subject].trials)
+                    for subject, by_seed in (
+                        verdict.verification.found if verdict.verification else {}
+                    ).items():
+                        for result in by_seed.values():
+                            result.outcomes(board.conditions.labels_of(subject), board.conditions)
                 except (KeyError, ValueError):
-                    raise InputError(f"{path}: its breaks are not of the board's trials; remove it") from None
+                    raise InputError(f"{path}: it is not about the board's trials; remove it") from None
                 yield verdict, verifier
 
     def find(self, given: str) -> tuple[str, Board, str, Entry]:

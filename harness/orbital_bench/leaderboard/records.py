@@ -13,7 +13,8 @@ from orbital_bench.errors import InputError, refuse_newer
 from orbital_bench.files import write_text
 from orbital_bench.options import Options, first_fault
 
-FORMAT = 1
+FORMAT = 2
+"""Format 2 added keys, all optional, so format 1 is read as it is and keeps its digests."""
 MOST_BYTES, MOST_DEPTH = 2**21, 16
 MOST_SUBJECTS, MOST_SEEDS, MOST_ATTACKS, MOST_TRIALS, MOST_CLASSES = 200, 20, 32, 50_000, 256
 STEM = re.compile(r"[a-z0-9][a-z0-9-]{0,99}")
@@ -34,7 +35,7 @@ Spec = dict[Name, Any]
 
 
 class Record(Options):
-    format: Literal[1]
+    format: Literal[1, 2]
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -62,7 +63,9 @@ class Record(Options):
             raise InputError(f"{source}: {cause}") from None
 
     def text(self) -> str:
-        return json.dumps(self.model_dump(mode="json"), indent=1, ensure_ascii=False) + "\n"
+        """Only what is set, as in `digest`, so that a copy keeps its signatures."""
+        content = self.model_dump(mode="json", exclude_unset=True)
+        return json.dumps(content, indent=1, ensure_ascii=False) + "\n"
 
     def write(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -81,7 +84,7 @@ def canonical(content: Any) -> bytes:
 
 def checked_name(name: str, option: str) -> str:
     try:
-        return TypeAdapter(Name).validate_python(name)
+        return TypeAdapter(Name).validate_python(name.strip())
     except ValidationError:
         raise InputError(f"{option}: a name has 1 to 100 printable characters") from None
 

@@ -44,7 +44,7 @@ class Signer:
     ) -> Path:
         stem = stem_for(self.verifier.name)
         verdict = Verdict(
-            format=1,
+            format=FORMAT,
             verifier=stem,
             conditions_sha256=digest(board.conditions),
             verification=finding if isinstance(finding, Verification) else None,

@@ -11,17 +11,21 @@ import jinja2
 from orbital_bench.errors import InputError
 from orbital_bench.generated import GeneratedFiles, shows
 from orbital_bench.leaderboard import tables
+from orbital_bench.leaderboard.entry_tables import entry_tables
 from orbital_bench.leaderboard.folder import Folder
+from orbital_bench.leaderboard.reproducing import provenance, suite_text
 from orbital_bench.leaderboard.standings import Standings, standings_of
-from orbital_bench.report.formats import as_csv, as_html, as_markdown
+from orbital_bench.leaderboard.terms import terms_of
+from orbital_bench.report.formats import as_html, as_markdown, markdown_text
 
 FILE_LIST, TABLE = "site/.built-by-orbital-bench", "LEADERBOARD.md"
 HEADING = "`orbital-bench leaderboard build` computes this page from the entries."
+WHERE = "Their files are in [entries/](entries/), and the [terms](#terms) are explained at the end."
 STALE_SHOWN = 5
 
 
 def build(folder: Folder) -> list[Standings]:
-    boards = standings_of(folder)
+    boards = _standings(folder)
     if folder.problems:
         raise InputError("\n".join([*folder.problems, "Nothing was built."]))
     generated = _generated(folder)
@@ -31,11 +35,15 @@ def build(folder: Folder) -> list[Standings]:
 
 def problems(folder: Folder) -> list[str]:
     """All that `check` objects to. A checkout has no site, so the site is compared only once it is built."""
-    if not folder.path.is_dir():
-        raise InputError(f"{folder.path} is not a folder; name the leaderboard with --dir")
-    boards = standings_of(folder)
-    if folder.problems:
-        return folder.problems
+    boards = _standings(folder)
+    twins = [
+        f"{folder.entry_file(standings.name, row.name)} has the decoders of {row.twin}; remove one of the two"
+        for standings in boards
+        for row in standings.rows
+        if row.twin
+    ]
+    if folder.problems or twins:
+        return folder.problems + twins
     generated = _generated(folder)
     wanted = derived(boards, site=(folder.path / FILE_LIST).exists())
     stale = generated.differing(wanted) + sorted(set(generated.unchanged()) - wanted.keys())
@@ -45,10 +53,21 @@ def problems(folder: Folder) -> list[str]:
     return [f"{folder.path} is stale ({named}); run `orbital-bench leaderboard build`"]
 
 
+def _standings(folder: Folder) -> list[Standings]:
+    if not (boards := standings_of(folder)) and not folder.problems:
+        raise InputError(
+            f"{folder.path.absolute()} holds no board; name the leaderboard's folder with --dir, "
+            "or open a board with `orbital-bench leaderboard add RUN`"
+        )
+    return boards
+
+
 def derived(boards: Sequence[Standings], *, site: bool = True) -> dict[str, bytes]:
     """Each file's content, by its path within the folder."""
     parts = map(as_markdown, [*map(tables.ranking, boards), tables.reported()])
-    files = {TABLE: _with_checksum("\n".join([f"# Leaderboard\n\n{HEADING}\n", *parts]))}
+    terms = (f"- **{term}:** {markdown_text(meaning)}" for term, meaning in terms_of(boards).items())
+    lines = [f"# Leaderboard\n\n{HEADING}\n{WHERE}\n", *parts, "## Terms\n", *terms, ""]
+    files = {TABLE: _with_checksum("\n".join(lines))}
     return files | {f"site/{name}": text.encode() for name, text in (_pages(boards) if site else ())}
 
 
@@ -64,15 +83,26 @@ def _pages(boards: Sequence[Standings]) -> Iterator[tuple[str, str]]:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.globals.update(tables=tables, plot=plot, as_html=as_html)
+    templates.globals.update(
+        tables=tables,
+        entry_tables=entry_tables,
+        plot=plot,
+        as_html=as_html,
+        terms_of=terms_of,
+        provenance=provenance,
+    )
     yield "style.css", templates.get_template("site.css").render()
     yield "site.js", templates.get_template("site.js").render()
     yield "index.html", templates.get_template("index.html.jinja").render(boards=boards)
     page = templates.get_template("entry.html.jinja")
     for standings in boards:
-        yield f"{standings.name}/ranking.csv", as_csv(tables.ranking(standings)).replace("\r\n", "\n")
+        yield f"{standings.name}/ranking.csv", tables.ranking_csv(standings)
         for row in standings.rows:
-            yield f"{standings.name}/{row.name}.html", page.render(standings=standings, row=row)
+            stem, suite = f"{standings.name}/{row.name}", suite_text(row.entry, standings.board)
+            yield f"{stem}.html", page.render(standings=standings, row=row, has_suite=bool(suite))
+            yield f"{stem}.json", row.entry.text()
+            if suite:
+                yield f"{stem}.yaml", suite
 
 
 def _with_checksum(text: str) -> bytes:

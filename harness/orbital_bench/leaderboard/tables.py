@@ -1,32 +1,57 @@
 """The standings as tables of text, which the site and LEADERBOARD.md both show."""
 
+import csv
+import io
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from fractions import Fraction
 from functools import partial
 from operator import attrgetter
 from statistics import mean
-from typing import Any
+from typing import Any, NamedTuple
 
-from orbital_bench.analysis.table import Table
+from orbital_bench.analysis.scores import Scores
+from orbital_bench.analysis.statistics import paired_test
+from orbital_bench.analysis.table import Table, spreadsheet_text
 from orbital_bench.analysis.tables import (
     ABSENT,
-    PAIRED_HEADER,
     balanced_note,
     p_value,
     paired_caveats,
-    paired_cells,
     percent,
     titled,
 )
 from orbital_bench.data.look_ahead import LookAhead
 from orbital_bench.leaderboard.board import Board
 from orbital_bench.leaderboard.standings import Standing, Standings
-from orbital_bench.robustness.outcomes import FORMAT_1_UNIVERSAL_NOTE
 from orbital_bench.suite.loader import load_suite, packaged
 
+UNION = attrgetter("union")
 MEASURES = ("Union", "Clean", "Certified")
 REPORTED = "reported, not reproduced"
+CONSTANT_ANSWER = "A constant answer"
+COSTS = {
+    "Instr. a decision": "per_decision",
+    "Instr. a second": "per_second",
+    "RAM, bytes": "ram",
+    "Flash, bytes": "flash",
+    "Hop": "hop",
+    "Emulated core": "core",
+}
+TEXT = ("Entry", "Emulated core", "Status")
+LIMITS = {
+    "Parameters": "Parameters",
+    "MACs": "MACs",
+    "Instr. a second": "Instructions a second",
+    "RAM, bytes": "RAM bytes",
+    "Flash, bytes": "Flash bytes",
+    "Electrodes": "Electrodes",
+}
+"""The columns that a visitor can set a limit on, each with its label."""
+EMULATED = (
+    "Instructions, RAM and flash are counted on an emulated core, from microvolts to logits. They are no "
+    "time or energy. A dash marks an entry that was not counted."
+)
 
 
 def board_title(board: Board) -> str:
@@ -39,35 +64,114 @@ def entry_title(row: Standing) -> str:
 
 def status(row: Standing) -> str:
     states = ["verified" if row.verifiers else "self-reported"]
-    return ", ".join(states + ["lowered"] * bool(row.lowerings) + ["flagged"] * (not row.eligible))
+    if row.verifiers and row.costs and not row.recounted:
+        states.append("costs self-reported")
+    lowered = bool(row.lowerings or row.rounded_away)
+    return ", ".join(states + ["lowered"] * lowered + ["flagged"] * (not row.eligible))
+
+
+class Line(NamedTuple):
+    """A row of a ranking."""
+
+    row: Standing | None
+    """None for the constant answer."""
+    values: dict[str, Any]
+    """By heading. Numbers are numbers, and what is not known is None."""
+
+
+def lines(standings: Standings) -> list[Line]:
+    """The constant answer stands above every ranked entry that does not beat it."""
+    found = [_line(standings, row) for row in standings.rows]
+    found.insert(len(above_constant(standings)), _line(standings, None))
+    return found
+
+
+def above_constant(standings: Standings) -> list[Standing]:
+    constant = standings.constant.constant_score()
+    return [row for row in standings.rows if row.rank and mean(row.union) > constant]
+
+
+def against_constant(standings: Standings) -> str:
+    ranked, above = sum(bool(row.rank) for row in standings.rows), len(above_constant(standings))
+    constant = percent(standings.constant.constant_score())
+    return f"A constant answer scores {constant}%. Ranked entries above it under attack: {above} of {ranked}."
+
+
+def _line(standings: Standings, row: Standing | None) -> Line:
+    scores, leader = row.scores if row else standings.constant, standings.references.get("leader")
+    values: dict[str, Any] = {"Rank": row and row.rank, "Entry": entry_title(row) if row else CONSTANT_ANSWER}
+    values |= zip(headings(standings), accuracies(scores, standings.balanced), strict=True)
+    if standings.balanced:
+        values |= zip(MEASURES, accuracies(scores, balanced=False), strict=True)
+    values |= {"Parameters": row and row.entry.parameters, "MACs": row and row.entry.macs}
+    if standings.on_device:
+        values |= device_costs(row)
+    test = (
+        row.tests.get("leader", [None])[0]
+        if row
+        else leader and paired_test(scores.subject_scores(UNION), leader.union)
+    )
+    return Line(row, values | {"p": test and test.p, "Status": status(row) if row else "no decoder"})
+
+
+def accuracies(scores: Scores, balanced: bool) -> list[Fraction | None]:
+    """Under `MEASURES`."""
+    proved = all(one.certified is not None for one in scores.all())
+    names = (one.lower() for one in MEASURES)
+    return [
+        scores.mean(attrgetter(name), balanced) if proved or name != "certified" else None for name in names
+    ]
+
+
+def device_costs(row: Standing | None) -> dict[str, Any]:
+    costs = row.costs if row else None
+    counts = {heading: costs and getattr(costs, name) for heading, name in COSTS.items()}
+    return {"Electrodes": row and row.entry.electrodes, **counts}
+
+
+def shown(heading: str, value: Any) -> str:
+    if value is None:
+        return ABSENT
+    if isinstance(value, Fraction):
+        return percent(value)
+    return p_value(value) if heading == "p" else f"{value:,}" if isinstance(value, int) else str(value)
 
 
 def ranking(standings: Standings) -> Table:
-    board = standings.board
-    rows = []
-    for row in standings.rows:
-        accuracies = [*map(_mean, (row.union, row.clean, row.certified)), *_plain(row) * standings.balanced]
-        sizes = f"{row.entry.parameters:,}", f"{row.entry.macs:,}"
-        p = p_value(row.tests["leader"][0].p) if "leader" in row.tests else ABSENT
-        rows.append((str(row.rank or ABSENT), entry_title(row), *accuracies, *sizes, p, status(row)))
+    board, listed = standings.board, lines(standings)
+    rows = [[shown(*cell) for cell in line.values.items()] for line in listed]
     notes = [
         f"Percent of all test trials. Subjects: {len(board.conditions.labels)}. "
-        f"Seeds, averaged within each: {', '.join(map(str, board.seeds))}. Threat: {_threat(board)}.",
-        _look_ahead(board),
-        f"Required attacks: {'; '.join(map(_budget, board.attacks.items()))}.",
-        *(
-            f"Always answering the majority class scores {percent(row.majority)}."
-            for row in standings.rows[:1]
-        ),
-        *_balanced_note(standings),
-        "p is of the exact paired Wilcoxon test of the union against the leader's, unadjusted.",
-        *_test_caveats(board),
+        f"Seeds, averaged within each: {', '.join(map(str, board.seeds))}. Threat: {threat(board)}.",
+        look_ahead(board),
+        f"Required attacks: {budgets(board.attacks)}.",
+        *[balanced_note(standings.constant.constant_score(), "test trials")] * standings.balanced,
+        *[EMULATED] * standings.on_device,
+        *paired_test_caveats(board),
     ]
     if not all(row.eligible for row in standings.rows):
         notes.append("A flagged entry is not ranked. Its page says why.")
-    measures = *_headings(standings), *MEASURES * standings.balanced
-    header = ("Rank", "Entry", *measures, "Parameters", "MACs", "p", "Status")
+    header = tuple(listed[0].values)
     return Table(f"ranking-{standings.name}", board_title(board), header, rows, (*warnings(board), *notes))
+
+
+def ranking_csv(standings: Standings) -> str:
+    """Numbers are bare, what is not known is empty, and every row says what kind of data it is from."""
+
+    def cell(value: Any) -> Any:
+        return (
+            spreadsheet_text(value)
+            if isinstance(value, str)
+            else percent(value)
+            if isinstance(value, Fraction)
+            else value
+        )
+
+    data = "simulated" if standings.board.conditions.simulated else "recorded"
+    rows = [line.values | {"Data": data} for line in lines(standings)]
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([rows[0], *(map(cell, row.values()) for row in rows)])
+    return text.getvalue()
 
 
 def reported() -> Table:
@@ -106,102 +210,29 @@ def described(facts: Mapping[str, Any]) -> dict[str, str]:
     return {key: value if isinstance(value, str) else as_json(value) for key, value in facts.items()}
 
 
-def entry_tables(standings: Standings, row: Standing) -> list[Table]:
-    tables = [build(standings, row) for build in (_accuracies, _challenges, _comparisons, _subjects)]
-    return [table for table in tables if table.rows]
-
-
-def _accuracies(standings: Standings, row: Standing) -> Table:
-    board = standings.board
-    interval = f"[{', '.join(map(percent, row.interval))}]" if row.interval else ABSENT
-    (union, clean, certified), balanced = _plain(row), row.scores.balanced_accuracies()
-    rows = [("Clean", clean, "")]
-    for attack, survival in row.attacks.items():
-        rows.append((attack if attack in board.attacks else f"{attack} (further)", percent(survival), ""))
-    rows += [("Union", union, interval * (not standings.balanced)), ("Certified", certified, "")]
-    rows += [
-        ("Balanced clean", percent(balanced.clean), ""),
-        ("Balanced union", percent(balanced.union), interval * standings.balanced),
-        ("Balanced certified", percent(balanced.certified), ""),
-    ]
-    notes = (
-        f"Percent of all test trials. Threat: {_threat(board)}. Certified ≤ true robust accuracy ≤ union.",
-        _look_ahead(board),
-        f"Budgets: {'; '.join(map(_budget, row.entry.attacks.items()))}.",
-        *(note for note in row.entry.notes if note != FORMAT_1_UNIVERSAL_NOTE),
-    )
-    header = ("Measure", "Percent", "95% interval")
-    return Table("accuracy", titled("Accuracy", board.conditions.simulated), header, rows, notes)
-
-
-def _challenges(standings: Standings, row: Standing) -> Table:
-    rows = tuple((one.credit, one.attack, str(one.trials), one.verifier) for one in row.lowerings)
-    note = "By how many trials each lowered the union, summed over subjects and seeds."
-    header = ("Credit", "Attack", "Trials broken", "Judged by")
-    return Table("challenges", "Challenges", header, rows, (note,))
-
-
-def _comparisons(standings: Standings, row: Standing) -> Table:
-    rows = []
-    for role, (test, adjusted) in row.tests.items():
-        against = f"{role}: {entry_title(standings.references[role])}"
-        rows.append((against, *paired_cells(test.difference, test.interval, test.p, adjusted)))
-    notes = (
-        f"Percentage points of {'balanced ' * standings.balanced}union. Exact two-sided Wilcoxon tests on "
-        "subject means, and Student's t "
-        "intervals over subjects. Holm's adjustment takes the board's entries as one family.",
-        *_test_caveats(standings.board),
-    )
-    header = ("Against", *PAIRED_HEADER)
-    return Table(
-        "comparisons", titled("Paired tests", standings.board.conditions.simulated), header, rows, notes
-    )
-
-
-def _subjects(standings: Standings, row: Standing) -> Table:
-    columns = (row.union, row.clean, row.certified)
-    rows = tuple(
-        (subject, str(labels.trials), *(percent(one[index] if one else None) for one in columns))
-        for index, (subject, labels) in enumerate(standings.board.conditions.labels.items())
-    )
-    header = ("Subject", "Trials", *_headings(standings))
-    return Table("subjects", titled("By subject", standings.board.conditions.simulated), header, rows)
-
-
-def _headings(standings: Standings) -> list[str]:
+def headings(standings: Standings) -> list[str]:
+    """Of the accuracies that decide."""
     return [f"Bal. {one.lower()}" if standings.balanced else one for one in MEASURES]
 
 
-def _plain(row: Standing) -> list[str]:
-    """Under `MEASURES`."""
-    names = (one.lower() for one in MEASURES)
-    return [percent(getattr(row, name) and row.scores.mean(attrgetter(name))) for name in names]
-
-
-def _balanced_note(standings: Standings) -> list[str]:
-    if not standings.balanced:
-        return []
-    return [balanced_note(standings.rows[0].scores.constant_score(), "test trials")]
-
-
-def _test_caveats(board: Board) -> list[str]:
+def paired_test_caveats(board: Board) -> list[str]:
     split = board.conditions.split
     return paired_caveats(len(board.conditions.labels), split.shares_training and not split.test)
 
 
-def _threat(board: Board) -> str:
+def threat(board: Board) -> str:
     return board.conditions.threat.describe_on(board.conditions.preprocessing.unit)
 
 
-def _look_ahead(board: Board) -> str:
+def look_ahead(board: Board) -> str:
     return f"Look-ahead: {LookAhead.of(board.conditions.preprocessing).phrase}."
 
 
-def _budget(attack: tuple[str, Mapping[str, Any]]) -> str:
-    column, spec = attack
-    options = ", ".join(f"{key} {value}" for key, value in described(spec).items() if key != "name")
-    return f"{column} ({options})" if options else column
+def budgets(attacks: Mapping[str, Mapping[str, Any]]) -> str:
+    def budget(column: str) -> str:
+        options = ", ".join(
+            f"{key} {value}" for key, value in described(attacks[column]).items() if key != "name"
+        )
+        return f"{column} ({options})" if options else column
 
-
-def _mean(by_subject: Sequence[Fraction] | None) -> str:
-    return percent(mean(by_subject) if by_subject else None)
+    return "; ".join(map(budget, attacks))

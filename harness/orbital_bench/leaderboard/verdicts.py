@@ -6,6 +6,7 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from pydantic import Field
 
+from orbital_bench.leaderboard.entry import BySeed, Costs
 from orbital_bench.leaderboard.records import STEM, Digest, Name, Record, canonical
 from orbital_bench.options import Options
 
@@ -18,9 +19,13 @@ class Verifier(Record):
 
 
 class Verification(Options):
-    """The entry with this digest claims no more than its checkpoints give."""
+    """The entry with this digest claims no more than its checkpoints give, to within rounding."""
 
     entry_sha256: Digest
+    found: dict[Name, BySeed] = Field(default_factory=dict)
+    """The verifier's own outcomes where rounding made them worse, by subject and seed. The worse count."""
+    costs: Costs | None = None
+    """The verifier's own counts, if it had the tools. The larger count."""
 
 
 class Breaks(Options):

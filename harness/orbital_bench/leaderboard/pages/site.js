@@ -1,50 +1,84 @@
 // Sorting and filtering. The page is complete without them, and a rank never changes with the order.
+// The address holds every choice, and controls, table and plots are all set from it. So Back keeps them in step.
 "use strict";
 
-function sortBy(heading, rows) {
-  const column = heading.cellIndex;
-  const numeric = heading.classList.contains("number");
-  const before = heading.getAttribute("aria-sort");
-  const bestIsHighest = /^(Bal\. )?(union|clean|certified)$/i.test(heading.textContent);
-  const descending = before ? before === "ascending" : bestIsHighest;
-  for (const other of heading.parentElement.cells) other.removeAttribute("aria-sort");
+const collator = new Intl.Collator("en", { numeric: true });
+
+// Such as 1,200 or 64k. NaN for anything else, and so for what was not measured.
+function number(text) {
+  const [, digits, prefix] = /^([\d.]+(?:e[+-]?\d+)?)([kmg]?)$/i.exec(text.replace(/[,\s]/g, "")) ?? [];
+  return digits ? Number(digits) * 1000 ** ["", "k", "m", "g"].indexOf(prefix.toLowerCase()) : NaN;
+}
+
+function sort(headings, rows, order) {
+  const descending = order.startsWith("-");
+  const heading = headings.find((one) => one.textContent === order.slice(descending ? 1 : 0));
+  for (const other of headings) other.removeAttribute("aria-sort");
+  if (!heading) return rows;
   heading.setAttribute("aria-sort", descending ? "descending" : "ascending");
 
+  const numeric = heading.classList.contains("number");
   const keyed = rows.map((row) => {
-    const text = row.cells[column].textContent;
-    return { row, key: numeric ? Number(text.replaceAll(",", "")) : text };
+    const text = row.cells[heading.cellIndex].textContent;
+    return { row, key: numeric ? number(text) : text };
   });
-  const collator = new Intl.Collator("en", { numeric: true });
   const compare = numeric ? (a, b) => a - b : collator.compare;
   const present = keyed.filter(({ key }) => !Number.isNaN(key));
   present.sort((a, b) => (descending ? -1 : 1) * compare(a.key, b.key));
   // What was not measured stays last, in either direction.
   const absent = keyed.filter(({ key }) => Number.isNaN(key));
-  rows[0].parentElement.append(...[...present, ...absent].map(({ row }) => row));
+  return [...present, ...absent].map(({ row }) => row);
 }
 
-function filter(board, form, rows) {
+function filter(board, form, entries) {
   const words = form.elements.text.value.toLowerCase().split(/\s+/);
   const show = form.elements.show.value;
+  const limits = [...form.querySelectorAll("[data-column]")].filter((input) => input.value.trim());
   const kept = new Set();
-  for (const row of rows) {
+  for (const row of entries) {
     const name = row.querySelector(".name").textContent.toLowerCase();
-    if (words.every((word) => name.includes(word)) && (!show || show in row.dataset)) kept.add(row.dataset.entry);
+    // A cost that was not counted is within no limit.
+    const within = limits.every((input) => number(row.cells[input.dataset.column].textContent) <= number(input.value));
+    if (within && words.every((word) => name.includes(word)) && (!show || show in row.dataset)) kept.add(row.dataset.entry);
   }
   for (const element of board.querySelectorAll("[data-entry]")) {
     element.classList.toggle("filtered-out", !kept.has(element.dataset.entry));
   }
-  form.querySelector("output").value = `${kept.size} of ${rows.length} shown`;
+  const unread = limits.some((input) => Number.isNaN(number(input.value)));
+  form.querySelector("output").value = unread ? "Give a limit as 2000, 64k or 1.5M" : `${kept.size} of ${entries.length} shown`;
 }
 
 for (const form of document.querySelectorAll(".filters")) {
   const board = form.closest(".board");
-  const rows = [...board.querySelectorAll("tbody tr")];
-  for (const heading of board.querySelectorAll("th")) {
-    heading.addEventListener("click", () => sortBy(heading, rows));
+  const [headings, rows] = ["th", "tbody tr"].map((selector) => [...board.querySelectorAll(selector)]);
+  const key = (name) => `${board.id.replace("board-", "")}.${name}`;
+
+  function draw() {
+    const chosen = new URLSearchParams(location.search);
+    for (const control of form.querySelectorAll("[name]")) control.value = chosen.get(key(control.name)) ?? "";
+    board.querySelector("tbody").append(...sort(headings, rows, chosen.get(key("sort")) ?? ""));
+    filter(board, form, rows.filter((row) => row.dataset.entry));
   }
-  form.addEventListener("input", () => filter(board, form, rows));
+
+  function choose(name, value) {
+    const address = new URL(location);
+    if (value) address.searchParams.set(key(name), value);
+    else address.searchParams.delete(key(name));
+    history.replaceState(null, "", address);
+    draw();
+  }
+
+  for (const heading of headings) {
+    heading.addEventListener("click", () => {
+      const before = heading.getAttribute("aria-sort");
+      const bestIsHighest = /^(Bal\. )?(union|clean|certified)$/i.test(heading.textContent);
+      const descending = before ? before === "ascending" : bestIsHighest;
+      choose("sort", (descending ? "-" : "") + heading.textContent);
+    });
+  }
+  form.addEventListener("input", ({ target }) => choose(target.name, target.value));
   form.addEventListener("submit", (event) => event.preventDefault());
+  for (const event of ["pageshow", "popstate"]) window.addEventListener(event, draw);
   form.hidden = false;
-  filter(board, form, rows);
+  draw();
 }
