@@ -49,4 +49,9 @@ models:
     comparisons:
       - {of: Robust, against: Full}
 
-profiling: {targets: [{backend: onnxruntime}], runs: 3, seconds: 0.2, warm_up: 0.1, graphs: [folded]}
+profiling:
+  targets: [{backend: onnxruntime}, {backend: cortex-m, optional: true}]
+  runs: 3
+  seconds: 0.2
+  warm_up: 0.1
+  graphs: [folded]

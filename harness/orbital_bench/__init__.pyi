@@ -38,6 +38,10 @@ from .deploy.board.engine import Precision as Precision
 from .deploy.board.host import processor as processor
 from .deploy.board.ort import import_onnxruntime as import_onnxruntime
 from .deploy.c.export import export_c as export_c
+from .deploy.c.program import CProgram as CProgram
+from .deploy.counts import Counts as Counts
+from .deploy.emulator import Emulator as Emulator
+from .deploy.emulator import Firmware as Firmware
 from .deploy.export import export as export
 from .deploy.forms import deployable as deployable
 from .errors import InputError as InputError

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import orbital_bench as ob
+from orbital_bench.data.preprocessing import Preprocessing
 from orbital_bench.deploy.board.ort import import_onnxruntime
 from orbital_bench.deploy.settings import Profiling
 from orbital_bench.errors import InputError, RunError
@@ -46,7 +47,7 @@ def test_a_precision_that_would_be_imitated_is_an_error(backend, precision):
     with pytest.raises(InputError, match=f"does not compute in {precision}"):
         backend.load(graph("eegnet", precision))
     with pytest.raises(InputError, match=rf"targets\.0\.precisions: .* {precision}"):
-        Profiling(targets=[{"backend": backend, "precisions": [precision]}]).availability()
+        Profiling(targets=[{"backend": backend, "precisions": [precision]}]).availability(Preprocessing())
 
 
 @pytest.mark.filterwarnings("ignore:Specified provider")
@@ -67,10 +68,10 @@ def test_a_provider_that_is_listed_but_cannot_start_is_an_error(monkeypatch, pro
 def test_an_absent_backend_gives_way_only_to_its_otherwise_and_says_so(monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorrt", None)
     with pytest.raises(InputError, match=r"targets\.0: TensorRT is not installed"):
-        Profiling(targets=[{"backend": "tensorrt"}]).availability()
+        Profiling(targets=[{"backend": "tensorrt"}]).availability(Preprocessing())
     found = Profiling(
         targets=[{"backend": "tensorrt", "otherwise": {"backend": "onnxruntime"}}]
-    ).availability()
+    ).availability(Preprocessing())
     assert [(target.backend, target.precisions) for target, _ in found.ready] == [
         (OnnxRuntime(), ("fp32", "int8"))
     ]
@@ -141,7 +142,9 @@ def test_a_failure_of_tensorrt_is_reported_and_nothing_takes_its_place(trt, faul
 
 def test_no_run_starts_on_a_stand_in(trt):
     with pytest.raises(InputError, match="is a stand-in"):
-        Profiling(targets=[{"backend": "tensorrt", "otherwise": {"backend": "torch"}}]).availability()
+        Profiling(targets=[{"backend": "tensorrt", "otherwise": {"backend": "torch"}}]).availability(
+            Preprocessing()
+        )
 
 
 @pytest.mark.parametrize("major", ["10", "11"])

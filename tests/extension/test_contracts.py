@@ -27,6 +27,7 @@ MAY_BE_ABSENT = {
     "dataset physionet",
     "model own",
     "backend tensorrt",
+    "backend cortex-m",
     "attack torchattacks",
     "attack autoattack",
 }

@@ -120,7 +120,9 @@ def add_measurements(run, model, latencies, watts=None):
     """`latencies` are in milliseconds, by variant and precision."""
     blank = dict.fromkeys(["power_source", "unmetered", "jetson"])
     blank |= dict.fromkeys(["nominal_macs", "executed_macs", "trials", "seed", "throughput", "seconds"], 1)
-    blank |= dict.fromkeys(["source_clean", "source_replay", "agreement", "clean", "replay"], 0.5)
+    blank |= dict.fromkeys(
+        ["source_clean", "source_replay", "agreement", "clean", "replay", "logit_error"], 0.5
+    )
     blank |= {"backend": {"name": "invented"}, "sensor": {}, "engine": {}, "departures": (), "runs": 5}
     blank |= {"device": "A board", "runtime": "a runtime", "imported": True, "folded": True, "subject": "1"}
     rows = [
@@ -144,7 +146,9 @@ def add_measurements(run, model, latencies, watts=None):
 def add_counts(run, model, counts, hop=32):
     """`counts` are instructions a second and bytes of RAM, by variant."""
     blank = dict.fromkeys(["per_window", "per_call", "stack", "trials", "seed"], 1)
-    blank |= dict.fromkeys(["source_clean", "source_replay", "agreement", "clean", "replay"], 0.5)
+    blank |= dict.fromkeys(
+        ["source_clean", "source_replay", "agreement", "clean", "replay", "logit_error"], 0.5
+    )
     blank |= {"backend": {"name": "invented"}, "device": "chip", "runtime": "a compiler", "subject": "1"}
     blank |= {"recorded": "2020-01-01T00:00:00Z", "model": model, "hop": hop, "rate": hop, "flash": 20_000}
     rows = [Emulation(**blank, name=name, per_decision=work, ram=ram) for name, (work, ram) in counts.items()]

@@ -202,7 +202,7 @@ def test_iterates_follow_autoattack(attack, norm, proposals, monkeypatch):
 def test_worst_case_margins_are_exact_on_a_linear_model_also_past_the_break(norm):
     net = Linear(4)
     x, y = trials(net)
-    inputs, margins = worst_case(net, x, y, Threat(norm=norm, eps=0.05), seed=0)
+    inputs, margins, _ = worst_case(net, x, y, Threat(norm=norm, eps=0.05), seed=0)
     with torch.no_grad():
         gaps = (
             net(x).gather(1, y[:, None]) - net(x) - 0.05 * dual(norm)(net.weight[None] - net.weight[y, None])

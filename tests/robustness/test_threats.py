@@ -87,7 +87,7 @@ def test_a_band_under_linf_reaches_nine_tenths_of_the_linear_programmes_optimum(
 def test_all_limits_hold_at_once(norm):
     net = Linear(3)
     x, y = trials(net)
-    inputs, _ = worst_case(net, x, y, Threat(norm=norm, eps=0.1, relative=True, channels=2, **BAND))
+    inputs, *_ = worst_case(net, x, y, Threat(norm=norm, eps=0.1, relative=True, channels=2, **BAND))
     change = (inputs - x).numpy() / x.numpy().std(2, keepdims=True)
     lengths = np.linalg.norm(change.reshape(len(x), -1), np.inf if norm == "linf" else 2, axis=1)
     assert lengths.min() > 0.09 and lengths.max() < 0.100001

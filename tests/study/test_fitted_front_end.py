@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +18,7 @@ from orbital_bench.leaderboard.cases import _with_its_mixing
 from orbital_bench.plugins.datasets.simulated import Simulated
 from orbital_bench.robustness.threat import Threat
 from orbital_bench.study.folder import RunFolder
+from tests.deploy.test_cortex_m import backend_or_skip
 
 SUITE = {
     "dataset": {
@@ -145,3 +147,15 @@ def test_an_entry_cannot_shrink_the_threat_with_its_matrix(folder):
     with pytest.raises(RunError, match="was not fitted on the board's training trials"):
         _with_its_mixing(fold, decoder, Threat(), folder)
     assert _with_its_mixing(fold, decoder, Threat(eps="1uV"), folder).mixing == larger
+
+
+def test_an_emulator_adds_its_rows_to_a_finished_run(folder, tmp_path):
+    backend_or_skip()
+    run = shutil.copytree(folder / "run", tmp_path / "run")
+    done = CliRunner().invoke(main, ["profile", str(run), "--backend", "cortex-m"], catch_exceptions=False)
+    assert "on an emulated Cortex-M4F" in done.output and "There is no replay" in done.output
+    summary = json.loads((run / "summary.json").read_bytes())
+    assert not summary["hardware"]
+    for row, variant in zip(summary["emulated"], summary["variants"], strict=True):
+        assert (row["name"], row["agreement"], row["replay"]) == (variant["name"], 1, None)
+        assert row["logit_error"] < 1e-3 and row["clean"] == pytest.approx(variant["clean"])

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from orbital_bench.analysis.measurements import Cost, Measurement, Spread
+from orbital_bench.analysis.measurements import Cost, Emulation, Measurement, Spread
 from orbital_bench.analysis.summary import Summary
 from orbital_bench.analysis.table import Table
 from orbital_bench.analysis.tables import ABSENT, percent, titled
@@ -16,7 +16,7 @@ WIDER = {"int8": ("fp16", "fp32"), "fp16": ("fp32",), "fp32": ()}
 
 
 def hardware_tables(summary: Summary) -> list[Table]:
-    """Up to three tables for each model on each device and runtime."""
+    """Up to three tables for each model on each device and runtime, and two for each emulator."""
     groups: dict[tuple[str, str], list[Measurement]] = {}
     for one in summary.hardware:
         groups.setdefault((one.model, one.place), []).append(one)
@@ -29,16 +29,24 @@ def hardware_tables(summary: Summary) -> list[Table]:
         for table in (_cost(rows), _accuracy(rows), _precisions(rows, parents)):
             title = titled(f"{table.title}: {model} on {place}", summary.simulated)
             tables.append(replace(table, name=f"{table.name}-{number}", title=title))
+    for number, place in enumerate(_distinct(one.place for one in summary.emulated), start=1):
+        counted = [one for one in summary.emulated if one.place == place]
+        for table in (_counts(counted, summary.not_emulated), _emulated_accuracy(counted)):
+            title = titled(f"{table.title} on {place}", summary.simulated)
+            tables.append(replace(table, name=f"{table.name}-{number}", title=title))
     return [table for table in tables if table.rows]
 
 
 def advice(summary: Summary, folder: Path) -> list[str]:
     """How to get the rows of each backend that the suite asks for and that nothing has measured."""
     targets = (summary.provenance["suite"].get("profiling") or {}).get("targets", [])
-    measured = {one.backend["name"] for one in summary.hardware}
-    run, lines = shlex.quote(str(folder)), []
-    for target in targets:
-        if target["otherwise"] and (name := target["backend"]["name"]) not in measured:
+    measured = {one.backend["name"] for rows in (summary.hardware, summary.emulated) for one in rows}
+    run, lines = shlex.quote(str(folder)), [] if summary.emulated else list(summary.not_emulated)
+    for target in (one for one in targets if one["backend"]["name"] not in measured):
+        name = target["backend"]["name"]
+        if target.get("optional") and not summary.not_emulated:
+            lines.append(f"Skipped {name}. To add its rows: orbital-bench profile {run} --backend {name}")
+        elif target["otherwise"]:
             option = "" if name == "tensorrt" else f" --backend {name}"
             lines += [
                 f"This machine has no {name}, so these are not its rows. To get them from a Jetson:",
@@ -95,6 +103,47 @@ def _accuracy(rows: list[Measurement]) -> Table:
         "Reformats are the conversions of layout or type that the runtime makes between layers.",
     )
     return Table("engines", "Accuracy of the timed engines", header, cells, notes)
+
+
+def _counts(rows: list[Emulation], refusals: Iterable[str]) -> Table:
+    header = (
+        *("Model", "Variant", "Hop, ms", "Per decision", "Per second", "First window", "Longest call"),
+        *("Flash, B", "RAM, B", "Stack, B"),
+    )
+    cells = []
+    for one in rows:
+        counts = one.per_decision, one.per_second, one.per_window, one.per_call, one.flash, one.ram, one.stack
+        cells.append((one.model, one.name, f"{1e3 * one.hop / one.rate:.4g}", *(f"{n:,}" for n in counts)))
+    notes = (
+        "The whole decoder as C, from microvolts to logits. Work is in instructions: an emulator gives no "
+        "cycles, time, power or energy.",
+        "A decision comes every hop. The first window is counted from a reset, and the longest call is for "
+        "one sample. Flash includes the maths library, and RAM the stack.",
+        *refusals,
+    )
+    return Table("emulated", "Instructions and memory", header, cells, notes)
+
+
+def _emulated_accuracy(rows: list[Emulation]) -> Table:
+    header = (
+        *("Model", "Variant", "Agreement", "Logit error", "Clean", "Replay (upper bound)"),
+        *("Source clean", "Source replay"),
+    )
+    cells = []
+    for one in rows:
+        shares = map(percent, (one.clean, one.replay, one.source_clean, one.source_replay))
+        cells.append((one.model, one.name, percent(one.agreement), f"{one.logit_error:.1e}", *shares))
+    first = rows[0]
+    notes = (
+        f"Percent of the {first.trials} test trials of subject {first.subject}, seed {first.seed}, each "
+        "played from a reset as it was recorded. The source is the evaluated decoder on the same signal. "
+        "The logit error is the largest difference from it, as a share of its largest logit.",
+        "There is no replay: the threat changes the network's input, and the C takes only the raw signal."
+        if first.replay is None
+        else "Replay adds the worst change found for the source at the electrodes. The C itself is not "
+        "attacked, so this is an upper bound on its robust accuracy, and nothing is ranked by it.",
+    )
+    return Table("emulated-accuracy", "Accuracy of the C", header, cells, notes)
 
 
 def _precisions(rows: list[Measurement], parents: dict[str, str]) -> Table:

@@ -137,6 +137,8 @@ class Emulation(Counts):
     recorded: AwareDatetime
     trials: int
     agreement: float
+    logit_error: float
+    """The largest difference from the source decoder's logits, as a share of the largest of those."""
     clean: float
     source_clean: float
     replay: float | None

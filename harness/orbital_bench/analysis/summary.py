@@ -135,6 +135,8 @@ class Summary(Setting):
     points: tuple[Point, ...]
     hardware: tuple[Measurement, ...]
     emulated: tuple[Emulation, ...] = ()
+    not_emulated: tuple[str, ...] = ()
+    """Why, for each variant that an emulator was given and C cannot express."""
     notes: tuple[str, ...]
     """What the attacks had to say, such as a substituted loss."""
     incomplete: tuple[str, ...]

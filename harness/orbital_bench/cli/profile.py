@@ -90,12 +90,7 @@ def command(
             _bundle(run, profiling, bundle.expanduser(), as_json)
             return
         elif profiling:
-            ready = profiling.availability().ready  # Before the wait for torch.
-            from orbital_bench.study.measuring.profiler import measure_here
-
-            longest = max(profiling.on(deployment).duration for deployment, _ in ready)
-            say(f"Each export takes {longest:g} s. Keep the machine idle.")
-            measure_here(run, profiling, say)
+            _measure(run, profiling)
         summary = publish(run, run.manifest)
     if as_json:
         click.echo(summary.model_dump_json(indent=1))
@@ -127,6 +122,19 @@ def _settings(
         changes = {"precisions": precisions, "otherwise": None}
         targets = tuple(one.model_copy(update=changes) for one in targets)
     return profiling.model_copy(update={"targets": targets})
+
+
+def _measure(run: RunFolder, profiling: Profiling) -> None:
+    available = profiling.availability(run.preprocessing)  # Before the wait for torch.
+    if not available.ready:
+        raise InputError(" ".join(["no target is left to measure.", *available.substitutions]))
+    from orbital_bench.study.measuring.profiler import measure_here
+
+    for line in available.substitutions:
+        say(line)
+    if durations := [profiling.on(one).duration for one, _ in available.ready if not one.emulated]:
+        say(f"Each export takes {max(durations):g} s. Keep the machine idle.")
+    measure_here(run, profiling, available.ready, say)
 
 
 def _bundle(run: RunFolder, profiling: Profiling, folder: Path, as_json: bool) -> None:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import operator
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from orbital_bench.data.preprocessing import Preprocessing
 from orbital_bench.deploy.backend import Backend
 from orbital_bench.deploy.board.engine import Platform, Precision
+from orbital_bench.deploy.emulator import Emulator
 from orbital_bench.errors import InputError
 from orbital_bench.extension.fields import ByName
 from orbital_bench.options import Options
@@ -29,6 +32,20 @@ class Deployment(Options):
     """int8 is measured on the QAT variants, and the others on the rest. By default, the backend's usual."""
     otherwise: Fallback | None = None
     """What to measure where this backend is absent. The run says so. Without it, absence is an error."""
+    optional: bool = Field(False, exclude_if=operator.not_)
+    """Where this backend is absent, or cannot take the front end, the run goes on without it and says so."""
+
+    @property
+    def emulated(self) -> bool:
+        return isinstance(self.backend, Emulator)
+
+    def platform(self, preprocessing: Preprocessing) -> Platform:
+        if self.emulated and not preprocessing.causal:
+            raise InputError(
+                f"the {self.backend.name} backend runs a streaming decoder, and this front end reads later "
+                "samples; train with `preprocessing: {causal: true}`"
+            )
+        return self.backend.platform()
 
     def chain(self) -> list[Deployment]:
         """This deployment, and each that may take its place."""
@@ -58,7 +75,7 @@ class Availability:
     ready: tuple[tuple[Deployment, Platform], ...]
     """What this machine measures."""
     substitutions: tuple[str, ...]
-    """A line to show for each target that gave way to its `otherwise`."""
+    """A line to show for each target that gave way to its `otherwise`, or was skipped."""
 
 
 class Profiling(Options):
@@ -106,30 +123,34 @@ class Profiling(Options):
         """How each export is measured, without what is measured or where."""
         return self.model_dump(exclude={"targets", "graphs"})
 
-    def availability(self) -> Availability:
-        """Which targets this machine measures. Raises `InputError` if one can be neither met nor replaced."""
+    def availability(self, preprocessing: Preprocessing) -> Availability:
+        """Which targets this machine measures. Raises `InputError` if a required one cannot be."""
         ready, substitutions = [], []
-        for index, deployment in enumerate(self.targets):
-            place = f"profiling.targets.{index}"
-            while True:
+        for index, target in enumerate(self.targets):
+            for depth, deployment in enumerate(target.chain()):
+                place, name = f"profiling.targets.{index}" + ".otherwise" * depth, deployment.backend.name
                 try:
-                    platform = deployment.backend.platform()
-                    break
+                    platform = deployment.platform(preprocessing)
                 except InputError as error:
-                    if deployment.otherwise is None:
+                    if fallback := deployment.otherwise:
+                        substitutions.append(
+                            f"Profiling with {fallback.backend.name} in the place of {name}: {error}. "
+                            f"Its runs last {self.on(fallback).seconds:g} s (`{place}.otherwise.seconds`)."
+                        )
+                    elif target.optional or deployment.optional:
+                        substitutions.append(f"Skipping {name}: {error}.")
+                    else:
                         raise InputError(f"{place}: {error}") from error
-                    names = deployment.otherwise.backend.name, deployment.backend.name
-                    deployment, place = deployment.otherwise, f"{place}.otherwise"
-                    substitutions.append(
-                        f"Profiling with {names[0]} in the place of {names[1]}: {error}. "
-                        f"Its runs last {self.on(deployment).seconds:g} s (`{place}.seconds`)."
+                    continue
+                try:
+                    for precision in deployment.precisions:
+                        platform.require(precision)
+                except InputError as error:
+                    raise InputError(f"{place}.precisions: {error}") from error
+                if platform.stand_in:
+                    raise InputError(
+                        f"{place}: {platform.runtime} is a stand-in, so its figures mean nothing"
                     )
-            try:
-                for precision in deployment.precisions:
-                    platform.require(precision)
-            except InputError as error:
-                raise InputError(f"{place}.precisions: {error}") from error
-            if platform.stand_in:
-                raise InputError(f"{place}: {platform.runtime} is a stand-in, so its figures mean nothing")
-            ready.append((deployment, platform))
+                ready.append((deployment, platform))
+                break
         return Availability(tuple(ready), tuple(substitutions))

@@ -36,7 +36,7 @@ from orbital_bench.files import write_text
 from orbital_bench.study import recordings
 from orbital_bench.study.examinations import Examinations
 from orbital_bench.study.folder import OUTCOMES, SUMMARY, RunFolder
-from orbital_bench.study.measuring.hardware import emulations, measurements
+from orbital_bench.study.measuring.hardware import emulations, measurements, not_emulated
 from orbital_bench.study.planning.profiling import profiled
 from orbital_bench.study.recommending import excess, instructions, recommendation, screening_sees_test_trials
 
@@ -123,6 +123,7 @@ def summarise(run: RunFolder, finished: list[Finished], examinations: Examinatio
         points=tuple(points),
         hardware=measured,
         emulated=counts,
+        not_emulated=not_emulated(run),
         notes=tuple(notes_of(variants)),
         incomplete=tuple(f"{variant.model} {variant.name}" for variant in missing),
         provenance={**manifest.provenance, "suite": manifest.suite},

@@ -1,7 +1,8 @@
-"""A backend gives the exported network's logits, at each precision that it offers."""
+"""A backend gives the exported network's logits, at each precision that it offers, or a whole decoder's."""
 
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -9,9 +10,13 @@ import torch
 
 from orbital_bench.authoring.contracts import samples
 from orbital_bench.authoring.contracts.clauses import Absent, require
+from orbital_bench.data.front_end import FrontEnd
+from orbital_bench.data.preprocessing import Preprocessing
 from orbital_bench.decoder.decoder import Compressor
 from orbital_bench.deploy.backend import Backend
+from orbital_bench.deploy.c.program import c_program
 from orbital_bench.deploy.conversion import TOLERANCE, Conversion, convert
+from orbital_bench.deploy.emulator import Emulator
 from orbital_bench.errors import InputError
 from orbital_bench.extension import registry
 
@@ -27,6 +32,9 @@ def contract(backend: Backend) -> Iterator[str]:
     if platform.stand_in:
         raise Absent(f"{platform.runtime} is only an imitation")
     require(platform.device and platform.runtime and platform.precisions, "`platform` leaves a field empty")
+    if isinstance(backend, Emulator):
+        yield from _emulates(backend)
+        return
     for precision in platform.precisions:
         require(precision in ALLOWED, f"it offers {precision!r}; choose from {', '.join(ALLOWED)}")
         conversion = _conversion(quantised=precision == "int8")
@@ -39,6 +47,22 @@ def contract(backend: Backend) -> Iterator[str]:
         gap = np.abs(np.concatenate(answers) - expected).max() / np.abs(expected).max()
         require(gap <= ALLOWED[precision], f"its {precision} logits are off by {gap:.2%} of the largest")
         yield f"computes in {precision}"
+
+
+def _emulates(backend: Emulator) -> Iterator[str]:
+    front_end = FrontEnd(preprocessing=Preprocessing(causal=True, start=0), rate=samples.LAYOUT.rate)
+    decoder = replace(samples.eegnet(), front_end=front_end)
+    program = c_program(decoder, backend.hop)
+    signals = samples.trials(2, (len(program.channels), program.samples + program.hop)).numpy()
+    expected = np.concatenate([decoder.predict(signal, [program.hop]) for signal in signals])
+    with backend.build(program) as firmware:
+        logits, counts = firmware.decide(signals), [firmware.count(signals[0]) for _ in range(2)]
+    require(np.shape(logits) == expected.shape, "`decide` must return (signals, classes) logits")
+    gap = np.abs(logits - expected).max() / np.abs(expected).max()
+    require(gap <= ALLOWED["fp32"], f"its logits are off by {gap:.2%} of the largest")
+    yield "computes the whole decoder"
+    require(counts[0] == counts[1], "it counts the same signal differently each time")
+    yield "repeats its counts"
 
 
 @cache

@@ -37,14 +37,26 @@ def emulations(run: RunFolder) -> tuple[Emulation, ...]:
     return tuple(one for one in _rows(run) if isinstance(one, Emulation))
 
 
-def row_of(result: Artefact) -> Row:
-    return (Emulation if result.facts.get("emulated") else Measurement)(**result.facts)
+def not_emulated(run: RunFolder) -> tuple[str, ...]:
+    """Of the run's own tasks, unless the variant has been counted since."""
+    counted = {(one.model, one.name) for one in emulations(run)}
+    facts = (result.facts for result in _own(run))
+    return tuple(one["note"] for one in facts if "note" in one and (one["model"], one["name"]) not in counted)
+
+
+def row_of(result: Artefact) -> Row | None:
+    """None where a task left a note instead."""
+    kind = Emulation if result.facts.get("emulated") else Measurement
+    return None if "note" in result.facts else kind(**result.facts)
+
+
+def _own(run: RunFolder) -> list[Artefact]:
+    return [run.read(name) for name in run.manifest.tasks if name.startswith("profile/") and run.has(name)]
 
 
 def _rows(run: RunFolder) -> tuple[Row, ...]:
     """An added one is left out while the run holds other weights, trials or another threat."""
-    names = [name for name in run.manifest.tasks if name.startswith("profile/") and run.has(name)]
-    own = [row_of(run.read(name)) for name in names]
+    own = list(filter(None, map(row_of, _own(run))))
     origins = Origins(run)
     added = [one.measurement for one in _additions(run).added if one.origin == origins.of(one.measurement)]
     latest = {one.row: one for one in sorted((*own, *added), key=lambda one: one.recorded)}

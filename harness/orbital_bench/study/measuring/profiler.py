@@ -1,32 +1,39 @@
 """Profile a finished run with the tasks that a run would plan: here, or through a bundle on a board."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from orbital_bench.analysis.measurements import Measurement
 from orbital_bench.artefact import Artefact
 from orbital_bench.decoder.decoder import stored_model
-from orbital_bench.deploy.board.engine import Platform
-from orbital_bench.deploy.settings import Deployment, Profiling
+from orbital_bench.deploy.settings import Profiling
 from orbital_bench.errors import InputError
 from orbital_bench.study import decoders
 from orbital_bench.study.folder import RunFolder
 from orbital_bench.study.measuring import hardware
 from orbital_bench.study.measuring.bundle import Cargo, write_bundle
-from orbital_bench.study.planning.profiling import left_out, profiled, profiling_tasks
+from orbital_bench.study.planning.profiling import (
+    Deployments,
+    left_out,
+    profiled,
+    profiling_tasks,
+)
 from orbital_bench.study.planning.task import Task, call
 from orbital_bench.study.stages.profile import prepare
 
 Say = Callable[[str], object]
 
 
-def measure_here(run: RunFolder, profiling: Profiling, say: Say) -> None:
+def measure_here(run: RunFolder, profiling: Profiling, ready: Deployments, say: Say) -> None:
     """Each row is kept as soon as it is measured."""
-    available = profiling.availability()
-    for line in available.substitutions:
-        say(line)
-    for task, inputs in _exports(run, profiling, available.ready, say):
-        hardware.add(run, [Measurement(**call(task.function, inputs, "cpu", task.options).facts)])
+    measured = False
+    for task, inputs in _exports(run, profiling, ready, say):
+        if row := hardware.row_of(result := call(task.function, inputs, "cpu", task.options)):
+            hardware.add(run, [row])
+            measured = True
+        else:
+            say(result.facts["note"])
+    if not measured:
+        raise InputError(f"no decoder of {run.path} could be counted, for the reasons above")
 
 
 def bundle(run: RunFolder, profiling: Profiling, folder: Path, say: Say) -> int:
@@ -45,7 +52,7 @@ def bundle(run: RunFolder, profiling: Profiling, folder: Path, say: Say) -> int:
 
 
 def _exports(
-    run: RunFolder, profiling: Profiling, deployments: Sequence[tuple[Deployment, Platform | None]], say: Say
+    run: RunFolder, profiling: Profiling, deployments: Deployments, say: Say
 ) -> Iterator[tuple[Task, dict[str, Artefact]]]:
     """Each task that measures an export, with its inputs."""
     suite = run.manifest.suite
@@ -57,26 +64,32 @@ def _exports(
         return task
 
     sources = {}
-    for variant in filter(profiled, run.manifest.variants):
-        stored = decoders.of_run(run, variant.model, variant.name, cell.subject, cell.seed).artefact
-        sources[variant] = finished(stored), stored_model(stored)
-    if len(lines := left_out(sources)) == len(sources):
+    emulating = any(one.emulated for one, _ in deployments)
+    for variant in run.manifest.variants:
+        if profiled(variant) or (emulating and cell.seed in run.planned_seeds("screen", variant)):
+            stored = decoders.of_run(run, variant.model, variant.name, cell.subject, cell.seed).artefact
+            sources[variant] = finished(stored), stored_model(stored)
+    lines = left_out(deployments, sources)
+    if len(lines) == len(sources) and not emulating:
         raise InputError(f"{run.path} has nothing to measure: {' '.join(lines)}")
     for line in lines:
         say(line)
+    if emulating and not run.has("signal", cell.subject):
+        raise InputError(
+            f"{run.path} has not kept the recorded signal that an emulator plays; run its suite again"
+        )
     threat = run.threat
-    data = run.trials_for(cell) | (run.signal_for(cell) if threat.at_electrodes else {})
-    trials = {name: finished(stored) for name, stored in data.items()}
-    if not (tasks := list(profiling_tasks(profiling, deployments, sources, cell, trials, threat))):
+    data = run.trials_for(cell), run.signal_for(cell) if emulating or threat.at_electrodes else {}
+    trials, signal = ({name: finished(stored) for name, stored in part.items()} for part in data)
+    if not (tasks := list(profiling_tasks(profiling, deployments, sources, cell, trials, signal, threat))):
         raise InputError(f"int8 is measured on QAT variants, and {run.path} has none; add a `qat` block")
     for task in tasks:
         inputs = {name: results[source] for name, source in task.inputs.items()}
         if task.exclusive:
             say(task.name)
             yield task, inputs
+        # Earlier releases kept the worst inputs without the changes at the electrodes that make them.
+        elif run.has(task.name) and (not emulating or "changes" in run.read(task.name).arrays):
+            results[task] = run.read(task.name)
         else:
-            results[task] = (
-                run.read(task.name)
-                if run.has(task.name)
-                else call(task.function, inputs, "cpu", task.options)
-            )
+            results[task] = call(task.function, inputs, "cpu", task.options)

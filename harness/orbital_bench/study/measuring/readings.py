@@ -1,5 +1,6 @@
 """From the measuring loop's raw reading, which may come from another machine, to a measurement."""
 
+from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any, Self
 
@@ -7,10 +8,11 @@ import numpy as np
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from orbital_bench.analysis.measurements import Measurement, Shipped, Spread
+from orbital_bench.deploy.backend import Backend
 from orbital_bench.deploy.board import host
 from orbital_bench.deploy.board.engine import Platform
 from orbital_bench.deploy.settings import Profiling
-from orbital_bench.errors import InputError
+from orbital_bench.errors import InputError, RunError
 from orbital_bench.options import Options
 
 
@@ -105,6 +107,16 @@ class Job(Options):
             replay=replay,
             engine=reading.engine.model_dump(exclude={"log"}, exclude_defaults=True),
         )
+
+
+def platform_as_planned(backend: Backend, planned: dict[str, Any]) -> Platform:
+    """`planned` is the platform that a task's key names."""
+    if asdict(platform := backend.platform()) != planned:
+        raise RunError(
+            f"this worker has {platform.runtime} on {platform.device}, but the run was planned for "
+            f"{planned['runtime']} on {planned['device']}; use `orbital-bench profile` afterwards"
+        )
+    return platform
 
 
 def accuracies(labels: Any, predictions: Any, worst_predictions: Any) -> tuple[float, float]:

@@ -343,13 +343,17 @@ class Plan:
 
     def _add_profiling(self, derivations: list[Derivation]) -> tuple[str, ...]:
         """Raises `InputError` if a backend is absent. Returns a line for each that another stands in for."""
+        subject, seed = self.subjects[0], self.suite.seeds[0]
+        # A run that can stream always keeps this signal, so that an emulator can be added afterwards.
+        kept = self.suite.preprocessing.causal or (self.suite.profiling and self.suite.threat.at_electrodes)
+        signal = self._signals(subject, ["test"] if kept else [])
         if not (profiling := self.suite.profiling):
             return ()
-        available, subject, seed = profiling.availability(), self.subjects[0], self.suite.seeds[0]
+        available = profiling.availability(self.suite.preprocessing)
         sources = {
             one.variant: (self._decoder(one.variant.model, one.variant.name, subject, seed), one.architecture)
             for one in derivations
-            if profiled(one.variant)
+            if profiled(one.variant) or (one.screened and seed in one.variant.seeds)
         }
         cell = Cell(split=self.suite.split, subject=subject, seed=seed)
         for task in profiling_tasks(
@@ -357,13 +361,13 @@ class Plan:
             available.ready,
             sources,
             cell,
-            self._trials_of_fold[subject]
-            | self._signals(subject, ["test"] * self.suite.threat.at_electrodes),
+            self._trials_of_fold[subject],
+            signal,
             self.suite.threat,
             self._device,
         ):
             self.tasks[task.name] = task
-        return (*available.substitutions, *left_out(sources))
+        return (*available.substitutions, *left_out(available.ready, sources))
 
 
 def in_faults(variant: Variant, seed: int) -> str:

@@ -4,16 +4,24 @@ import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 from orbital_bench.analysis.scores import Variant
 from orbital_bench.decoder.model import Model
+from orbital_bench.deploy import c
 from orbital_bench.deploy.board import host, power
 from orbital_bench.deploy.board.engine import Platform
 from orbital_bench.deploy.settings import Deployment, Profiling
 from orbital_bench.robustness.threat import Threat
 from orbital_bench.study.cell import Cell
+from orbital_bench.study.planning.fingerprint import file_digest
 from orbital_bench.study.planning.task import STAGES, Task, task_name
+
+C_TEMPLATES = Path(c.__file__).with_name("templates")
+"""They are code too, which a key would otherwise not see."""
+Deployments = Sequence[tuple[Deployment, Platform | None]]
+"""A board elsewhere has no platform here."""
 
 
 def profiled(variant: Variant) -> bool:
@@ -21,44 +29,58 @@ def profiled(variant: Variant) -> bool:
     return variant.role in ("baseline", "quantised") or (variant.role == "candidate" and variant.resized)
 
 
-def left_out(decoders: Mapping[Variant, tuple[Task, Model]]) -> list[str]:
-    """A line for each decoder that cannot be measured."""
+def left_out(deployments: Deployments, decoders: Mapping[Variant, tuple[Task, Model]]) -> list[str]:
+    """A line for each decoder that cannot be timed."""
     return [
         f"{variant.model} {variant.name} is not profiled, since ONNX cannot express it."
         for variant, (_, architecture) in decoders.items()
-        if not architecture.exports
+        if profiled(variant) and not architecture.exports and not all(one.emulated for one, _ in deployments)
     ]
 
 
 def profiling_tasks(
     profiling: Profiling,
-    deployments: Sequence[tuple[Deployment, Platform | None]],
+    deployments: Deployments,
     decoders: Mapping[Variant, tuple[Task, Model]],
     cell: Cell,
     trials: Mapping[str, Task],
+    signal: Mapping[str, Task],
     threat: Threat,
     device: str | None = None,
 ) -> Iterator[Task]:
-    """A variant's worst inputs, and then each of its exports. A board elsewhere has no platform here."""
+    """A variant's worst inputs, and then each of its measurements.
+
+    `decoders` are the `profiled` ones and all that may be recommended. An emulator takes every one, so that a
+    budget can be held against it.
+    """
     for number, (deployment, platform) in enumerate(deployments):
-        where = {
-            "backend": deployment.backend,
-            "planned": platform and asdict(platform),
-            "method": profiling.on(deployment).method(),
-        }
+        where = {"cell": cell, "backend": deployment.backend, "planned": platform and asdict(platform)}
         conditions = platform and _conditions(platform)
         for variant, (decoder, architecture) in decoders.items():
             quantised, name = variant.role == "quantised", (variant.model, variant.name)
-            precisions = [one for one in deployment.precisions if (one == "int8") == quantised]
-            if not precisions or not architecture.exports:
-                continue
-            inputs = {"decoder": decoder, **trials}
+            inputs = {"decoder": decoder, **trials, **(signal if threat.at_electrodes else {})}
             options = {"cell": cell, "threat": threat}
-            yield (
-                replay := Task(
-                    task_name("replay", *name), f"{STAGES}.profile:replay", options, inputs, device=device
-                )
+            replay = Task(
+                task_name("replay", *name), f"{STAGES}.profile:replay", options, inputs, device=device
             )
+            if deployment.emulated:
+                # A whole decoder takes only the electrodes' signal, so no other threat can be replayed.
+                worst = {"replay": replay} if threat.at_electrodes else {}
+                yield from worst.values()
+                yield Task(
+                    task_name("profile", *name, "emulated", number),
+                    f"{STAGES}.emulate:emulate",
+                    {"model": variant.model, "name": variant.name, **where},
+                    {**inputs, **signal, **worst},
+                    identity=[file_digest(path) for path in sorted(C_TEMPLATES.glob("*.jinja"))],
+                    device=device,
+                    exclusive=True,  # Only this machine is known to have the tools.
+                )
+                continue
+            precisions = [one for one in deployment.precisions if (one == "int8") == quantised]
+            if not (precisions and profiled(variant) and architecture.exports):
+                continue
+            yield replay
             # Where there is only one graph, it is measured once.
             foldable = inspect.getattr_static(architecture, "deployable") is not vars(Model)["deployable"]
             forms = profiling.graphs if foldable and not quantised else profiling.graphs[:1]
@@ -72,7 +94,7 @@ def profiling_tasks(
                 yield Task(
                     task_name("profile", *name, form, precision, number),
                     f"{STAGES}.profile:profile",
-                    {"cell": cell, "export": export, **where},
+                    {"export": export, "method": profiling.on(deployment).method(), **where},
                     inputs | {"replay": replay},
                     identity=conditions,
                     device=device,

@@ -68,7 +68,7 @@ def _example(
     trial = int(trials[np.argsort(margins[trials])[len(trials) // 2]])
     x, y = runner.problem.region.x[[trial]], runner.problem.y[[trial]]
     region = runner.problem.region[y.new_tensor([trial])]
-    attacked, _ = worst_case(net, x, y, region.threat, electrodes=region.electrodes)
+    attacked = worst_case(net, x, y, region.threat, electrodes=region.electrodes).inputs
     answer = int(plain_outputs(runner.plain, attacked).argmax())
     return {
         "example/signals": torch.cat([x, attacked]).cpu().numpy(),

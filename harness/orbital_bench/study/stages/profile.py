@@ -1,7 +1,6 @@
 """Find the worst inputs of a profiled decoder, export it, and measure the export."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any
 
 import torch
@@ -15,12 +14,11 @@ from orbital_bench.deploy.board.measure import measure
 from orbital_bench.deploy.conversion import convert
 from orbital_bench.deploy.export import metadata
 from orbital_bench.deploy.settings import Profiling
-from orbital_bench.errors import RunError
 from orbital_bench.robustness.judge import plain_outputs
 from orbital_bench.robustness.margins import worst_case
 from orbital_bench.robustness.threat import Threat
 from orbital_bench.study.cell import Cell
-from orbital_bench.study.measuring.readings import Job, Reading, accuracies
+from orbital_bench.study.measuring.readings import Job, Reading, accuracies, platform_as_planned
 from orbital_bench.study.stages.tensors import decoder_on, exposed
 
 
@@ -31,10 +29,13 @@ def replay(inputs: Mapping[str, Artefact], device: str, cell: Cell, threat: Thre
         decoder_on(inputs["decoder"], device).net,
         exposed(fold.test, device, threat.at_electrodes),
     )
-    worst, _ = worst_case(net, x, y, threat.bound_to(fold.layout), cell.seed_for("replay"), electrodes)
+    worst = worst_case(net, x, y, threat.bound_to(fold.layout), cell.seed_for("replay"), electrodes)
     with torch.no_grad():
-        on_clean, on_worst = (plain_outputs(net, trials).argmax(1).tolist() for trials in (x, worst))
-    return Artefact({"worst": worst.cpu().numpy()}, {"predictions": on_clean, "worst_predictions": on_worst})
+        on_clean, on_worst = (plain_outputs(net, trials).argmax(1).tolist() for trials in (x, worst.inputs))
+    arrays = {"worst": worst.inputs.cpu().numpy()}
+    if worst.changes is not None:
+        arrays["changes"] = worst.changes.cpu().numpy()
+    return Artefact(arrays, {"predictions": on_clean, "worst_predictions": on_worst})
 
 
 def prepare(inputs: Mapping[str, Artefact], cell: Cell, export: dict[str, Any]) -> tuple[Graph, Job]:
@@ -65,13 +66,8 @@ def profile(
     planned: dict[str, Any],
     method: dict[str, Any],
 ) -> Artefact:
-    """`planned` is the platform that the task's key names, and `method` the timing and the Jetson's state."""
-    platform, profiling = backend.platform(), Profiling(**method)
-    if asdict(platform) != planned:
-        raise RunError(
-            f"this worker has {platform.runtime} on {platform.device}, but the run was planned for "
-            f"{planned['runtime']} on {planned['device']}; use `orbital-bench profile` afterwards"
-        )
+    """`method` is the timing and the Jetson's state."""
+    platform, profiling = platform_as_planned(backend, planned), Profiling(**method)
     graph, job = prepare(inputs, cell, export)
     trials, worst = cell.fold(inputs).test.x, inputs["replay"].arrays["worst"]
     reading = Reading(**measure(backend.load(graph), platform, trials, worst, **profiling.timing()))

@@ -1,0 +1,1 @@
+"""A whole decoder on an emulated Cortex-M."""
