@@ -143,9 +143,10 @@ def test_shallow(show, tmp_path):
 def test_cost_falls_with_every_pruning_step(show, model):
     full, pruner = decoder_of(model, *IV_2A), ob.create(ob.Compressor, "magnitude")
     x, counts = torch.randn(4, *IV_2A[:2]), [ours(full)]
-    for percent in (10, 20, 25, 30, 40, 50, 60):
+    # Eighths, since EEGNet has eight temporal filters.
+    for percent in (12.5, 25, 37.5, 50, 62.5, 75, 87.5):
         counts.append(ours(full.compressed(pruner, percent / 100, x, torch.arange(4))))
-        show(f"{model}, 22 × 1125, pruned by {percent}%", counts[-1])
+        show(f"{model}, 22 × 1125, pruned by {percent:g}%", counts[-1])
     for wider, narrower in pairwise(counts):
         for figure in ("per_decision", "per_window", "flash", "ram"):
             assert getattr(narrower, figure) < getattr(wider, figure), figure

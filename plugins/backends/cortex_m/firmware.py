@@ -10,7 +10,7 @@ import orbital_bench as ob
 from orbital_bench.plugins.backends.cortex_m import harness
 from orbital_bench.plugins.backends.cortex_m.tools import GCC, QEMU, SIZE, Core, call
 
-OPTIMISATION = ("-O2", "-ffunction-sections", "-fdata-sections")
+OPTIMISATION = ("-O2", "-ffunction-sections")
 DECIDE, COUNT = range(2)
 TICK_NS = 40
 TICKS_A_CENTISECOND = 10**7 // TICK_NS
