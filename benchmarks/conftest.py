@@ -20,6 +20,10 @@ def pytest_addoption(parser):
     parser.addoption("--study-out", help="keep the timed study in this new folder")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "headline: a row of the first table of docs/performance.md")
+
+
 def timed(work):
     start = time.perf_counter()
     result = work()

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,13 @@ from benchmarks.workload import EPS
 from orbital_bench.extension import registry
 
 COMMAND = Path(sys.executable).with_name("orbital-bench")
+REAL_TRIALS, DEEP_TRIALS = 30, 12
+PROVED_GOAL = 0.9
+
+
+def subset_size(config, model):
+    """The peer is slower on ShallowConvNet, which therefore gets half of `--trials`."""
+    return config.getoption("trials") // (2 if model == "shallow" else 1)
 
 
 def peer(net, x, y, eps):
@@ -30,6 +38,15 @@ def peer_on_workload(model, count):
     return peer(workload.decoder(model).net, *workload.trials("test", count), EPS)
 
 
+def require_as_strong(status, peer_union):
+    """Speed counts only if we break as many trials as the peer, and certify none that it breaks."""
+    status = np.asarray(status)
+    assert np.isin(status, ("certified", "undecided")).sum() <= peer_union.sum(), (
+        "the peer breaks more trials"
+    )
+    assert peer_union[status == "certified"].all(), "the peer broke a certified trial"
+
+
 def agreement(peer_union):
     def note(ours):
         proved = "" if ours.certified is None else f", {ours.certified.sum()} certified"
@@ -38,39 +55,111 @@ def agreement(peer_union):
     return note
 
 
+def race_the_peer(race, name, net, x, y, goal):
+    seconds, union = peer(net, x, y, EPS)
+    ours = race(name, lambda: ob.evaluate(net, x, y, eps=EPS), seconds, goal, note=agreement(union))
+    require_as_strong(ours.status, union)
+
+
 @pytest.mark.parametrize(
     ("model", "certify", "goal"),
-    [("eegnet", True, 150), ("eegnet", False, 75), ("shallow", True, 20), ("shallow", False, None)],
+    [
+        pytest.param("eegnet", True, 400, marks=pytest.mark.headline),
+        ("eegnet", False, 75),
+        pytest.param("shallow", True, 120, marks=pytest.mark.headline),
+        ("shallow", False, None),
+    ],
 )
 def test_python(race, pytestconfig, model, certify, goal):
-    count = pytestconfig.getoption("trials")
+    count = subset_size(pytestconfig, model)
     net, (x, y) = workload.decoder(model).net, workload.trials("test", count)
     seconds, union = peer_on_workload(model, count)
-    name = f"{model} confirmation {'with' if certify else 'without'} certificates, Python"
-    race(name, lambda: ob.evaluate(net, x, y, eps=EPS, certify=certify), seconds, goal, note=agreement(union))
+    ours = race(
+        f"{model} confirmation {'with' if certify else 'without'} certificates, {count} trials",
+        lambda: ob.evaluate(net, x, y, eps=EPS, certify=certify),
+        seconds,
+        goal,
+        note=agreement(union),
+    )
+    require_as_strong(ours.status, union)
 
 
-@pytest.mark.parametrize("model", ["eegnet", "shallow"])
-def test_command_line(race, pytestconfig, tmp_path, model):
+@pytest.mark.headline
+@pytest.mark.parametrize(("model", "goal"), [("eegnet", 250), ("shallow", 90)])
+def test_real_trials(race, model, goal):
+    name = f"{model} confirmation, {REAL_TRIALS} real trials"
+    race_the_peer(race, name, *workload.tested(workload.real(), model, REAL_TRIALS), goal)
+
+
+@pytest.mark.headline
+def test_odd_sizes(race):
+    name = f"eegnet of odd sizes, 13 channels, {REAL_TRIALS} real trials"
+    race_the_peer(race, name, *workload.tested(workload.odd(), "eegnet", REAL_TRIALS), 80)
+
+
+@pytest.mark.headline
+@pytest.mark.parametrize(
+    ("network", "goal"), [("Deep4Net", 10), ("ATCNet", 10), ("EEGTCNet", 10), ("EEGConformer", 5)]
+)
+def test_deep_networks(race, network, goal):
+    name = f"{network} confirmation, {DEEP_TRIALS} real trials"
+    race_the_peer(race, name, *workload.tested(workload.deep(network), "deep", DEEP_TRIALS), goal)
+
+
+@pytest.mark.headline
+def test_survivors_proved(race, pytestconfig):
+    """EEGNet's Full on all nine simulated subjects. The peer is our own attacks without certificates."""
+    seeds = [1, 48, 550] if pytestconfig.getoption("whole_study") else [1]
+    changes = {"dataset.subjects": list(range(1, 10)), "seeds": seeds, "models": workload.ONLY_EEGNET}
+    run = workload.trained("nine-subjects", "orbital-simulated", changes)
+
+    def statuses(certify):
+        found = []
+        for subject, seed in product(run.manifest.setting.subjects, seeds):
+            net, test = (
+                ob.load(run.path, "Full", subject=subject, seed=seed).net,
+                run.fold(subject, seed).test,
+            )
+            found += ob.evaluate(net, test.x, test.y, eps=EPS, certify=certify).status.tolist()
+        return np.array(found)
+
+    seconds, attacked = timed(lambda: statuses(certify=False))
+    survivors = attacked == "undecided"
+
+    def note(ours):
+        share = (ours[survivors] == "certified").mean()
+        return f"{share:.1%} of {survivors.sum()} survivors proved{' (MISSED)' * bool(share < PROVED_GOAL)}"
+
+    ours = race("eegnet's certificates, nine subjects", lambda: statuses(True), seconds, None, 1, 0, note)
+    require_as_strong(ours, survivors)
+
+
+@pytest.mark.parametrize(
+    ("model", "goal"), [pytest.param("eegnet", 200, marks=pytest.mark.headline), ("shallow", None)]
+)
+def test_command_line(race, pytestconfig, tmp_path, model, goal):
     """From the start of the process to its end, on the subset repeated up to a subject's 288 trials."""
-    count = pytestconfig.getoption("trials")
+    count = subset_size(pytestconfig, model)
     (x, y), repeats = workload.trials("test", count), max(1, 288 // count)
     np.savez(tmp_path / "trials.npz", x=x.repeat(repeats, 1, 1), y=y.repeat(repeats))
     torch.save(workload.decoder(model).net.state_dict(), tmp_path / "net.pt")
     command = [COMMAND, "evaluate", "net.pt", "trials.npz", "--model", model, "--json"]
     seconds, union = peer_on_workload(model, count)
-    race(
+    ours = race(
         f"{model} confirmation, command line, {count * repeats} trials",
         lambda: json.loads(subprocess.check_output(command, cwd=tmp_path)),
         seconds * repeats,
-        rounds=1,
-        warm_up=0,
+        goal,
         note=lambda ours: f"union {ours['union']:.3f}, the peer's {union.mean():.3f}; with start-up",
     )
+    require_as_strong(ours["status"], np.tile(union, repeats))
 
 
 def test_quantised(race, pytestconfig):
-    """The peer attacks the usual fake-quantised network, layer for layer; ours is trained folded."""
+    """The peer attacks the usual fake-quantised network, layer for layer; ours is trained folded.
+
+    They are two functions, so their unions need not agree.
+    """
     source, calibration = workload.decoder("eegnet"), workload.trials("train")[0]
     usual, folded = (
         registry.create(ob.Compressor, {"name": "qat", "folded": folded}).compress(source, 0, calibration).net
@@ -85,16 +174,3 @@ def test_quantised(race, pytestconfig):
         15,
         note=agreement(union),
     )
-
-
-@pytest.mark.parametrize("model", ["Deep4Net", "EEGConformer", "ATCNet"])
-def test_other_networks(race, model):
-    torch.manual_seed(0)
-    net = registry.create(ob.Model, {"name": "braindecode", "model": model}).build(
-        workload.decoder("eegnet").layout
-    )
-    x = workload.trials("test", 2)[0]
-    y, eps = workload.half_breakable(net.eval(), x)
-    seconds, union = peer(net, x, y, eps)
-    ours = lambda: ob.evaluate(net, x, y, eps=eps)  # noqa: E731
-    race(f"{model} confirmation, untrained", ours, seconds, 2, rounds=1, warm_up=0, note=agreement(union))

@@ -1,44 +1,28 @@
 """Confirmation at 0.1 µV on real recordings. The peer is our own confirmation on the network's input."""
 
-import os
 import time
-from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import orbital_bench as ob
+from benchmarks import workload
 from benchmarks.conftest import timed
-from benchmarks.test_chain_bounds import ONLY_TRAINING
-from benchmarks.workload import EPS, ONLY_FULL
+from benchmarks.workload import EPS, HELD_OUT
 from orbital_bench.data.loading import load_trials
 from orbital_bench.data.trials import Trials
 
-SUBJECTS = [1, 7, 15]
 # The radius on the input, and the share of survivors that should be proved at the electrodes.
 CHAINS = {"standardised": (EPS, 0.7), "microvolts": (0.1, 0.9)}
 
 
-@cache
-def trained(scale):
-    folder = Path(f".benchmarks/electrodes-{scale}")
-    changes = {"preprocessing.scale": scale, "split.test": SUBJECTS}
-    models = {"eegnet": ONLY_FULL, "shallow": ONLY_FULL}
-    ob.run("physionet", folder, overrides={**ONLY_TRAINING, **changes, "models": models}, jobs=1, quiet=True)
-    return folder
-
-
-@pytest.mark.skipif(
-    "MNE_DATA" not in os.environ, reason="set MNE_DATA to a folder for PhysioNet's recordings"
-)
 @pytest.mark.parametrize("model", ["eegnet", "shallow"])
 @pytest.mark.parametrize("scale", CHAINS)
 def test_confirmation(race, pytestconfig, scale, model):
-    (eps, goal), folder = CHAINS[scale], trained(scale)
-    decoder = ob.load(folder, "Full", model=model, subject=SUBJECTS[0])
-    dataset = ob.create(ob.Dataset, ob.RunFolder(folder).manifest.suite["dataset"])
-    trials = Trials.join([load_trials(dataset, one, decoder.preprocessing, origins=True) for one in SUBJECTS])
+    (eps, goal), run = CHAINS[scale], workload.real(scale)
+    decoder = ob.load(run.path, "Full", model=model, subject=HELD_OUT[0])
+    dataset = ob.create(ob.Dataset, run.manifest.suite["dataset"])
+    trials = Trials.join([load_trials(dataset, one, decoder.preprocessing, origins=True) for one in HELD_OUT])
     trials = trials.take(
         np.sort(np.random.default_rng(0).permutation(len(trials))[: pytestconfig.getoption("trials")])
     )

@@ -1,8 +1,6 @@
 """What each trial's radii cost, and how near they lie. The peer is our own confirmation at one radius."""
 
-import os
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +9,6 @@ import torch
 import orbital_bench as ob
 from benchmarks import workload
 from benchmarks.conftest import timed
-from benchmarks.test_chain_bounds import ONLY_TRAINING
 from orbital_bench.data.loading import load_trials
 from orbital_bench.data.preprocessing import Preprocessing
 from orbital_bench.data.trials import Trials
@@ -27,15 +24,8 @@ SUBJECTS = {"simulated": [1], "real": [41, 42, 43]}
 def study(data):
     if data == "simulated":
         return workload.study()
-    if "MNE_DATA" not in os.environ:
-        pytest.skip("set MNE_DATA to the folder that holds PhysioNet's recordings, or is to hold them")
-    changes = {
-        "dataset.subjects": list(range(24, 44)),
-        "split.test": [40, *SUBJECTS[data]],
-        "models": {"eegnet": workload.ONLY_FULL, "shallow": workload.ONLY_FULL},
-    }
-    ob.run("physionet", Path(".benchmarks/radii"), overrides=ONLY_TRAINING | changes, quiet=True)
-    return ob.RunFolder(Path(".benchmarks/radii"))
+    subjects = {"dataset.subjects": list(range(24, 44)), "split.test": [40, *SUBJECTS[data]]}
+    return workload.trained("radii", "physionet", subjects | {"models": workload.BOTH})
 
 
 @pytest.mark.parametrize("eps", [workload.EPS, "0.1uV"])

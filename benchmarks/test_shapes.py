@@ -7,7 +7,7 @@ import torch
 
 import orbital_bench as ob
 from benchmarks import workload
-from benchmarks.test_confirmation import peer
+from benchmarks.test_confirmation import peer, require_as_strong
 from benchmarks.test_training import GOALS, race_an_epoch
 from orbital_bench.data.layout import Layout
 from orbital_bench.extension import registry
@@ -30,7 +30,7 @@ def peer_on_a_pair(model, channels, samples, classes):
     """One trial that survives and one that breaks: at these sizes the peer takes minutes for each."""
     net, x = untrained(model, channels, samples, classes), torch.randn(2, channels, samples)
     y, eps = workload.half_breakable(net, x)
-    return net, x, y, eps, peer(net, x, y, eps)[0]
+    return net, x, y, eps, *peer(net, x, y, eps)
 
 
 @pytest.mark.parametrize(
@@ -38,8 +38,8 @@ def peer_on_a_pair(model, channels, samples, classes):
 )
 @pytest.mark.parametrize(("channels", "samples", "classes", "trials"), SHAPES)
 def test_confirmation(race, model, certify, goal, channels, samples, classes, trials):
-    net, x, y, eps, seconds = peer_on_a_pair(model, channels, samples, classes)
-    ob.evaluate(net, x, y, eps=eps, certify=certify)
+    net, x, y, eps, seconds, union = peer_on_a_pair(model, channels, samples, classes)
+    require_as_strong(ob.evaluate(net, x, y, eps=eps, certify=certify).status, union)
     x, y = x.repeat(trials // 2, 1, 1), y.repeat(trials // 2)
     race(
         f"{model} confirmation{'' if certify else ', uncertified'}, "

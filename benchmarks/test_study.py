@@ -1,4 +1,4 @@
-"""The whole of orbital-simulated.yaml through the command line, profiling aside."""
+"""The whole of orbital-simulated.yaml through the command line."""
 
 import subprocess
 from functools import cache
@@ -7,6 +7,7 @@ from pathlib import Path
 
 import loky
 import numpy as np
+import pytest
 import torch
 
 from benchmarks.conftest import timed
@@ -21,7 +22,7 @@ SAMPLE = 32
 
 
 def run_study(out, jobs, *overrides):
-    settings = [word for override in ("profiling=null", *overrides) for word in ("--set", override)]
+    settings = [word for override in overrides for word in ("--set", override)]
     subprocess.run(
         [COMMAND, "run", "orbital-simulated", "--out", out, "--jobs", str(jobs), *settings], check=True
     )
@@ -31,7 +32,8 @@ def run_study(out, jobs, *overrides):
 def peer_seconds(run):
     """Extrapolated: timed samples of each stage at each width, times the epochs and trials of the run.
 
-    It leaves out the peer's preprocessing, validation passes, screening and QAT, all of which our time has.
+    It leaves out the peer's preprocessing, validation passes, screening, QAT, examinations and
+    profiling, all of which our time has.
     """
     subjects, fold = run.manifest.setting.subjects, run.fold("1", 1)
     train, test = ((torch.from_numpy(part.x), torch.from_numpy(part.y)) for part in (fold.train, fold.test))
@@ -68,6 +70,7 @@ def peer_seconds(run):
     return float(total)
 
 
+@pytest.mark.headline
 def test_against_the_peer(race, pytestconfig, tmp_path):
     whole, jobs = pytestconfig.getoption("whole_study"), loky.cpu_count()
     out = pytestconfig.getoption("study_out") or tmp_path
@@ -76,7 +79,7 @@ def test_against_the_peer(race, pytestconfig, tmp_path):
         f"orbital-simulated, {'whole' if whole else 'one subject and seed'}, {jobs} cores each",
         lambda: run_study(out, jobs, *(() if whole else ("dataset.subjects=[1]", "seeds=[1]"))),
         lambda run: peer_seconds(run) / jobs,
-        40,
+        125,
         rounds=1,
         warm_up=0,
         note="the peer's time is extrapolated",
@@ -86,6 +89,7 @@ def test_against_the_peer(race, pytestconfig, tmp_path):
 def test_two_workers(race, tmp_path):
     """The peer here is our own single worker."""
     part = (
+        "profiling=null",
         "dataset.subjects=[1, 2]",
         "seeds=[1]",
         "models.shallow=null",
