@@ -94,7 +94,8 @@ class APGDDLR(APGD):
     name = "apgd-dlr"
 
     def loss(self, classes: int) -> Loss:
-        return ob.dlr if classes > 2 else ob.lead
+        # With two classes, the log-odds are the logit margin.
+        return ob.dlr if classes > 2 else ob.log_odds
 
     def notes(self, classes: int) -> tuple[str, ...]:
         substitution = "apgd-dlr: DLR needs three classes, so the logit margin took its place"

@@ -4,6 +4,7 @@ Each formula is written once. On the CPU numba runs it sample by sample, in one 
 on any other device torch runs the same lines on whole tensors.
 """
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
@@ -14,6 +15,8 @@ import numpy as np
 import torch
 from numba.extending import overload, register_jitable
 from torch import Tensor
+
+from orbital_bench.robustness import losses
 
 
 def compiled(function: Callable[..., Any], any_order: bool = False, contract: bool = False) -> Any:
@@ -34,7 +37,8 @@ def is_fused(*tensors: Tensor) -> bool:
 
 
 def _rows(tensor: Tensor) -> np.ndarray:
-    return tensor.detach().numpy().reshape(len(tensor), tensor.shape[1:].numel())
+    array = tensor.numpy(force=tensor.requires_grad)
+    return array.reshape(len(array), math.prod(array.shape[1:]))
 
 
 def _clip(value: Any, low: Any, high: Any) -> Any:
@@ -145,6 +149,29 @@ def within(point: Tensor, centre: Tensor, eps: float, rounding: float) -> Tensor
         number = rows.dtype.type
         return torch.from_numpy(_inside_rows(rows, _rows(centre), number(eps), number(rounding)))
     return _inside(point, centre, eps, rounding).flatten(1).all(1)
+
+
+@compiled
+def _margin_rows(logits: Any, y: Any, inside: Any) -> np.ndarray:
+    margins = np.full(len(y), np.inf, logits.dtype)
+    for row in range(len(y)):
+        for rival in range(logits.shape[1]):
+            if rival != y[row]:
+                margin = logits[row, y[row]] - logits[row, rival]
+                margins[row] = -np.inf if np.isnan(margin) else min(margins[row], margin)
+        if not inside[row]:
+            margins[row] = np.nan
+    return margins
+
+
+def margins(logits: Tensor, y: Tensor, inside: Tensor) -> Tensor:
+    """How far each true class leads. A margin that is no number gives minus infinity, so NaN is left to mark
+    the rows that are not `inside`.
+    """
+    if logits.is_cpu and logits.dtype in (torch.float32, torch.float64):
+        return torch.from_numpy(_margin_rows(_rows(logits), y.numpy(), inside.numpy()))
+    found = losses.lead(logits.detach(), y).neg_().nan_to_num_(-torch.inf, torch.inf, -torch.inf)
+    return found.where(inside, torch.nan)
 
 
 @partial(compiled, any_order=True)

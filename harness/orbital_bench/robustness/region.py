@@ -69,6 +69,11 @@ class Region:
         """What the threat changes, before it does."""
         return self.x if self.electrodes is None else self.ball.centre
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the points of the ball are the network's inputs themselves."""
+        return self.gain is None and self.passband is None and self.electrodes is None
+
     def with_radius(self, eps: float) -> Self:
         return replace(self, threat=self.threat.with_radius(eps), ball=replace(self.ball, eps=float(eps)))
 

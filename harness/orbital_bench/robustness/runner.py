@@ -35,7 +35,7 @@ class BatchLimits(NamedTuple):
 
 # A CPU judges every step, so that broken trials leave the batch at once. A GPU needs large batches to be
 # busy, and stalls whenever results are copied to the host.
-CPU = BatchLimits(samples=2**22, activations=2**24, judge_every=1)
+CPU = BatchLimits(samples=2**21, activations=2**24, judge_every=1)
 GPU = BatchLimits(samples=2**25, activations=2**29, judge_every=25)
 
 

@@ -14,7 +14,7 @@ from orbital_bench.errors import InputError, RunError
 from orbital_bench.robustness import losses, passes
 from orbital_bench.robustness.ball import Ball, per_trial
 from orbital_bench.robustness.judge import Receiver
-from orbital_bench.robustness.problem import Problem
+from orbital_bench.robustness.problem import Classifier, Problem
 from orbital_bench.seeds import seed_from
 
 
@@ -29,6 +29,16 @@ def input_gradient(outputs: Tensor, inputs: Tensor, weights: Tensor, again: bool
     if not outputs.requires_grad:
         return torch.zeros_like(inputs)
     return torch.autograd.grad(outputs, inputs, weights, retain_graph=again, materialize_grads=True)[0]
+
+
+def _with_slopes(loss: losses.Loss, logits: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    """The loss, and its gradient with respect to the logits."""
+    if loss is losses.log_odds:
+        return losses.log_odds_and_slopes(logits, y)
+    logits = logits.detach().requires_grad_()
+    with torch.enable_grad():
+        values = loss(logits, y)
+    return values.detach(), input_gradient(values, logits, torch.ones_like(values))
 
 
 class Target:
@@ -51,7 +61,6 @@ class Target:
         index = torch.as_tensor(trials, device=problem.y.device)
         self._region, self.y = problem.region[index], problem.y[index]
         self._pending: tuple[Tensor, Tensor] | None = None
-        self._all_inside = torch.ones((), dtype=torch.bool, device=self.y.device)
         self._proposals = self._steps = 0
         self._repeating = np.zeros(len(trials), bool)
 
@@ -80,29 +89,38 @@ class Target:
 
     def logits(self, points: Tensor, source: str | None = None) -> Tensor:
         """The model's differentiable logits, or those of a variant that the attack names in `sources`."""
-        model = self._problem.model if source is None else self._problem.sources[source]
-        return model(self._region.realise(points))
+        return self._model(source)(self._region.realise(points))
 
     def gradient(
         self, points: Tensor, loss: losses.Loss = losses.log_odds, source: str | None = None
     ) -> Slope:
         """The logits at `points`, each row's loss, and its gradient. The default ascends cross-entropy."""
-        points = points.detach().requires_grad_()
-        with torch.enable_grad():
-            logits = self.logits(points, source)
-            values = loss(logits, self.y)
-        gradient = input_gradient(values, points, torch.ones_like(values))
-        return Slope(logits.detach(), values.detach(), gradient)
+        logits, backward = self._vjp(points, source)
+        values, slopes = _with_slopes(loss, logits, self.y)
+        return Slope(logits, values, backward(slopes))
 
     def rival_gradients(self, points: Tensor) -> tuple[Tensor, list[Tensor]]:
         """Each rival class's lead over the true one, `(classes − 1, rows)`, and the leads' gradients."""
+        logits, backward = self._vjp(points)
+        return (self._contrasts * logits).sum(2), list(map(backward, self._contrasts.unbind()))
+
+    @cached_property
+    def _contrasts(self) -> Tensor:
+        unit = torch.eye(self.classes, dtype=self.x.dtype, device=self.x.device)
+        return unit[losses.rivals(self.y, self.classes)] - unit[self.y]
+
+    def _model(self, source: str | None) -> Classifier:
+        return self._problem.model if source is None else self._problem.sources[source]
+
+    def _vjp(self, points: Tensor, source: str | None = None) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+        """The logits, and the function from a gradient for them to that for the points."""
+        own = getattr(self._model(source), "vjp", None)
+        if own and self._region.is_plain and (found := own(points)):
+            return found
         points = points.detach().requires_grad_()
         with torch.enable_grad():
-            logits = self.logits(points)
-        unit = torch.eye(self.classes, dtype=logits.dtype, device=logits.device)
-        contrasts = unit[losses.rivals(self.y, self.classes)] - unit[self.y]
-        gradients = [input_gradient(logits, points, contrast, again=True) for contrast in contrasts]
-        return (contrasts * logits.detach()).sum(2), gradients
+            logits = self.logits(points, source)
+        return logits.detach(), partial(input_gradient, logits, points, again=True)
 
     def propose(self, points: Tensor, logits: Tensor | None = None, where: Tensor | None = None) -> None:
         """Offer a point of the ball for every row, as often as you like.
@@ -114,10 +132,10 @@ class Target:
         if not len(self):
             return
         points = points.detach()
-        inside = self.ball.contains(points)
-        self._all_inside &= (inside if where is None else inside | ~where).all()
         logits = self.logits(points) if logits is None else logits
-        margins = losses.lead(logits.detach(), self.y).neg_().nan_to_num_(-torch.inf)
+        if logits.shape != (len(self), self.classes):
+            raise RunError(f"the logits that it proposes must have the shape {(len(self), self.classes)}")
+        margins = passes.margins(logits, self.y, self.ball.contains(points))
         if where is not None:
             margins.masked_fill_(~where, torch.inf)
         self._proposals += 1
@@ -159,6 +177,7 @@ class Target:
         order[~kept[: len(order)]] = len(order) + np.flatnonzero(kept[len(order) :])
         if "generators" in vars(self):
             self.generators = [self.generators[row] for row in order]
+        vars(self).pop("_contrasts", None)
         self._trials, self.runs = self._trials[order], self.runs[order]
         self._repeating = self._repeating[order]
         take = partial(passes.compacted_, torch.as_tensor(order, device=self.y.device))
@@ -182,10 +201,11 @@ class Target:
         """Send on each row's best proposal since the last call. Only here does the host wait for a GPU."""
         if self._pending is None:
             return
-        (points, margins), self._pending = self._pending, None
-        if not self._all_inside:
+        (points, on_device), self._pending = self._pending, None
+        margins = on_device.cpu().numpy()
+        if np.isnan(margins).any():
             raise RunError("it proposed a point that is not finite or lies outside the threat's ball")
-        self._receiver.receive(self._trials, points, margins.cpu().numpy())
+        self._receiver.receive(self._trials, points, margins)
 
 
 Search = Callable[[Target], None]
@@ -204,9 +224,11 @@ def run_search(
         for start in range(0, len(trials), GROUP_SIZE):
             group = trials[start : start + GROUP_SIZE]
             visited: dict[tuple[int, int], int] = {}
-            waiting = ((trial, run) for run in range(runs) for trial in group if not receiver.done[trial])
-            while batch := list(islice(waiting, problem.batch_size)):
-                Target(problem, receiver, visited, *np.array(batch).T)._run(search)
+            # Most trials that break do so in the first run, so on a CPU the restarts wait for it.
+            for stage in np.split(np.arange(runs), [1] if problem.judge_every == 1 else []):
+                waiting = ((trial, run) for run in stage for trial in group if not receiver.done[trial])
+                while batch := list(islice(waiting, problem.batch_size)):
+                    Target(problem, receiver, visited, *np.array(batch).T)._run(search)
     except InputError:
         raise
     except RunError as error:

@@ -2,6 +2,7 @@
 
 import warnings
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -69,6 +70,12 @@ class Frozen(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         self.chain.refuse_other_trials(x)
         return self.chain.finish(self.kernel(x))
+
+    def vjp(self, x: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]] | None:
+        """A compiled kernel's two passes without autograd, which takes longer than they do on a trial."""
+        self.chain.refuse_other_trials(x)
+        kernel: Any = self.kernel
+        return kernel.vjp(x) if hasattr(kernel, "vjp") and kernel.takes(x) and not self.chain.ending else None
 
 
 class Training:

@@ -4,8 +4,8 @@ The layers are those of `Folded.logits`. For the backward pass, the forward one 
 """
 
 import threading
-from collections.abc import Hashable
-from functools import lru_cache
+from collections.abc import Callable, Hashable
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -46,14 +46,21 @@ class CompiledEEGNet(nn.Module):
         self.backward_weights = split_taps(temporal[:, ::-1]), depthwise[:, ::-1].copy(), *mixers
 
     def forward(self, x: Tensor) -> Tensor:
-        folded = self.folded
-        # The kernels check no bounds. torch names what is wrong with any other input.
-        fits = x.ndim == 3 and x.dtype == torch.float32 and x.is_cpu and x.shape[1] == folded.spatial.shape[1]
-        if not fits or folded.lengths(x.shape[2])[-1] != folded.classifier.shape[2]:
-            return folded.logits(x)
+        if not self.takes(x):
+            return self.folded.logits(x)
         if x.requires_grad and torch.is_grad_enabled():
             return _Differentiable.apply(x, self)
         return self.logits_and_slopes(x, keep=False)[0]
+
+    def takes(self, x: Tensor) -> bool:
+        """The kernels check no bounds. torch names what is wrong with any other input."""
+        folded = self.folded
+        fits = x.ndim == 3 and x.dtype == torch.float32 and x.is_cpu and x.shape[1] == folded.spatial.shape[1]
+        return fits and folded.lengths(x.shape[2])[-1] == folded.classifier.shape[2]
+
+    def vjp(self, x: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+        logits, *slopes = self.logits_and_slopes(x, keep=True)
+        return logits, partial(self.input_gradient, x.shape, *slopes)
 
     def logits_and_slopes(self, x: Tensor, keep: bool) -> tuple[Tensor, Tensor, Tensor]:
         folded, (trials, _, samples) = self.folded, x.shape
@@ -63,20 +70,22 @@ class CompiledEEGNet(nn.Module):
             x.new_empty(trials, folded.bias1.shape[0], margin(pooled * folded.pool1) * keep),
             x.new_empty(trials, folded.bias2.shape[0], margin(steps * folded.pool2) * keep),
         )
-        self.run(_forward, (x, *results), self.forward_weights, samples)
+        self._run(_forward, (x, *results), self.forward_weights, samples)
         return results
 
-    def run(self, direction: Any, batch: tuple[Tensor, ...], weights: tuple[Any, ...], samples: int) -> None:
+    def input_gradient(self, shape: torch.Size, slopes1: Tensor, slopes2: Tensor, upstream: Tensor) -> Tensor:
+        gradient = upstream.new_empty(shape)
+        self._run(_backward, (upstream, slopes1, slopes2, gradient), self.backward_weights, shape[2])
+        return gradient
+
+    def _run(self, direction: Any, batch: tuple[Tensor, ...], weights: tuple[Any, ...], samples: int) -> None:
         folded = self.folded
         filtered, pooled, separated, steps = folded.lengths(samples)
         sizes = self.shapes[0][1], folded.pool1, pooled, folded.pool2, steps, folded.max_pool
 
         def scratch() -> tuple[Any, ...]:
-            return (
-                _scratch(
-                    (threading.get_ident(), direction, samples, sizes), self.shapes, filtered, separated
-                ),
-            )
+            user = threading.get_ident(), direction, samples, sizes
+            return (_scratch(user, self.shapes, filtered, separated),)
 
         for_trials(direction, batch, weights, sizes, scratch=scratch)
 
@@ -110,11 +119,7 @@ class _Differentiable(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
-        gradient = upstream.new_empty(ctx.shape)
-        ctx.net.run(
-            _backward, (upstream, *ctx.saved_tensors, gradient), ctx.net.backward_weights, ctx.shape[2]
-        )
-        return gradient, None
+        return ctx.net.input_gradient(ctx.shape, *ctx.saved_tensors, upstream), None
 
 
 @kernel

@@ -70,7 +70,9 @@ def for_trials(
 
 
 def as_array(tensor: Tensor) -> Any:
-    return tensor.contiguous().numpy(force=True)
+    tensor = tensor.contiguous()
+    # Forcing takes longer than a small kernel does.
+    return tensor.numpy(force=tensor.requires_grad or not tensor.is_cpu or tensor.is_neg())
 
 
 @cache

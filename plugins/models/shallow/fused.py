@@ -1,6 +1,7 @@
 """ShallowConvNet's kernels as differentiable torch functions."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -87,38 +88,47 @@ class FusedLogits(nn.Module):
         return mixing_weights(self.filters, backward=True)
 
     def forward(self, x: Tensor) -> Tensor:
+        if not self.takes(x):
+            return self.folded.logits(x)
+        if x.requires_grad and torch.is_grad_enabled():
+            return _Differentiable.apply(x, self)
+        return self.vjp(x, keep=False)[0]
+
+    def takes(self, x: Tensor) -> bool:
+        return fits(x, self.folded.filters.shape[1])
+
+    def vjp(self, x: Tensor, keep: bool = True) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
         folded = self.folded
-        if not fits(x, folded.filters.shape[1]):
-            return folded.logits(x)
-        return _Logits.apply(x, self, x.requires_grad and torch.is_grad_enabled())
-
-
-class _Logits(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, net: FusedLogits, keep: bool) -> Tensor:
-        folded = net.folded
         filters, channels, taps = folded.filters.shape
         plan = plan_for(channels, x.shape[2], filters, taps, folded.window, folded.stride, 1)
-        cells, signals = _cells(plan, as_array(x), net.weights, net.bias, keep)
-        power = _range_sums(cells, plan.cells_of_windows).reshape(len(x), net.classifier.shape[1])
-        logits = empty(len(x), len(net.classifier))
+        cells, signals = _cells(plan, as_array(x), self.weights, self.bias, keep)
+        power = _range_sums(cells, plan.cells_of_windows).reshape(len(cells), self.classifier.shape[1])
+        logits = empty(len(cells), len(self.classifier))
         power += folded.shift
         with np.errstate(divide="ignore"):
-            kernels.classify(np.log(power.clip(folded.floor, folded.ceiling)), net.classifier, logits)
+            kernels.classify(np.log(power.clip(folded.floor, folded.ceiling)), self.classifier, logits)
         # The gradient is divided by the power, and none passes the ceiling.
         power[power > folded.ceiling] = np.inf
-        ctx.kept = net, plan, signals, power
-        return torch.from_numpy(logits + net.offset)
+        return torch.from_numpy(logits + self.offset), partial(self._backward, plan, signals, power)
+
+    def _backward(self, plan: Plan, signals: np.ndarray, power: np.ndarray, upstream: Tensor) -> Tensor:
+        windows = empty(len(power), len(plan.cells_of_windows), plan.sizes.filters)
+        flat = windows.reshape(power.shape)
+        kernels.power_gradient(as_array(upstream), self.classifier, power, self.folded.floor, flat)
+        cells = _range_sums(windows, plan.windows_of_cells)
+        return _input_gradient(plan, cells, self.backward_weights, signals)
+
+
+class _Differentiable(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, net: FusedLogits) -> Tensor:
+        logits, ctx.input_gradient = net.vjp(x)
+        return logits
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        net, plan, signals, power = ctx.kept
-        windows = empty(len(power), len(plan.cells_of_windows), plan.sizes.filters)
-        flat = windows.reshape(power.shape)
-        kernels.power_gradient(as_array(gradient), net.classifier, power, net.folded.floor, flat)
-        cells = _range_sums(windows, plan.windows_of_cells)
-        return _input_gradient(plan, cells, net.backward_weights, signals), None, None
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
+        return ctx.input_gradient(upstream), None
 
 
 def pooled_moments(
