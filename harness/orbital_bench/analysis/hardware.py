@@ -79,7 +79,8 @@ def _cost(rows: list[Measurement]) -> Table:
         "A folded graph merges linear layers and computes the same function. "
         "Nominal MACs are the architecture's, and executed MACs the graph's."
     )
-    notes = (method, graphs, *power, *_marks(rows))
+    engines = _distinct(note for one in rows for note in one.engine.get("notes", ()))
+    notes = (method, graphs, *power, *engines, *_marks(rows))
     return Table("hardware", "Table III. Latency, power and energy", header, cells, notes)
 
 

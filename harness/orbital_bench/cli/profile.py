@@ -118,9 +118,10 @@ def _settings(
         # Asked for by name, it is no fallback: it has none itself, and gets the block's timing.
         targets = (Deployment(backend=chosen.backend, precisions=chosen.precisions),)
     if precisions:
-        # A fallback backend would not be asked for these precisions, so it is dropped.
+        # A fallback or an optional emulator may lack these precisions, so it is dropped.
         changes = {"precisions": precisions, "otherwise": None}
-        targets = tuple(one.model_copy(update=changes) for one in targets)
+        kept = (one for one in targets if not (one.optional and one.emulated))
+        targets = tuple(one.model_copy(update=changes) for one in kept)
     return profiling.model_copy(update={"targets": targets})
 
 

@@ -32,11 +32,12 @@ SOURCE = r"""
 #define TIMER_VALUE REGISTER(0x40000004) /* counts down at 25 MHz */
 #define TIMER_RELOAD REGISTER(0x40000008)
 #define CENTISECONDS REGISTER(0x40028014)
+#define APPLICATION_EXIT 0x20026
 #define PAINT 0xC5A3E197u
 #define BLOCK 256
 
 enum { OPEN = 1, WRITE = 5, READ = 6, EXIT = 0x20 }; /* Arm's semihosting calls */
-enum { DONE, FAULT = 3, SHORT_INPUT };
+enum { READING = 1, WRITING = 5, ERRORS = 8 };      /* and its modes of opening */
 typedef int Push(decoder_state *, const float *, float *);
 
 extern uint32_t stack_limit[], stack_top[];
@@ -51,11 +52,18 @@ INLINE uint32_t host(uint32_t call, uint32_t a, uint32_t b, uint32_t c) {
     __asm volatile("bkpt 0xAB" : "+r"(r0) : "r"(r1) : "memory");
     return r0;
 }
-INLINE void stop(uint32_t status) { host(EXIT, 0x20026, status, 0); }
+INLINE void stop(uint32_t status) { host(EXIT, APPLICATION_EXIT, status, 0); }
+INLINE uint32_t open_file(const char *name, uint32_t mode) {
+    return host(OPEN, (uint32_t)name, mode, __builtin_strlen(name));
+}
+INLINE void fail(const char *why) {
+    host(WRITE, open_file(":tt", ERRORS), (uint32_t)why, __builtin_strlen(why));
+    stop(1);
+}
 INLINE void put(const void *data, uint32_t size) { host(WRITE, output, (uint32_t)data, size); }
 INLINE void put_word(uint32_t word) { put(&word, 4); }
 INLINE void get(void *data, uint32_t size) {
-    if (host(READ, input, (uint32_t)data, size)) stop(SHORT_INPUT);
+    if (host(READ, input, (uint32_t)data, size)) fail("the signal has fewer channels than the decoder");
 }
 INLINE uint32_t get_word(void) {
     uint32_t word;
@@ -63,8 +71,6 @@ INLINE uint32_t get_word(void) {
     return word;
 }
 
-/* In: the length of a shared start, of each ending, and the number of endings; then their samples.
-   Out: after each ending, whether its last sample gave a decision, and the logits. */
 static int play(uint32_t samples) {
     int decided = 0;
     while (samples) {
@@ -76,6 +82,8 @@ static int play(uint32_t samples) {
     return decided;
 }
 
+/* In: the length of a shared start, of each ending, and the number of endings; then their samples.
+   Out: after each ending, whether its last sample gave a decision, and the logits. */
 static void decide(void) {
     uint32_t shared = get_word(), length = get_word(), endings = get_word();
     decoder_reset(&state);
@@ -124,8 +132,8 @@ static void count(void) {
 }
 
 __attribute__((noipa)) static void serve(void) {
-    input = host(OPEN, (uint32_t) "in", 1, 2);
-    output = host(OPEN, (uint32_t) "out", 5, 3);
+    input = open_file("in", READING);
+    output = open_file("out", WRITING);
     if (get_word()) count();
     else decide();
 }
@@ -134,10 +142,10 @@ void start(void) {
     CPACR |= 0xF << 20; /* switches the FPU on */
     __asm volatile("dsb\n isb");
     serve();
-    stop(DONE);
+    stop(0);
 }
 
-static void fault(void) { stop(FAULT); }
+static void fault(void) { fail("the decoder caused a processor fault"); }
 
 __attribute__((section(".vectors"), used)) static void *const vectors[] = {stack_top, start, fault, fault};
 """

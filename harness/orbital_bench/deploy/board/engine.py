@@ -54,7 +54,7 @@ class Engine:
     infer: Callable[[np.ndarray], np.ndarray]
     """From one trial `(1, channels, samples)` to its logits `(1, classes)`, both in host memory."""
     facts: dict[str, Any] = field(default_factory=dict)
-    """How it was built, as JSON. Tables show `layer_precisions` (a count of each) and `reformats`.
+    """How it was built, as JSON. Tables show `layer_precisions` (a count of each), `reformats` and `notes`.
 
     A `log` stays out of the summary.
     """

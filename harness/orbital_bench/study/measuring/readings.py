@@ -36,6 +36,7 @@ class JetsonState(Options):
 class EngineFacts(BaseModel, extra="allow"):
     layer_precisions: dict[str, NonNegativeInt] = Field(default_factory=dict)
     reformats: NonNegativeInt | None = None
+    notes: tuple[str, ...] = ()
 
 
 class Reading(Options):
