@@ -51,18 +51,23 @@ class Crop(nn.Module):
 
 
 def sliding_network(seed):
-    pick, samples = random.Random(seed), 90 + seed
+    pick, samples = random.Random(seed), 200 + seed
     torch.manual_seed(seed)
     layers, x = [], torch.zeros(2, 4, samples)
     for _ in range(pick.randint(1, 6)):
-        taps, stride = pick.randint(1, min(x.shape[2], 19) // 2 + 1), pick.choice([1, 1, 2, 3])
+        taps, stride = (
+            pick.randint(1, min(x.shape[2], pick.choice([9, 150])) // 2 + 1),
+            pick.choice([1, 1, 2, 3]),
+        )
         convolution = nn.Conv1d(
             4, 4, taps, stride, dilation=pick.randint(1, 2), groups=pick.choice([1, 2, 4])
         )
         layer = pick.choice(
             [
                 nn.Sequential(
-                    nn.ConstantPad1d((pick.randint(1, 9), pick.randint(0, 9)), 0), convolution, nn.ELU()
+                    nn.ConstantPad1d((pick.randint(1, taps + 3), pick.randint(0, taps + 3)), 0),
+                    convolution,
+                    nn.ELU(),
                 ),
                 nn.Sequential(nn.Conv1d(4, 4, taps, stride, padding=taps // 2), nn.Tanh()),
                 pick.choice([nn.AvgPool1d, nn.MaxPool1d])(min(x.shape[2], 2 * stride), stride),
@@ -174,7 +179,7 @@ def test_the_folder_tests_itself_under_the_sanitisers_and_keeps_names_as_text(tm
     (folder / "names.c").write_text(f'#include <stdio.h>\n#include "eeg.h"\n{listing}\n')
     assert run("names.c").stdout == "|".join(names)
 
-    edited = (folder / "eeg.c").read_text().replace("set_to_zero(s->input_2", "(void)(s->input_2")
+    edited = (folder / "eeg.c").read_text().replace("return alpha * x;", "return 0.0f * alpha;")
     (folder / "eeg.c").write_text(edited)
     assert subprocess.run(card.splitlines()[-1], shell=True, cwd=folder, capture_output=True).returncode == 1
     with pytest.raises(ob.InputError, match=r"eeg\.c has been edited"):
