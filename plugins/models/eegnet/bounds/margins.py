@@ -91,7 +91,7 @@ class EEGNetMargins:
         changes: ob.InputChanges | None,
         thorough: bool = False,
     ) -> None:
-        self.net, self.label, self._at_electrodes, self._thorough = net, label, changes is not None, thorough
+        self.net, self.label = net, label
         self.tighter = None if thorough else partial(EEGNetMargins, net, x, label, eps, changes, True)
         self.z = net.first(x) + net.bias1
         self.error1 = net.gamma1 * (net.first_sizes.upper(np.abs(x) + eps) + net.bias1_sizes) + TINY
@@ -162,18 +162,15 @@ class EEGNetMargins:
         v, pool = self._second_layer(h), self.net.pool1
         activity, slope2, bend2 = self.range2.expand(v)
         sizes = self.range1.drift(z, h)
-        drift, powers = sizes**2, self.net.first_energy.norms**2
+        powers = self.net.first_energy.norms**2
         odds = _DRIFT_EXCESS * np.sqrt(
-            (np.sum(powers * drift) + TINY) / (np.sum(powers * self.range1.slope**2) + TINY)
+            (np.sum(powers * sizes**2) + TINY) / (np.sum(powers * self.range1.slope**2) + TINY)
         )
         linear_share = (1 - _ROUNDING_SHARE) / (1 + odds)
-        if self._at_electrodes:
-            bend2 = np.minimum(bend2, self.range2.sharpest_bend(v))
-        if self._thorough:
-            bend1 = np.minimum(bend1, self.range1.sharpest_bend(z))
-            # Over a pooling window, (mean of size · Δ)² ≤ (mean of size) × (mean of size · Δ²).
-            drift = sizes * _unpool(pool * _pool(sizes, pool), pool, z.shape[1])
-        drift /= odds * linear_share
+        bend1 = np.minimum(bend1, self.range1.sharpest_bend(z))
+        bend2 = np.minimum(bend2, self.range2.sharpest_bend(v))
+        # Over a pooling window, (mean of size · Δ)² ≤ (mean of size) × (mean of size · Δ²).
+        drift = sizes * _unpool(_pool(sizes, pool) * (pool / (odds * linear_share)), pool, z.shape[1])
         return _Anchor(slope1, bend1, drift, linear_share, _pool(activity, self.net.pool2), slope2, bend2)
 
 
