@@ -74,8 +74,11 @@ def logits_reader(net: nn.Module, x: Tensor) -> Reader | None:
 
 
 @torch.no_grad()
-def without_softmax(net: nn.Module, x: Tensor) -> nn.Module:
-    """For a network that gives probabilities."""
+def giving_logits(net: nn.Module, x: Tensor, outputs: Tensor) -> nn.Module:
+    """`net` itself, unless its `outputs` for `x` are probabilities."""
+    if not are_probabilities(outputs):
+        return net
+    x = x[:2]
     if type(net) is nn.Sequential and len(net) == 2 and type(net[1]) is nn.Softmax:
         # Unwrapped, so that a plugin that knows it by its class still offers its kernel and its verifier.
         inner = net[0]

@@ -18,7 +18,7 @@ from orbital_bench.errors import InputError, RunError
 from orbital_bench.robustness import universal
 from orbital_bench.robustness.electrodes.signal import Electrodes
 from orbital_bench.robustness.judge import Breaks, Judge, LowestMargins, outputs_of, plain_outputs
-from orbital_bench.robustness.logits import are_probabilities, without_softmax
+from orbital_bench.robustness.logits import giving_logits
 from orbital_bench.robustness.problem import Classifier, Labelled, Problem
 from orbital_bench.robustness.region import Region
 from orbital_bench.robustness.target import Search, Target, run_search
@@ -72,7 +72,7 @@ class AttackRunner:
         if not outputs.isfinite().all():
             trial = int(outputs.isfinite().all(1).int().argmin())
             raise RunError(f"the model's output for clean trial {trial} is not finite; check its weights")
-        logits_net = without_softmax(plain, x[:2]) if are_probabilities(outputs) else plain
+        logits_net = giving_logits(plain, x, outputs)
         accelerator = fast_path(logits_net, x)
         model, limits = _classifier(accelerator), CPU if x.is_cpu else GPU
         problem = Problem(

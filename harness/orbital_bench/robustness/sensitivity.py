@@ -20,7 +20,7 @@ from orbital_bench.robustness.bands import Band, PassBand, outside_bands, usual_
 from orbital_bench.robustness.electrodes.signal import Electrodes
 from orbital_bench.robustness.judge import CPU_BATCH, GPU_BATCH, outputs_of, plain_outputs
 from orbital_bench.robustness.listening import OUTSIDE, Gradient, Sensitivity
-from orbital_bench.robustness.logits import are_probabilities, without_softmax
+from orbital_bench.robustness.logits import giving_logits
 from orbital_bench.robustness.target import input_gradient
 from orbital_bench.robustness.torch_state import full_precision, seeded
 
@@ -66,8 +66,7 @@ def sensitivity(
         removals[OUTSIDE] = outside
     with seeded(0, x.device), full_precision(x.device):
         plain = frozen_copy(net)
-        if are_probabilities(plain_outputs(plain, x[:8])):
-            plain = without_softmax(plain, x[:2])
+        plain = giving_logits(plain, x, plain_outputs(plain, x[:8]))
         fast = fast_path(plain, x).frozen()
         batches = x.detach().split(max(1, (CPU_BATCH if x.is_cpu else GPU_BATCH) // x[0].numel()))
         predictions = np.concatenate([_answers(fast, plain, batch) for batch in batches])
