@@ -87,6 +87,17 @@ def test_the_judge_and_the_attacks_see_what_a_changed_recording_gives(kind, chai
     )
 
 
+@pytest.mark.parametrize("band", [None, (None, 30)])
+def test_the_judge_sees_a_dead_electrode_with_an_offset_as_the_front_end_does(band):
+    run = recording("run")
+    run.signal[2] = -0.3171
+    chain = Preprocessing(**WINDOW | {"causal": True, "band": band})
+    trials = preprocess(run, CLASSES, chain, origins=True)
+    electrodes = Electrodes.of(trials)
+    seen = electrodes.real_inputs(torch.zeros(len(trials), 3, electrodes.span.samples, dtype=torch.float64))
+    np.testing.assert_allclose(seen[:, 2], trials.x[:, 2], rtol=0, atol=1e-9)
+
+
 @pytest.mark.parametrize("kind", ["run", "epochs"])
 def test_the_gradient_is_that_of_the_real_front_end(kind, chain):
     trials = preprocess(recording(kind), CLASSES, chain, origins=True)

@@ -44,13 +44,17 @@ class Recorded:
         chain = self.preprocessing
         if chain.scale != "standardised":
             return filtered, np.ones(len(filtered))
-        # Less its first sample, a dead electrode's offset leaves no rounding error to be divided.
-        signal = filtered - filtered[:, :1] if chain.causal else filtered
-        return signals.standardise(signal, chain.factor, chain.block)
+        return signals.standardise(self._levelled(filtered), chain.factor, chain.block)
 
     @cached_property
     def filtered(self) -> np.ndarray:
-        return self.filtering(self.signal)
+        """Its own signal, as scaling takes it."""
+        return self._levelled(self.filtering(self.signal))
+
+    def _levelled(self, filtered: np.ndarray) -> np.ndarray:
+        """Less its first sample, a dead electrode's offset leaves no rounding error to be divided."""
+        chain = self.preprocessing
+        return filtered - filtered[:, :1] if chain.causal and chain.scale == "standardised" else filtered
 
     @property
     def length(self) -> int:
