@@ -138,6 +138,12 @@ def test_a_shared_decoder_is_calibrated_for_each_person(folder, days):
     np.testing.assert_allclose(calibrated.front_end.mixing.matrix, own.front_end.mixing.matrix, atol=1e-8)
     assert predicted(calibrated, day, 6) == predictions(run.path, "4")[18:]
 
+    y, quick = np.arange(len(day.cues)) % 2, {"attacks": {"name": "margin", "steps": 1}, "certify": False}
+    for decoder in own, calibrated:
+        with pytest.raises(ob.InputError, match="calibrated on 6 of the 24 test trials"):
+            ob.evaluate(decoder, day.signal, y, cues=day.cues, **quick)
+    assert len(ob.evaluate(own, day.signal, y[6:], cues=day.cues[6:], **quick).clean) == 18
+
 
 def test_an_entry_cannot_shrink_the_threat_with_its_matrix(folder):
     decoder, fold = ob.load(folder / "run", "Full"), RunFolder(folder / "run").fold("1", 1)

@@ -51,6 +51,7 @@ def calibrated(trials: Trials, whose: str) -> Trials:
     """One subject's trials, each day's mixed by what its first ones give. Those are used for nothing else."""
     assert trials.preprocessing
     count, parts, matrices, spent = trials.preprocessing.calibration_trials, [], {}, {}
+    signatures = []
     for day in dict.fromkeys(trials.day.tolist()):
         rows = np.flatnonzero(trials.day == day)
         first, later = trials.take(rows[:count]), rows[count:]
@@ -68,7 +69,13 @@ def calibrated(trials: Trials, whose: str) -> Trials:
                 f"day {day}; leave the copy out"
             )
         matrices[day] = fit(first)
+        signatures.append(signals.channel_signatures(first.mixed(matrices[day]).x, trials.layout.channels))
         parts.append(trials.take(later).mixed(matrices[day]))
         spent[day] = Omissions(ignored=Counter({"calibration trial": len(rows) - len(later)}))
     inventory = Inventory.total([trials.inventory, Inventory(days=spent)])
-    return replace(Trials.join(parts), calibrations=matrices, inventory=inventory)
+    return replace(
+        Trials.join(parts),
+        calibrations=matrices,
+        calibration_signatures=np.concatenate(signatures),
+        inventory=inventory,
+    )

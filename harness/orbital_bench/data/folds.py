@@ -12,7 +12,7 @@ from orbital_bench.data.fitting import Mixing, fit
 from orbital_bench.data.inventory import Share, SubjectRead
 from orbital_bench.data.layout import Layout
 from orbital_bench.data.recording import Subject
-from orbital_bench.data.signals import shared_rows
+from orbital_bench.data.signals import SIGNATURE_LENGTH, shared_rows, unit_rows
 from orbital_bench.data.trials import Trials
 from orbital_bench.errors import InputError
 
@@ -43,10 +43,18 @@ class Fold:
 
     def calibration(self, subject: Subject) -> Mixing:
         """That of the last day on which a subject is tested."""
-        own = self.trials[subject].take(self.picks["test"][subject][-1:]).matched_to(self.layout)
+        own = self._last_tested(subject)
         assert own.preprocessing
         first = f"the first {own.preprocessing.calibration_trials} trials"
         return Mixing.of(own.calibrations[own.day[0]], f"{first} of subject {subject}, day {own.day[0]}")
+
+    def calibration_signatures(self, subject: Subject) -> np.ndarray:
+        """Of the trials that calibrated a subject's days. Older runs kept none."""
+        parts = self._last_tested(subject).calibration_signatures
+        return np.empty((0, SIGNATURE_LENGTH)) if parts is None else unit_rows(parts.sum(1))
+
+    def _last_tested(self, subject: Subject) -> Trials:
+        return self.trials[subject].take(self.picks["test"][subject][-1:]).matched_to(self.layout)
 
     @cached_property
     def train(self) -> Trials:

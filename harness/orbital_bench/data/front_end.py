@@ -171,16 +171,20 @@ class FrontEnd(Options):
 
     def including(self, parts: Iterable[Trials]) -> FrontEnd:
         """This front end, remembering these trials too."""
-        known, packed, deviation = self._known(), base64.b64decode(self.signatures), self.deviation
+        known, including = self._known(), self
         for trials in parts:
             seen = signals.shared_rows(trials.signature, known)[:, 0]
             if trials.layout.chosen_from:  # They may come back with only the electrodes that are kept.
                 seen = signals.shared_rows(_as_inputs(trials), known)[:, 0]
             if len(new := trials.take(np.delete(np.arange(len(trials)), seen))):
-                packed += np.rint(127 * np.vstack([new.signature, _as_inputs(new)])).astype(np.int8).tobytes()
-                deviation = deviation or new.deviation
-        signatures = base64.b64encode(packed).decode()
-        return self.model_copy(update={"deviation": deviation, "signatures": signatures})
+                including = including.remembering(np.vstack([new.signature, _as_inputs(new)]))
+                including = including.model_copy(update={"deviation": including.deviation or new.deviation})
+        return including
+
+    def remembering(self, signatures: np.ndarray) -> FrontEnd:
+        """This front end, refusing to be tested on the trials with these signatures too."""
+        packed = base64.b64decode(self.signatures) + np.rint(127 * signatures).astype(np.int8).tobytes()
+        return self.model_copy(update={"signatures": base64.b64encode(packed).decode()})
 
     def has_made(self, trials: Trials, by_spectrum: bool) -> bool:
         """Whether these look like its output. Standardising and whitening fix the amplitude."""
@@ -224,8 +228,10 @@ class FrontEnd(Options):
         known = self._known()
         matches = (signals.shared_rows(one, known)[:, 0] for one in (test.signature, _as_inputs(test)))
         if len(seen := np.union1d(*matches)):
+            calibrates = self.preprocessing.fitted_on != "run"
+            used = "trained, validated or calibrated" if calibrates else "trained or validated"
             raise InputError(
-                f"{decoder} was trained or validated on {len(seen)} of the {len(test)} test trials, the "
+                f"{decoder} was {used} on {len(seen)} of the {len(test)} test trials, the "
                 f"first in day {test.day[seen[0]]}, run {test.run[seen[0]]}; test it on other recordings"
             )
 

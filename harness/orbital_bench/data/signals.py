@@ -99,6 +99,11 @@ def signatures(x: np.ndarray, channels: Sequence[str]) -> np.ndarray:
     return total
 
 
+def channel_signatures(x: np.ndarray, channels: Sequence[str]) -> np.ndarray:
+    """`(trials, channels, length)`: what each channel adds to the signatures."""
+    return np.stack([signatures(x[:, [index]], [name]) for index, name in enumerate(channels)], 1)
+
+
 def unit_rows(rows: np.ndarray) -> np.ndarray:
     lengths = np.linalg.norm(rows, axis=1, keepdims=True)
     return (rows / np.where(lengths > 0, lengths, 1)).astype(np.float32)

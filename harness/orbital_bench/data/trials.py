@@ -43,6 +43,8 @@ class Trials:
     """Each trial's `Origin` in the recorded signal, where that was kept. It is stored apart."""
     calibrations: Mapping[str, np.ndarray] = field(default_factory=dict)
     """By day, the matrix that one subject's calibration trials gave. `x` is already mixed by it."""
+    calibration_signatures: np.ndarray | None = None
+    """`(trials, channels, length)`: those trials' signatures as inputs, to be summed over the channels."""
 
     @property
     def deviation(self) -> float:
@@ -104,7 +106,7 @@ class Trials:
                 f"{', '.join(layout.classes)}. Give the dataset's classes those names"
             )
         renumbered = np.array([layout.classes.index(name) for name in own.classes], dtype=np.int64)
-        order = positions(layout.channels, own.channels, source)
+        order, signatures = positions(layout.channels, own.channels, source), self.calibration_signatures
         origins = None if self.origins is None else np.array([one.of_channels(order) for one in self.origins])
         return replace(
             self,
@@ -113,11 +115,13 @@ class Trials:
             layout=layout,
             origins=origins,
             calibrations={day: matrix[np.ix_(order, order)] for day, matrix in self.calibrations.items()},
+            calibration_signatures=None if signatures is None else signatures.take(order, axis=1),
         )
 
     def to_artefact(self) -> Artefact:
+        arrays = {name: getattr(self, name) for name in (*PER_TRIAL, "calibration_signatures")}
         return Artefact(
-            arrays={name: getattr(self, name) for name in PER_TRIAL if name not in NAMES},
+            arrays={name: array for name, array in arrays.items() if name not in NAMES and array is not None},
             facts={
                 **{name: getattr(self, name).tolist() for name in NAMES},
                 "layout": self.layout.model_dump(mode="json"),

@@ -97,8 +97,10 @@ def of_run(
     artefact = run.read(*name)
     facts = artefact.facts.get("front_end")
     front_end = FrontEnd(**facts) if facts else _from_its_run(run, subject, seed)
-    if calibrated and front_end.preprocessing.fitted_on == "calibration" and not front_end.mixing:
-        front_end = front_end.with_mixing(run.fold(subject, seed, artefact).calibration(subject))
+    if front_end.preprocessing.fitted_on == "calibration" and (calibrated or front_end.mixing):
+        fold = run.fold(subject, seed, artefact)
+        front_end = front_end.with_mixing(front_end.mixing or fold.calibration(subject))
+        front_end = front_end.remembering(fold.calibration_signatures(subject))
     known = {"front_end": front_end.model_dump(mode="json"), "trained_on_unequal": run.unequal_classes}
     artefact = Artefact(artefact.arrays, {**artefact.facts, **known})
     dataset = run.manifest.suite["dataset"]
