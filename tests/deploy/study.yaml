@@ -14,7 +14,7 @@ certify: false
 report: {diagnostics: false}
 profiling:
   targets:
-    - backend: tensorrt
+    - backend: {name: tensorrt, grouped: false}
       otherwise: {backend: onnxruntime}
   graphs: [folded, unfolded]
   runs: 2

@@ -128,7 +128,7 @@ def test_either_typing_can_be_asked_for_where_it_exists(trt):
     ("fault", "message"),
     [
         ("parse", "could not read the fp16 graph"),
-        ("build", "build the fp16 engine"),
+        ("build", "build the fp16 engine.* `grouped: false`"),
         ("capture", "cuda_graph: false"),
     ],
 )

@@ -98,6 +98,16 @@ def test_the_run_profiles_with_onnx_runtime_and_ends_with_how_to_get_the_jetson_
     assert "a run' --bundle jetson" in study[1] and "--import" in study[1].splitlines()[-1]
 
 
+def test_only_a_backend_that_asks_gets_graphs_without_groups(study):
+    def most_groups(bundle):
+        nodes = (
+            node for path in study[0].glob(f"{bundle}/models/*.onnx") for node in onnx.load(path).graph.node
+        )
+        return max(option.i for node in nodes for option in node.attribute if option.name == "group")
+
+    assert most_groups("jetson") == 1 < most_groups("pi")
+
+
 def test_profiling_runs_alone_and_another_device_or_power_mode_is_another_task(monkeypatch, request):
     def keys():
         tasks = plan_of(SUITE, None, ()).tasks

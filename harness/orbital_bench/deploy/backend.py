@@ -26,6 +26,10 @@ class Backend(Plugin):
         """What is measured where a suite names none."""
         return ("fp32",)
 
+    def takes_groups(self) -> bool:
+        """If not, `load` gets an equal graph without grouped convolutions."""
+        return True
+
     @abstractmethod
     def platform(self) -> Platform:
         """The device, the runtime and its precisions. Raises `InputError` with the remedy if it is absent."""

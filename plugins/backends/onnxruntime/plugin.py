@@ -18,12 +18,17 @@ class OnnxRuntime(ob.Backend):
     provider: Literal["cpu", "cuda", "tensorrt"] = "cpu"
     """The last two need the `onnxruntime-gpu` extra."""
     threads: int = Field(1, ge=1, le=256)
+    grouped: bool = Field(True, exclude_if=bool)
+    """False gives it an equal graph without grouped convolutions, which TensorRT may fail to build."""
+
+    def takes_groups(self) -> bool:
+        return self.grouped
 
     def usual_precisions(self) -> tuple[ob.Precision, ...]:
         return runtime.PRECISIONS[self.provider]
 
     def platform(self) -> ob.Platform:
-        return runtime.platform(self.provider, self.threads)
+        return runtime.platform(self.provider, self.threads, self.grouped)
 
     def load(self, graph: ob.Graph) -> ob.Engine:
-        return runtime.load(graph, self.provider, self.threads)
+        return runtime.load(graph, self.provider, self.threads, self.grouped)

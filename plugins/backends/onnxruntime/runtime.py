@@ -30,9 +30,9 @@ REFORMATS = {"Cast", "DequantizeLinear", "QuantizeLinear", "ReorderInput", "Reor
 TYPES = {"float": "fp32", "float16": "fp16", "int8": "int8", "uint8": "int8"}
 
 
-def platform(provider: str, threads: int) -> ob.Platform:
+def platform(provider: str, threads: int, grouped: bool = True) -> ob.Platform:
     ort = ob.import_onnxruntime()
-    runtime = f"ONNX Runtime {ort.__version__}"
+    runtime = f"ONNX Runtime {ort.__version__}" + ", no grouped convolutions" * (not grouped)
     if provider == "cpu":
         manner = f"{threads} thread{'s' * (threads > 1)}"
         return ob.Platform(ob.processor(), f"{runtime}, {manner}", PRECISIONS["cpu"])
@@ -67,8 +67,8 @@ def _load_tensorrt() -> str:
     )
 
 
-def load(graph: ob.Graph, provider: str, threads: int) -> ob.Engine:
-    platform(provider, threads).require(graph.precision)
+def load(graph: ob.Graph, provider: str, threads: int, grouped: bool = True) -> ob.Engine:
+    platform(provider, threads, grouped).require(graph.precision)
     options = ob.import_onnxruntime().SessionOptions()
     options.intra_op_num_threads = threads
     options.add_free_dimension_override_by_name("batch", 1)

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 import orbital_bench as ob
 from orbital_bench.plugins.backends.tensorrt import runtime
 
@@ -19,12 +21,17 @@ class TensorRT(ob.Backend):
 
     `auto` is strong from 10.12, where NVIDIA calls it complete.
     """
+    grouped: bool = Field(True, exclude_if=bool)
+    """False gives it an equal graph without grouped convolutions, which TensorRT may fail to build."""
+
+    def takes_groups(self) -> bool:
+        return self.grouped
 
     def usual_precisions(self) -> tuple[ob.Precision, ...]:
         return ("fp16", "int8")
 
     def platform(self) -> ob.Platform:
-        return runtime.platform(self.cuda_graph, self.typing)
+        return runtime.platform(self.cuda_graph, self.typing, self.grouped)
 
     def load(self, graph: ob.Graph) -> ob.Engine:
-        return runtime.load(graph, self.cuda_graph, self.typing)
+        return runtime.load(graph, self.cuda_graph, self.typing, self.grouped)

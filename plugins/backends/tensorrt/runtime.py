@@ -21,20 +21,26 @@ OLDEST, STRONG_FROM, WEAK_UNTIL = (10, 3), (10, 12), (11, 0)
 DATATYPES = {"int8": r"\bint8\b", "fp16": r"\b(fp16|half)\b", "fp32": r"\b(fp32|float)\b"}
 
 
-def platform(cuda_graph: bool, typing: str) -> ob.Platform:
+def platform(cuda_graph: bool, typing: str, grouped: bool = True) -> ob.Platform:
     trt = _tensorrt()
     strong = _strongly_typed(trt, typing)
     name, uuid = ob.gpu()
     manner = f"{'strongly' if strong else 'weakly'} typed, {'with' if cuda_graph else 'no'} CUDA graph"
     # NVIDIA's methods are compiled, so one written in Python is an imitation.
     stand_in = inspect.isfunction(trt.Builder.create_network)
-    runtime = f"TensorRT {trt.__version__}, {manner}"
+    runtime = f"TensorRT {trt.__version__}, {manner}" + ", no grouped convolutions" * (not grouped)
     return ob.Platform(name, runtime, ("fp32", "fp16", "int8"), uuid, stand_in)
 
 
-def load(graph: ob.Graph, cuda_graph: bool, typing: str) -> ob.Engine:
+def load(graph: ob.Graph, cuda_graph: bool, typing: str, grouped: bool = True) -> ob.Engine:
     trt = _tensorrt()
     plan = _built(trt, graph, _strongly_typed(trt, typing))
+    if plan is None:
+        suspect = grouped and graph.precision != "fp32"
+        remedy = ". If it names a grouped convolution, set the backend's `grouped: false`" * suspect
+        raise ob.RunError(
+            f"TensorRT could not build the {graph.precision} engine; its log, above, says why{remedy}"
+        )
     runtime = trt.Runtime(_logger(trt))
     engine = _given(runtime.deserialize_cuda_engine(plan), "load the engine")
     context = _given(engine.create_execution_context(), "make an execution context")
@@ -120,7 +126,7 @@ def _built(trt: Any, graph: ob.Graph, strong: bool) -> Any:
             config.set_flag(trt.BuilderFlag.INT8)
         if _keep_wide(trt, network, graph.wide_nodes):
             config.set_flag(trt.BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
-    return _given(builder.build_serialized_network(network, config), f"build the {graph.precision} engine")
+    return builder.build_serialized_network(network, config)
 
 
 def _keep_wide(trt: Any, network: Any, nodes: tuple[str, ...]) -> bool:

@@ -41,7 +41,7 @@ def bundle(run: RunFolder, profiling: Profiling, folder: Path, say: Say) -> int:
     deployment = profiling.targets[0]
     cargo = (
         Cargo(
-            *prepare(inputs, task.options["cell"], task.options["export"]),
+            *prepare(inputs, task.options["cell"], task.options["export"], deployment.backend),
             inputs["replay"].arrays["worst"],
             task.options["cell"].fold(inputs).test.x,
         )

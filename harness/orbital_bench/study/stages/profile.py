@@ -38,7 +38,9 @@ def replay(inputs: Mapping[str, Artefact], device: str, cell: Cell, threat: Thre
     return Artefact(arrays, {"predictions": on_clean, "worst_predictions": on_worst})
 
 
-def prepare(inputs: Mapping[str, Artefact], cell: Cell, export: dict[str, Any]) -> tuple[Graph, Job]:
+def prepare(
+    inputs: Mapping[str, Artefact], cell: Cell, export: dict[str, Any], backend: Backend
+) -> tuple[Graph, Job]:
     """`export` has the `model`, the variant's `name`, the `precision`, and whether it is to be `folded`."""
     decoder, test = Decoder.from_artefact(inputs["decoder"]), cell.fold(inputs).test
     conversion = convert(decoder.net, torch.from_numpy(test.x), export["folded"])
@@ -53,7 +55,7 @@ def prepare(inputs: Mapping[str, Artefact], cell: Cell, export: dict[str, Any]) 
         source_clean=clean,
         source_replay=replayed,
     )
-    graph = conversion.graph(shipped.precision, metadata(decoder))
+    graph = conversion.graph(shipped.precision, metadata(decoder), backend.takes_groups())
     return graph, Job(shipped=shipped, labels=test.y.tolist(), predictions=source["predictions"])
 
 
@@ -68,7 +70,7 @@ def profile(
 ) -> Artefact:
     """`method` is the timing and the Jetson's state."""
     platform, profiling = platform_as_planned(backend, planned), Profiling(**method)
-    graph, job = prepare(inputs, cell, export)
+    graph, job = prepare(inputs, cell, export, backend)
     trials, worst = cell.fold(inputs).test.x, inputs["replay"].arrays["worst"]
     reading = Reading(**measure(backend.load(graph), platform, trials, worst, **profiling.timing()))
     return Artefact(facts=job.scored(reading, backend.spec(), profiling).model_dump(mode="json"))
