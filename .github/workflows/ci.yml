@@ -13,15 +13,50 @@ jobs:
   test:
     runs-on: ubuntu-latest
     timeout-minutes: 40
+    strategy:
+      fail-fast: false
+      matrix:
+        python: ["3.11", "3.14"]  # the oldest, and the newest that every dependency has wheels for
     steps:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version: ${{ matrix.python }}
+      - name: Install the Cortex-M compiler and emulator
+        run: |
+          sudo apt-get update
+          sudo apt-get install -y --no-install-recommends gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm
       - run: make lint test
       - run: PATH="$PWD/.venv/bin:$PATH" examples/run.sh
+
+  short-run:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [windows-latest, macos-latest]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 30
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.13"
+      - run: pip install .
+      - run: orbital-bench doctor
+      - name: Run the demo, and then again from its store
+        run: |
+          orbital-bench run demo --jobs 2
+          orbital-bench run demo
+          test -s runs/demo/report.html
+      - run: orbital-bench export runs/demo S25-TRADES --model eegnet --subject 1 --out decoder.onnx
+      - run: orbital-bench leaderboard check
 
   leaderboard:
     runs-on: ubuntu-latest
