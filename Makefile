@@ -3,13 +3,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench gpu-check
 
 demo: $(READY)
 	$(BIN)/orbital-bench run demo
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses auto --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses auto --dist loadfile -rfEs $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -19,6 +19,9 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/pytest benchmarks $(ARGS)
+
+gpu-check: $(READY)
+	$(BIN)/python -m benchmarks.gpu_check $(ARGS)
 
 # torchattacks pins a `requests` that MOABB rejects. Only tests and benchmarks use it, and they need neither.
 $(READY): pyproject.toml

@@ -1,0 +1,1 @@
+"""`make gpu-check`: whether a GPU gives the CPU's answers, and how fast."""
