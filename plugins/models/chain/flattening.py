@@ -79,7 +79,8 @@ def _reordered(temporal: Convolution, norms: Sequence[BatchNorm], spatial: Convo
     both = replace(
         temporal, weight=merged[:, None], bias=bias, stride=(1, temporal.stride[1] * spatial.stride[1])
     )
-    if rows * taps <= read * (rows + taps):
+    # Mixing first keeps more signals in memory, so it has to save a third of the work.
+    if 2 * rows * taps < 3 * read * (rows + taps) and read > 1:
         return [both]
     return [
         Convolution(spatial.weight.reshape(-1, 1, rows, 1)),
