@@ -92,12 +92,14 @@ def run(
                 working.begin(manifest := manifest_of(plan, device))
                 progress.expect(missing)
                 failures = execute(missing, folder.store, workers, progress)
+        # The logs come first, since the report tells a failure by them.
+        message = _log_failures(failures, folder, working) if failures else None
         try:
             summary = publish(working if failures else folder, manifest)
         finally:
             # Also where a full disk has just refused the results.
-            if failures:
-                raise RunError(_failure_message(failures, folder, working))
+            if message:
+                raise RunError(message)
         _write_logs({}, folder)
         folder.rerun.remove()
     return summary
@@ -166,7 +168,8 @@ def _write_logs(failures: dict[Task, Exception], folder: RunFolder) -> None:
         files.replace(logs, clearing=(LOGS,))
 
 
-def _failure_message(failures: dict[Task, Exception], folder: RunFolder, working: RunFolder) -> str:
+def _log_failures(failures: dict[Task, Exception], folder: RunFolder, working: RunFolder) -> str:
+    """Returns what to tell the user."""
     try:
         _write_logs(failures, folder)
         where = f"their logs are in {folder.path / LOGS}"

@@ -120,9 +120,7 @@ def add_measurements(run, model, latencies, watts=None):
     """`latencies` are in milliseconds, by variant and precision."""
     blank = dict.fromkeys(["power_source", "unmetered", "jetson"])
     blank |= dict.fromkeys(["nominal_macs", "executed_macs", "trials", "seed", "throughput", "seconds"], 1)
-    blank |= dict.fromkeys(
-        ["source_clean", "source_replay", "agreement", "clean", "replay", "logit_error"], 0.5
-    )
+    blank |= dict.fromkeys(["source_clean", "source_replay", "agreement", "clean", "replay"], 0.5)
     blank |= {"backend": {"name": "invented"}, "sensor": {}, "engine": {}, "departures": (), "runs": 5}
     blank |= {"device": "A board", "runtime": "a runtime", "imported": True, "folded": True, "subject": "1"}
     rows = [

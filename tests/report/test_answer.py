@@ -62,7 +62,7 @@ def test_a_loss_on_test_trials_is_in_the_verdict(tmp_path):
     ("stages", "verdict"),
     [
         (["confirm"], "Nothing beats a constant answer under the threat. Do not ship eegnet S25-TRADES"),
-        (["screen", "confirm"], "Nothing to ship"),
+        (["screen", "confirm"], "Nothing beats a constant answer under the threat. Nothing to ship"),
     ],
 )
 def test_nothing_unfit_is_recommended(tmp_path, stages, verdict):

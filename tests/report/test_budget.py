@@ -11,12 +11,14 @@ from orbital_bench.analysis.recommendation import recommend
 from orbital_bench.analysis.selection import Tolerances
 from orbital_bench.analysis.verdict import answer
 from orbital_bench.errors import InputError
+from orbital_bench.running import plan_of
 from orbital_bench.suite.loader import load_suite
 from tests.analysis.test_recommendation import FULL, chosen, one
 from tests.report.runs import add_counts, add_measurements, invent_run, one_model
 from tests.report.test_recommending import FEW, favouring, summary_of
 
 TOO_LARGE = Excess(2, "needs too much")
+COUNTING = "preprocessing.causal=true", "profiling.targets=[{backend: cortex-m, optional: true}]"
 
 
 @pytest.mark.parametrize(
@@ -31,13 +33,28 @@ TOO_LARGE = Excess(2, "needs too much")
     ],
 )
 def test_a_kb_is_1024_bytes(written, size):
-    assert load_suite("demo", [f"budget.ram={written}"]).budget.ram == size
+    assert load_suite("demo", [*COUNTING, f"budget.ram={written}"]).budget.ram == size
 
 
 @pytest.mark.parametrize("written", ["1,5MB", "64 KB each", "512Kb", "64.5", "true", "0", "-4"])
 def test_what_is_no_size_is_refused(written):
     with pytest.raises(InputError, match=r"budget\.flash"):
-        load_suite("demo", [f"budget.flash={written}"])
+        load_suite("demo", [*COUNTING, f"budget.flash={written}"])
+
+
+@pytest.mark.parametrize(
+    "change", ["profiling=null", "profiling.targets=[{backend: onnxruntime}]", "preprocessing.causal=false"]
+)
+def test_a_budget_that_the_suite_cannot_count_is_refused(change):
+    assert load_suite("demo", [change, "budget.electrodes=8"])
+    with pytest.raises(InputError, match=r"budget: no profiling target counts.*cortex-m"):
+        load_suite("demo", [*COUNTING, change, "budget.ram=64KB"])
+
+
+def test_a_budget_is_refused_where_the_emulator_would_be_skipped(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(InputError, match=r"budget: no profiling target counts.*Skipping cortex-m"):
+        plan_of("demo", None, [*COUNTING, "budget.ram=64KB"])
 
 
 def inside(*candidates):

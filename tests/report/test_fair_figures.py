@@ -113,7 +113,7 @@ def test_every_gain_over_raw_has_the_gain_over_batch_norm_beside_it(tmp_path):
     assert "+11.00 points against S25-raw, and +3.50 against S25-BN" in line
     plots = recovery_gain(evidence, evidence.models[0])
     means = {plot.name: plot.figure.axes[0].lines[-1].get_ydata()[0] for plot in plots}
-    assert means == pytest.approx({"recovery-gain-1": 11, "training-gain-1": 3.5})
+    assert means == pytest.approx({"recovery-gain-eegnet": 11, "training-gain-eegnet": 3.5})
 
 
 def test_the_control_does_not_stand_in_for_the_first_objective(tmp_path):

@@ -12,8 +12,8 @@ from orbital_bench.report.figures.sensitivity import listening
 from orbital_bench.robustness.leaning import SensitivitySummary
 from orbital_bench.robustness.sensitivity import sensitivity
 
-EVIDENCE = SimpleNamespace(summary=SimpleNamespace(simulated=False), unfinished=0)
-MODEL = SimpleNamespace(name="net", number=1, label=str, variants={"Full": SimpleNamespace(majority=0.5)})
+EVIDENCE = SimpleNamespace(summary=SimpleNamespace(simulated=False), state=None)
+MODEL = SimpleNamespace(name="net", label=str, variants={"Full": SimpleNamespace(majority=0.5)})
 MOTOR = ["Fz", "C3", "Cz", "C4", "Pz", "CP3", "CP4"]
 
 
@@ -29,7 +29,7 @@ def plots(channels, heard=0, gain=1):
 
 @pytest.mark.parametrize(("heard", "side"), [(1, -1), (3, 1)])
 def test_the_map_peaks_over_the_electrode_that_is_read(heard, side):
-    plot = plots(["Fz..", "EEG C3-Ref", *MOTOR[2:], "EOG"], heard)["channels-1"]
+    plot = plots(["Fz..", "EEG C3-Ref", *MOTOR[2:], "EOG"], heard)["channels-net"]
     (image,) = plot.figure.axes[0].images
     colours = np.ma.filled(image.get_array(), np.nan)
     column = np.unravel_index(np.nanargmax(colours), colours.shape)[1]
@@ -49,7 +49,7 @@ def test_the_map_peaks_over_the_electrode_that_is_read(heard, side):
     ids=["few", "in one line", "two in one place", "some match by accident", "awkward"],
 )
 def test_other_channels_get_bars(channels):
-    plot = plots(channels)["channels-1"]
+    plot = plots(channels)["channels-net"]
     (axes,) = plot.figure.axes
     assert not axes.images
     assert [bar.get_width() for bar in axes.patches][:2] == [100, 0]
@@ -59,4 +59,4 @@ def test_every_figure_renders_and_no_gradient_leaves_only_the_bands():
     drawn = plots([r"$\oops$", "<b>", "long " * 30])
     with house_style():
         assert [len(plot.rendered()) for plot in drawn.values()] == [2, 2, 2]
-    assert list(plots(MOTOR, gain=0)) == ["bands-1"]
+    assert list(plots(MOTOR, gain=0)) == ["bands-net"]

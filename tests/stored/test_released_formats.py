@@ -72,7 +72,7 @@ def test_its_report_shows_the_curve_that_it_stored(stored):
     with house_style():
         parts = {section.title: section for section in sections(Evidence.of(run))}
     standing = 100 * run.read("diagnose", "eegnet", "Full", "1", 1).arrays["standing"].mean(1)
-    (figure,) = (plot.figure for plot in parts["Robustness"].plots if plot.name == "radius-1")
+    (figure,) = (plot.figure for plot in parts["Robustness"].plots if plot.name == "radius-eegnet")
     assert figure.axes[0].lines[0].get_ydata()[1:] == pytest.approx(standing)
     assert list(parts["Robustness"].tables[0].rows[0][2:]) == [f"{one:.2f}" for one in standing]
     assert not any("again" in remark for part in parts.values() for remark in part.remarks)

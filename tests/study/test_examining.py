@@ -191,8 +191,12 @@ def test_a_point_that_moved_after_the_run_is_said_to_be_unexamined(study):
 def test_the_report_has_each_part(study):
     with house_style():
         parts = sections(Evidence.of(RunFolder(study[0])))
-    assert {"radius-1", "faults-1", "bands-1", "listening-1"} <= {p.name for one in parts for p in one.plots}
-    assert {"radii-1", "faults-1", "listening-1"} <= {table.name for one in parts for table in one.tables}
+    assert {"radius-perceptron", "faults-perceptron", "bands-perceptron", "listening-perceptron"} <= {
+        p.name for one in parts for p in one.plots
+    }
+    assert {"radii-perceptron", "faults-perceptron", "listening-perceptron"} <= {
+        table.name for one in parts for table in one.tables
+    }
     assert not any("again" in remark for one in parts for remark in one.remarks)
 
 

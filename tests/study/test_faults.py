@@ -90,6 +90,7 @@ def test_a_failed_task_spares_the_others(how, cause, reference, finished, tmp_pa
     assert outcomes(finished) == outcomes(reference)
     assert cause in failed.stderr
     assert "Traceback" in next(finished.glob("logs/*.log")).read_text()
+    assert '<a href="../logs/' in (finished / "unfinished-rerun/report.html").read_text("utf-8")
     assert result["incomplete"] == ["perceptron Full-faulty"]
     assert {"Full-faulty", "S25-faulty"} & {variant["name"] for variant in result["variants"]} == {
         "S25-faulty"

@@ -31,7 +31,7 @@ def test_marks_are_multiples_or_voltages():
 )
 def test_what_the_report_cannot_show_is_refused(override, message):
     with pytest.raises(InputError, match=message):
-        load_suite("demo", [override])
+        load_suite("demo", ["threat.eps=0.005", override])
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, ByteSize, Field, PositiveFloat, PositiveInt
 
 from orbital_bench.deploy.counts import Counts
+from orbital_bench.errors import InputError
 from orbital_bench.options import Options
 
 KB = 1024
@@ -87,6 +88,11 @@ class Budget(Options):
 
     def __str__(self) -> str:
         return ", ".join(f"{WORDS[key][0](limit)} {WORDS[key][1]}" for key, limit in self.limits.items())
+
+    def require_counting(self, emulated: bool, remedy: str) -> None:
+        """Or no candidate could be inside it, which would show only after all the training."""
+        if self.counted and not emulated:
+            raise InputError(f"budget: no profiling target counts instructions, RAM and flash. {remedy}")
 
     def excess(self, electrodes: int, counts: Counts | None) -> Excess | None:
         """None for a decoder that fits. One that was not counted does not."""

@@ -1,9 +1,9 @@
 """The results of everyday faults, as tables and in a sentence."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from orbital_bench.analysis.faults import TOO_FEW, WORSE, FaultScore, FaultSummary
-from orbital_bench.analysis.table import Table
+from orbital_bench.analysis.table import Compound, Table
 from orbital_bench.analysis.tables import ABSENT, PAIRED_HEADER, paired_caveats, paired_cells
 
 AVERAGES_NOTE = (
@@ -22,13 +22,13 @@ def tables(
     if not records:
         return []
     baseline, first = next(iter(records.items()))
-    rows = [("none", ABSENT, *(f"{100 * record.clean:.1f}" for record in records.values()))]
+    rows: list[tuple[str, ...]] = [("none", ABSENT, *(_percent(one.clean) for one in records.values()))]
     for scores in zip(*(record.faults for record in records.values()), strict=True):
         fault = scores[0]
-        accuracies = (" / ".join(f"{100 * one:.1f}" for one in score.accuracies) for score in scores)
+        accuracies = (_by_strength(map(_percent, score.accuracies)) for score in scores)
         rows.append((fault.name, strengths_of(fault), *accuracies))
         if worst := [score.worst_electrode for score in scores if score.worst_electrode]:
-            cells = (f"{100 * one.accuracy:.1f} ({one.name})" for one in worst)
+            cells = (_at_electrode(_percent(one.accuracy), one.name) for one in worst)
             rows.append((f"{fault.name}, worst", _greatest(fault), *cells))
     notes = (AVERAGES_NOTE, *[ELECTRODES_NOTE] * any(one.electrodes for one in first.faults), *first.notes)
     found = [Table(f"faults{suffix}", f"Everyday faults{of}", ("Fault", "Strengths", *records), rows, notes)]
@@ -81,7 +81,21 @@ def sentence(record: FaultSummary) -> str:
 
 
 def strengths_of(fault: FaultScore) -> str:
-    return f"{' / '.join(f'{one:g}' for one in fault.strengths)} {fault.unit}"
+    return _by_strength((f"{one:g}" for one in fault.strengths), fault.unit)
+
+
+def _by_strength(figures: Iterable[str], unit: str = "") -> Compound:
+    parts = {f"level {level}": figure for level, figure in enumerate(figures, start=1)}
+    text = " / ".join(parts.values())
+    return Compound(f"{text} {unit}", parts | {"unit": unit}) if unit else Compound(text, parts)
+
+
+def _at_electrode(accuracy: str, electrode: str) -> Compound:
+    return Compound(f"{accuracy} ({electrode})", {"": accuracy, "electrode": electrode})
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.1f}"
 
 
 def _worse_under(record: FaultSummary) -> str:
@@ -92,4 +106,5 @@ def _worse_under(record: FaultSummary) -> str:
 
 
 def _greatest(fault: FaultScore) -> str:
-    return f"{fault.strengths[-1]:g} {fault.unit}"
+    strength = f"{fault.strengths[-1]:g}"
+    return Compound(f"{strength} {fault.unit}", {"": strength, "unit": fault.unit})

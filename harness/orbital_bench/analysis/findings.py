@@ -8,6 +8,7 @@ from orbital_bench.analysis.fault_tables import sentence
 from orbital_bench.analysis.scores import FULL
 from orbital_bench.analysis.summary import Summary, VariantSummary
 from orbital_bench.analysis.tables import counted
+from orbital_bench.robustness.threat import Threat
 
 
 def findings(summary: Summary, variant: VariantSummary) -> Iterator[tuple[str, str]]:
@@ -47,6 +48,14 @@ def seeds_caveat(summary: Summary) -> list[str]:
         f"Radii, faults and sensitivity are of the first {counted(used, 'seed')} of {seeds}, so their clean "
         "and union accuracies can differ from Table I's; `report.examine.seeds` asks for more."
     ]
+
+
+def threat_in_words(summary: Summary) -> str:
+    """With its radius in microvolts, where that is known."""
+    if (scale := summary.radius_microvolts) is None or scale == 1:
+        return summary.threat
+    eps = Threat.model_validate(summary.provenance["suite"]["threat"]).eps
+    return f"{summary.threat} (about {two_digits(scale * eps)} µV)"
 
 
 def radius_in_words(summary: Summary, radius: float) -> str:

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from orbital_bench.analysis.measurements import Cost, Emulation, Measurement, Spread
 from orbital_bench.analysis.summary import Summary
-from orbital_bench.analysis.table import Table
+from orbital_bench.analysis.table import Compound, Table, stem
 from orbital_bench.analysis.tables import ABSENT, percent, titled
 
-NOT_MEASURED = "not measured"
+NOT_MEASURED = Compound("not measured", {"": ""})
 MARK = " *"
 WIDER = {"int8": ("fp16", "fp32"), "fp16": ("fp32",), "fp32": ()}
 
@@ -21,19 +21,19 @@ def hardware_tables(summary: Summary) -> list[Table]:
     for one in summary.hardware:
         groups.setdefault((one.model, one.place), []).append(one)
     tables = []
-    for number, ((model, place), rows) in enumerate(groups.items(), start=1):
+    for (model, place), rows in groups.items():
         widths = {v.name: v.widths for v in summary.variants if v.model == model}
         quantised = (v for v in summary.variants if (v.model, v.role) == (model, "quantised"))
         parents = {v.name: v.parent for v in quantised if v.parent and widths.get(v.parent) == v.widths}
         rows.sort(key=lambda one: (not one.folded, len(WIDER[one.precision])))
         for table in (_cost(rows), _accuracy(rows), _precisions(rows, parents)):
             title = titled(f"{table.title}: {model} on {place}", summary.simulated)
-            tables.append(replace(table, name=f"{table.name}-{number}", title=title))
-    for number, place in enumerate(_distinct(one.place for one in summary.emulated), start=1):
+            tables.append(replace(table, name=stem(table.name, model, rows[0].backend["name"]), title=title))
+    for place in _distinct(one.place for one in summary.emulated):
         counted = [one for one in summary.emulated if one.place == place]
         for table in (_counts(counted, summary.not_emulated), _emulated_accuracy(counted)):
             title = titled(f"{table.title} on {place}", summary.simulated)
-            tables.append(replace(table, name=f"{table.name}-{number}", title=title))
+            tables.append(replace(table, title=title))
     return [table for table in tables if table.rows]
 
 
@@ -186,11 +186,17 @@ def _marks(rows: Iterable[Measurement]) -> list[str]:
 def _spread(value: Spread | None, digits: int) -> str:
     if value is None:
         return NOT_MEASURED
-    return f"{value.mean:.{digits}f}" + ("" if value.sd is None else f" ± {value.sd:.{digits}f}")
+    if value.sd is None:
+        return f"{value.mean:.{digits}f}"
+    mean, sd = f"{value.mean:.{digits}f}", f"{value.sd:.{digits}f}"
+    return Compound(f"{mean} ± {sd}", {"": mean, "SD": sd})
 
 
 def _ratio(low: Cost | None, high: Cost | None) -> str:
-    return f"{low.mean / high.mean:.2f}×{' (tie)' * low.ties(high)}" if low and high else NOT_MEASURED
+    if not (low and high):
+        return NOT_MEASURED
+    ratio, tie = f"{low.mean / high.mean:.2f}", low.ties(high)
+    return Compound(f"{ratio}×{' (tie)' * tie}", {"": ratio, "tie": "yes" if tie else "no"})
 
 
 def _distinct(lines: Iterable[str]) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from orbital_bench.analysis.radii import RadiiSummary, RadiusPoint
-from orbital_bench.analysis.table import Table
+from orbital_bench.analysis.table import Compound, Table
 from orbital_bench.analysis.tables import ABSENT, percent
 
 
@@ -15,7 +15,8 @@ def radii_table(summaries: Mapping[str, RadiiSummary], unit: str, name: str, tit
         return ABSENT if radius is None else f"{radius:.3g}"
 
     def cell(point: RadiusPoint) -> str:
-        return percent(point.accuracy) + ("" if point.proved is None else f" ({percent(point.proved)})")
+        left, proved = percent(point.accuracy), percent(point.proved)
+        return left if point.proved is None else Compound(f"{left} ({proved})", {"": left, "proved": proved})
 
     rows = [
         (

@@ -141,6 +141,8 @@ class Summary(Setting):
     """What the attacks had to say, such as a substituted loss."""
     incomplete: tuple[str, ...]
     """Variants that lack a subject or a seed. They are in no table."""
+    failed: tuple[str, ...] = ()
+    """Tasks that ended in an error, and have not succeeded since."""
     provenance: dict[str, Any]
 
     def variant(self, model: str, name: str) -> VariantSummary:
@@ -148,6 +150,11 @@ class Summary(Setting):
 
     def counts(self, one: VariantSummary) -> Emulation | None:
         return emulated(self.emulated, one, self.variants)
+
+    @property
+    def models(self) -> list[str]:
+        """Those with a finished variant, in the suite's order."""
+        return list(dict.fromkeys(one.model for one in self.variants))
 
     @property
     def recommended(self) -> VariantSummary | None:

@@ -8,7 +8,7 @@ import numpy as np
 from orbital_bench.analysis.scores import BATCH_NORM, FULL, Scores, Variant, named_from
 from orbital_bench.analysis.statistics import FEWEST_FOR_SIGNIFICANCE, Interval
 from orbital_bench.analysis.summary import Summary, VariantSummary
-from orbital_bench.analysis.table import Table
+from orbital_bench.analysis.table import Compound, Table, stem
 from orbital_bench.robustness.balanced import UNEQUAL_ABOVE, Accuracies, are_unequal
 
 ABSENT = "–"
@@ -45,7 +45,11 @@ def p_value(p: float) -> str:
 
 
 def points_between(interval: Interval | None) -> str:
-    return f"[{points(interval[0])}, {points(interval[1])}]" if interval else ABSENT
+    return between(*map(points, interval)) if interval else ABSENT
+
+
+def between(low: str, high: str) -> Compound:
+    return Compound(f"[{low}, {high}]", {"low": low, "high": high})
 
 
 def accuracy_cells(figures: Accuracies) -> tuple[str, ...]:
@@ -80,13 +84,13 @@ def titled(title: str, simulated: bool) -> str:
 
 def result_tables(summary: Summary) -> list[Table]:
     tables = []
-    for number, model in enumerate(dict.fromkeys(variant.model for variant in summary.variants), start=1):
+    for model in summary.models:
         variants = [variant for variant in summary.variants if variant.model == model]
-        tables += [confirmation(summary, variants, number), screening(summary, variants, number)]
+        tables += [confirmation(summary, variants), screening(summary, variants)]
     return [table for table in (*tables, comparisons(summary), operating_points(summary)) if table.rows]
 
 
-def confirmation(summary: Summary, variants: list[VariantSummary], number: int) -> Table:
+def confirmation(summary: Summary, variants: list[VariantSummary]) -> Table:
     full = next((variant for variant in variants if variant.name == FULL), None)
     attacks = list(dict.fromkeys(attack for variant in variants for attack in variant.attacks))
     flags = list(dict.fromkeys(flag for variant in variants for flag in variant.flags))
@@ -94,11 +98,14 @@ def confirmation(summary: Summary, variants: list[VariantSummary], number: int) 
     def reduction(variant: VariantSummary, size: str) -> str:
         return percent(1 - getattr(variant, size) / getattr(full, size) if full and variant.resized else None)
 
+    def named(variant: VariantSummary) -> str:
+        name = variant.name + " (unreliable)" * (not variant.reliable)
+        marks = "".join(f" [{flags.index(flag) + 1}]" for flag in variant.flags)
+        return Compound(name + marks, {"": name, "flags": "; ".join(variant.flags)}) if marks else name
+
     rows = tuple(
         (
-            variant.name
-            + " (unreliable)" * (not variant.reliable)
-            + "".join(f" [{flags.index(flag) + 1}]" for flag in variant.flags),
+            named(variant),
             "/".join(map(str, variant.widths)) or ABSENT,
             reduction(variant, "parameters"),
             reduction(variant, "macs"),
@@ -140,7 +147,7 @@ def confirmation(summary: Summary, variants: list[VariantSummary], number: int) 
     header = ("Variant", *sizes, "Clean", *map(str.upper, attacks), "Union", "Certified")
     header += BALANCED_HEADER * summary.unequal_classes
     title = titled(f"Table I. Confirmation of {variants[0].model}", summary.simulated)
-    return Table(f"confirmation-{number}", title, header, rows, notes)
+    return Table(stem("confirmation", variants[0].model), title, header, rows, notes)
 
 
 def electrodes_kept(variant: VariantSummary, full: VariantSummary) -> str | None:
@@ -198,7 +205,7 @@ def bracket(name: str, scores: Scores, notes: tuple[str, ...]) -> Table:
     return Table("bracket", "Confirmation", header, (row,), notes)
 
 
-def screening(summary: Summary, variants: list[VariantSummary], number: int) -> Table:
+def screening(summary: Summary, variants: list[VariantSummary]) -> Table:
     answer = {True: "yes", False: "no", None: ABSENT}
     rows = []
     for variant in variants:
@@ -230,7 +237,7 @@ def screening(summary: Summary, variants: list[VariantSummary], number: int) -> 
         *(f"Outside the budget: {v.name} {v.outside_budget}." for v in variants if v.outside_budget),
         *(f"Flagged, {', '.join(names)}: {flag}." for flag, names in barred.items()),
     )
-    return Table(f"screening-{number}", titled(title, summary.simulated), header, rows, notes)
+    return Table(stem("screening", variants[0].model), titled(title, summary.simulated), header, rows, notes)
 
 
 def _headings(summary: Summary, *plain: str) -> list[str]:
@@ -271,7 +278,8 @@ def operating_points(summary: Summary) -> Table:
     notes: dict[str, None] = {}
     for point in summary.points:
         label = f"{point.point} (observed)" if point.observed else point.point
-        notes[f"{point.point.capitalize()}: {point.rule}."] = None
+        varies = any(one.point == point.point and one.rule != point.rule for one in summary.points)
+        notes[f"{point.point.capitalize()}{f' of {point.model}' * varies}: {point.rule}."] = None
         if point.name is None:
             rows.append((point.model, label, "none qualifies", *[ABSENT] * 4))
             continue

@@ -1,17 +1,21 @@
 """The run's recommendation in words, with what the test trials then showed."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
+from orbital_bench.analysis.measurements import emulated
 from orbital_bench.analysis.recommendation import UNFINISHED
 from orbital_bench.analysis.scores import FULL
 from orbital_bench.analysis.summary import Summary, VariantSummary
+from orbital_bench.analysis.table import stem
 from orbital_bench.analysis.tables import counted, percent
 from orbital_bench.robustness.balanced import Accuracies
 from orbital_bench.robustness.outcomes import NOT_ABOVE_CONSTANT, NOT_ABOVE_MAJORITY
 
 Line = tuple[str, str]
+NOTHING_BEATS = "Nothing beats a constant answer under the threat. "
 
 
 @dataclass(frozen=True)
@@ -20,43 +24,51 @@ class Answer:
     lines: tuple[Line, ...]
     """Each a heading and its sentences."""
     export: str | None = None
-    """The command, for a decoder that may ship and that ONNX can express."""
+    """The command, for a decoder that may ship and that C or ONNX can express."""
 
 
-def answer(summary: Summary, folder: str) -> Answer:
-    """Test results can warn against the recommended variant, but never put another in its place."""
+def answer(summary: Summary, folder: str, plugins: Sequence[Path] = ()) -> Answer:
+    """Test results can warn against the recommended variant, but never put another in its place.
+
+    `plugins` are the files that the run was given, which an export needs too.
+    """
     why, chosen = ("Why", summary.recommendation.why), summary.recommended
+    if summary.recommendation == UNFINISHED:
+        return Answer(
+            "No recommendation: the run failed" if summary.failed else "No recommendation yet", (why,)
+        )
+    hopeless = _none_beats_constant(summary)
     if chosen is None:
-        if summary.recommendation == UNFINISHED:
-            return Answer("No recommendation yet", (why,))
-        blind = summary.unscreened and summary.unscreened.one_class
-        return Answer(("No recommendation" if blind else "Nothing to ship") + _unscreened(summary), (why,))
+        verdict = (
+            "No recommendation" if summary.unscreened and summary.unscreened.one_class else "Nothing to ship"
+        )
+        return Answer(NOTHING_BEATS * hopeless + verdict + _unscreened(summary), (why,))
     full, name = summary.variant(chosen.model, FULL), f"{chosen.model} {chosen.name}"
+    threat, own = list(_against_constant(summary, chosen)), summary.deciding(chosen)
     if not chosen.sound:
         verdict = f"Do not ship {name}: screening chose it, but it is flagged on test trials"
     elif overdrawn(summary, chosen):
         verdict = f"{name} passes screening, but loses more on test trials"
+    elif hopeless:
+        verdict = f"The best choice is {name}"
+    elif own.union <= own.constant:
+        verdict = f"{name} is the choice, but does not beat a constant answer under the threat"
+    elif threat:
+        verdict = (
+            f"{name} is the choice, but its lead over a constant answer under the threat is within chance"
+        )
     else:
         verdict = f"Ship {name}"
-    threat = list(_against_constant(summary, chosen))
-    if _none_beats_constant(summary):
-        verdict = "Nothing beats a constant answer under the threat. " + (
-            f"The best choice is {name}" if verdict.startswith("Ship") else verdict
-        )
-    elif threat and verdict.startswith("Ship"):
-        own = summary.deciding(chosen)
-        verdict = f"{name} is the choice, but " + (
-            "does not beat a constant answer under the threat"
-            if own.union <= own.constant
-            else "its lead over a constant answer under the threat is within chance"
-        )
     flagged = [("Flagged", f"{one.name}: {'; '.join(one.flags)}.") for one in (chosen, full) if one.flags]
     lines = (*threat, *dict.fromkeys(flagged), why, ("On test trials", _confirmed(summary, chosen)))
-    shippable = chosen.sound and chosen.exports
-    lines += tuple(_exported(summary, chosen)) * shippable
-    lines += (("Export", "ONNX cannot express it; `ob.load` gives it in Python."),) * (not chosen.exports)
-    command = _export_command(summary, chosen, folder) if shippable else None
-    return Answer(verdict + _unscreened(summary), lines, command)
+    command = _export_command(summary, chosen, folder, plugins)
+    if not command:
+        lines += (("Export", "ONNX cannot express it; `ob.load` gives it in Python."),)
+    elif chosen.sound:
+        lines += tuple(_exported(summary, chosen))
+    return Answer(
+        NOTHING_BEATS * hopeless + verdict + _unscreened(summary), lines, command if chosen.sound else None
+    )
 
 
 def _unscreened(summary: Summary) -> str:
@@ -132,9 +144,18 @@ def _listed(one: Accuracies | VariantSummary) -> str:
     return f"{percent(one.clean)}% clean, {percent(one.union)}% under attack (union) and {proved}"
 
 
-def _export_command(summary: Summary, chosen: VariantSummary, folder: str) -> str:
+def _export_command(
+    summary: Summary, chosen: VariantSummary, folder: str, plugins: Sequence[Path]
+) -> str | None:
+    """As C, at the hop that was counted, for a decoder that has run as C. Else as ONNX."""
     options = ["--model", chosen.model] * (len(summary.provenance["suite"]["models"]) > 1)
     options += ["--subject", summary.subjects[0]] * (len(summary.subjects) > 1)
+    options += [word for path in plugins for word in ("--plugin", str(path))]
+    if counts := emulated(summary.emulated, chosen):
+        out = Path(folder, f"c-{stem(chosen.model, chosen.name)}")
+        options += ["--format", "c", "--hop", str(counts.hop), "--out", str(out)]
+    elif not chosen.exports:
+        return None
     named = [folder, chosen.name]
     words = [*options, "--", *named] if any(one.startswith("-") for one in named) else [*named, *options]
     return shlex.join(["orbital-bench", "export", *words])

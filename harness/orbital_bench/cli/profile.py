@@ -63,8 +63,10 @@ def command(
     """
     from orbital_bench.analysis.hardware import hardware_tables
     from orbital_bench.analysis.tables import operating_points
+    from orbital_bench.analysis.verdict import answer
+    from orbital_bench.extension import user_files
     from orbital_bench.report.build import publish
-    from orbital_bench.report.terminal import show
+    from orbital_bench.report.terminal import show, show_answer
     from orbital_bench.study.folder import RunFolder
     from orbital_bench.study.measuring import hardware
     from orbital_bench.study.measuring.bundle import read_result
@@ -96,6 +98,7 @@ def command(
         click.echo(summary.model_dump_json(indent=1))
     else:
         show([*hardware_tables(summary), operating_points(summary)])
+        show_answer(summary, answer(summary, str(run.path), list(user_files.given)))
     if lacking:
         raise RunError("\n  ".join(["the result lacks some of the bundle's models:", *lacking]))
 

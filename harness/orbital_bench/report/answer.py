@@ -6,6 +6,7 @@ from dataclasses import replace
 from operator import attrgetter
 from typing import Literal
 
+from orbital_bench.analysis.budget import count_in_words, size_in_words
 from orbital_bench.analysis.comparisons import Comparison, tested_family
 from orbital_bench.analysis.findings import findings, seeds_caveat
 from orbital_bench.analysis.measurements import Cost, against_full, costs
@@ -27,6 +28,7 @@ def answer_of(evidence: Evidence) -> Answer:
     lead, lines = answer(summary, "."), []
     if chosen := summary.recommended:
         model = next(model for model in evidence.models if model.name == chosen.model)
+        lines += _on_microcontroller(summary, chosen, model.variants[FULL])
         if chosen.name != FULL:
             lines += [*_costs(summary, model, chosen), *_savings(summary, chosen, model.variants[FULL])]
             lines += _recovery(summary, model, chosen)
@@ -45,6 +47,21 @@ def answer_of(evidence: Evidence) -> Answer:
     if dear := [text for model in decided for text in _no_saving(evidence, model)]:
         lines.append(("No saving", " ".join(dear)))
     return replace(lead, lines=(*lead.lines, *lines))
+
+
+def in_plain_words(summary: Summary) -> str | None:
+    """What the recommended decoder does, for a reader who knows none of the terms."""
+    if not (chosen := summary.recommended):
+        return None
+    own, trials = (
+        summary.deciding(chosen),
+        "each class's test trials, on average" if summary.kind else "test trials",
+    )
+    proved = "" if own.certified is None else f", and {own.certified:.1%} are proved safe"
+    return (
+        f"It is right on {own.clean:.1%} of {trials}. Under attack {own.union:.1%} stay right{proved}. "
+        f"Always giving one answer scores {own.constant:.1%}."
+    )
 
 
 def _points(model: ModelEvidence) -> str:
@@ -137,7 +154,7 @@ def _costs(summary: Summary, model: ModelEvidence, chosen: VariantSummary) -> It
             if p_holm >= LEVEL and test.interval[0] < 0:
                 text += f" A loss of {percent(-test.interval[0])} points is not ruled out."
         if metric in exceeded:
-            text += f" The mean loss exceeds the {100 * exceeded[metric]:g} points that screening allows."
+            text += f" The mean loss exceeds the {100 * exceeded[metric]:.3g} points that screening allows."
         yield METRICS[metric], text
 
 
@@ -148,6 +165,18 @@ def _significance(p: float, adjusted: float, family: int) -> str:
     if adjusted < LEVEL:
         return f"Significant, also {correction}."
     return f"Significant alone, but not {correction}."
+
+
+def _on_microcontroller(summary: Summary, chosen: VariantSummary, full: VariantSummary) -> Iterator[Line]:
+    if own := summary.counts(chosen):
+        theirs = summary.counts(full) if chosen is not full else None
+        against = f" ({FULL}: {count_in_words(theirs.per_second)})" if theirs else ""
+        yield (
+            "As C",
+            f"{count_in_words(own.per_second)} instructions a second{against}, {size_in_words(own.ram)} of "
+            f"RAM and {size_in_words(own.flash)} of flash, with a decision every "
+            f"{1e3 * own.hop / own.rate:.0f} ms. Counted on {own.place}.",
+        )
 
 
 def _savings(summary: Summary, chosen: VariantSummary, full: VariantSummary) -> Iterator[Line]:
@@ -169,7 +198,8 @@ def _savings(summary: Summary, chosen: VariantSummary, full: VariantSummary) -> 
         size += f" It reads {kept}."
     yield "Size", size + " It is quantised to INT8." * (chosen.role == "quantised")
     if not (pair := against_full(summary.hardware, chosen, summary.variants)):
-        yield "Device cost", "Not measured. Fewer MACs need not mean less time or energy."
+        what = "Time and energy were not" if summary.counts(chosen) else "Not"
+        yield "Device cost", f"{what} measured. Fewer MACs need not mean less time or energy."
         return
     mine, theirs = pair
     precision = " against ".join(dict.fromkeys(one.precision.upper() for one in pair))

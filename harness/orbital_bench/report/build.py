@@ -57,6 +57,7 @@ def _inputs(run: RunFolder, pairs: Sequence[Pair]) -> str:
     parts = [
         run.manifest.model_dump_json(),
         [run.has(name) for name in run.manifest.tasks],
+        [failure.task for failure in run.failures()],
         sorted(map(file_digest, run.home.glob("hardware/*.json"))),
         [pair.model_dump() for pair in pairs],
         source_digest(__name__),

@@ -7,14 +7,13 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from orbital_bench.analysis.comparisons import Comparison, comparison_family
-from orbital_bench.analysis.findings import two_digits
 from orbital_bench.analysis.per_trial import BySubjectAndSeed, Estimate, margin_shifts, subject_means
 from orbital_bench.analysis.scores import FULL, Finished, Scores, Variant
 from orbital_bench.analysis.summary import Point, Summary, VariantSummary
 from orbital_bench.artefact import Artefact
 from orbital_bench.data.layout import Layout
 from orbital_bench.robustness.threat import Threat
-from orbital_bench.study.folder import RunFolder
+from orbital_bench.study.folder import Failure, RunFolder
 from orbital_bench.study.recordings import splits_of
 from orbital_bench.study.results import Results, scores_for
 from orbital_bench.suite.reporting import Pair, Reporting
@@ -27,8 +26,6 @@ class ModelEvidence:
     """One architecture's finished variants. Each mapping but `points` goes by the variant's name."""
 
     name: str
-    number: int
-    """What the names of its files end in."""
     variants: dict[str, VariantSummary]
     planned: dict[str, Variant]
     """The unfinished ones too."""
@@ -56,6 +53,9 @@ class ModelEvidence:
     def label(self, variant: str) -> str:
         """A decoder that always gives one answer looks very robust, so none is shown unmarked."""
         return variant if self.scores[variant].eligible() else f"{variant} (flagged)"
+
+    def shared_seeds(self, of: str, against: str) -> tuple[int, ...]:
+        return min(self.variants[of].seeds, self.variants[against].seeds, key=len)
 
     def control(self, variant: VariantSummary, recovery: str | None) -> VariantSummary | None:
         return self.variants.get(variant.control(recovery, self.planned) or "")
@@ -117,6 +117,7 @@ class Evidence:
     """What is known of each subject's fold: its sizes, layout and scale."""
     tasks: int
     unfinished: int
+    failures: tuple[Failure, ...]
 
     @classmethod
     def of(cls, run: RunFolder, pairs: Sequence[Pair] = (), results: Results | None = None) -> Self:
@@ -130,12 +131,10 @@ class Evidence:
         ]
         results = results or Results.of(run)
         summary, finished = results.summary, results.finished
-        models = tuple(
-            _model(run, summary, model, number, finished, asked)
-            for number, model in enumerate(dict.fromkeys(v.model for v in summary.variants), start=1)
-        )
+        models = tuple(_model(run, summary, model, finished, asked) for model in summary.models)
         variants = {model: run.variants_of(model) for model in manifest.suite["models"]}
-        return cls(summary, models, variants, tuple(splits_of(run)), len(manifest.tasks), unfinished)
+        splits = tuple(splits_of(run))
+        return cls(summary, models, variants, splits, len(manifest.tasks), unfinished, tuple(run.failures()))
 
     @property
     def suite(self) -> dict[str, Any]:
@@ -154,10 +153,9 @@ class Evidence:
         return Layout.model_validate(self.splits[0]["layout"])
 
     @property
-    def threat_in_words(self) -> str:
-        if (scale := self.summary.radius_microvolts) is None or scale == 1:
-            return self.summary.threat
-        return f"{self.summary.threat} (about {two_digits(scale * self.threat.eps)} µV)"
+    def state(self) -> str | None:
+        """What every table and figure must say of a run that lacks some tasks."""
+        return "partial, failed run" if self.failures else "partial run" if self.unfinished else None
 
     def axis_label(self, metric: str) -> str:
         return (
@@ -184,7 +182,6 @@ def _model(
     run: RunFolder,
     summary: Summary,
     model: str,
-    number: int,
     finished: list[Finished],
     asked: list[tuple[str, str, str]],
 ) -> ModelEvidence:
@@ -197,7 +194,6 @@ def _model(
     planned = run.variants_of(model)
     return ModelEvidence(
         name=model,
-        number=number,
         variants=variants,
         planned=planned,
         scores=scores_for(model, finished),

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from orbital_bench.analysis.budget import Budget
 from orbital_bench.analysis.fault_tables import strengths_of
-from orbital_bench.analysis.findings import seeds_caveat
+from orbital_bench.analysis.findings import seeds_caveat, threat_in_words
 from orbital_bench.analysis.scores import FULL
 from orbital_bench.analysis.tables import counted
 from orbital_bench.data.preprocessing import Preprocessing
@@ -143,7 +144,7 @@ def _steps(steps: Iterable[Spec]) -> str:
 
 def _evaluation(evidence: Evidence) -> Iterator[str]:
     suite = evidence.suite
-    yield f"The threat was {evidence.threat_in_words}."
+    yield f"The threat was {threat_in_words(evidence.summary)}."
     yield (
         f"Candidates were screened on {suite['screen_on']} trials with {_plugin(suite['screening'])}, "
         f"and every variant was confirmed on test trials with {_listed(map(_plugin, suite['attacks']))}."
@@ -204,6 +205,13 @@ def _hardware(evidence: Evidence) -> Iterator[str]:
         f"one trial a call, in {counted(one.runs, 'run')} of {one.seconds:g} s."
         for one in evidence.summary.hardware
     )
+    yield from dict.fromkeys(
+        f"Whole decoders of subject {one.subject} and seed {one.seed} were compiled as C, and their "
+        f"instructions and memory counted on {one.place}."
+        for one in evidence.summary.emulated
+    )
+    if (budget := Budget.of(evidence.suite)).limits:
+        yield f"The recommendation was held to a budget of {budget}."
     timed = {one.model for one in evidence.summary.hardware}
     if timed and (others := [name for name in evidence.variants if name not in timed]):
         yield f"No export of {_listed(others)} was timed."

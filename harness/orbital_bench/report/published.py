@@ -1,6 +1,6 @@
 """A paper's figures beside ours, where the data and the threat are the same."""
 
-from orbital_bench.analysis.table import Table
+from orbital_bench.analysis.table import Compound, Table
 from orbital_bench.analysis.tables import (
     ABSENT,
     BOOTSTRAP_NOTE,
@@ -37,10 +37,8 @@ def _accuracies(evidence: Evidence, published: Published) -> Body:
     for variant in evidence.summary.variants:
         if theirs := published.accuracies.get(variant.model, {}).get(variant.name):
             ours = {"clean": variant.clean, "union": variant.union, **variant.attacks}
-            cells = (
-                f"{percent(ours.get(metric))} ({f'{theirs[metric]:.2f}' if metric in theirs else ABSENT})"
-                for metric in metrics
-            )
+            pairs = ((percent(ours.get(m)), f"{theirs[m]:.2f}" if m in theirs else ABSENT) for m in metrics)
+            cells = (Compound(f"{mine} ({paper})", {"": mine, "published": paper}) for mine, paper in pairs)
             rows.append((variant.model, variant.name + " (flagged)" * (not variant.sound), *cells))
     headings = (key.capitalize() if key in ("clean", "union") else key.upper() for key in metrics)
     note = "Percent: ours, and the published figure in brackets. Training and attack budgets may differ."

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 from operator import attrgetter
 
 import numpy as np
@@ -12,21 +13,26 @@ from orbital_bench.analysis.findings import seeds_caveat, two_digits
 from orbital_bench.analysis.per_trial import GROUPS, subject_means, transitions, unique_shares
 from orbital_bench.analysis.radii_table import radii_table
 from orbital_bench.analysis.sensitivity import sensitivity_tables
-from orbital_bench.analysis.table import Table
-from orbital_bench.analysis.tables import ABSENT, percent, points, titled
+from orbital_bench.analysis.table import Table, stem
+from orbital_bench.analysis.tables import ABSENT, between, counted, percent, points, titled
 from orbital_bench.report.evidence import Evidence, ModelEvidence
 
 
 def subjects(evidence: Evidence, model: ModelEvidence) -> Table:
-    names = dict.fromkeys(name for of, against in model.pairs for name in (against, of))
-    columns = [(name, metric) for metric in ("clean", "union") for name in names]
-    shares = [model.scores[name].subject_scores(attrgetter(metric)) for name, metric in columns]
-    cells = (map(percent, column) for column in shares)
-    rows = list(zip(evidence.summary.subjects, *cells, strict=True)) if columns else []
-    header = ("Subject", *(f"{model.label(name)} {metric}" for name, metric in columns))
+    """Each variant of a pair on the seeds that both have, as in the pair's figure."""
+    sides = dict.fromkeys((name, model.shared_seeds(*pair)) for pair in model.pairs for name in pair[::-1])
+    columns = {}
+    for metric, (name, seeds) in product(("clean", "union"), sides):
+        fewer = f" ({counted(len(seeds), 'seed')})" * (len(seeds) < len(evidence.suite["seeds"]))
+        shares = model.scores[name].of_seeds(seeds).subject_scores(attrgetter(metric))
+        columns[f"{model.label(name)} {metric}{fewer}"] = map(percent, shares)
+    rows = list(zip(evidence.summary.subjects, *columns.values(), strict=True)) if columns else []
+    header = ("Subject", *columns)
     measure = f"{evidence.summary.kind}accuracy".capitalize()
     title = titled(f"{measure} of {model.name} by subject", evidence.summary.simulated)
-    return Table(f"subjects-{model.number}", title, header, rows, ("Percent of test trials, mean of seeds.",))
+    return Table(
+        stem("subjects", model.name), title, header, rows, ("Percent of test trials, mean of seeds.",)
+    )
 
 
 def outcome_groups(evidence: Evidence) -> Table:
@@ -59,7 +65,7 @@ def margins(evidence: Evidence) -> Table:
         for of, against in model.pairs:
             pair = _versus(model, of, against)
             for group, shift in model.margin_shifts(of, against).items():
-                interval = "[{:+.3f}, {:+.3f}]".format(*shift.interval) if shift.interval else ABSENT
+                interval = between(*(f"{end:+.3f}" for end in shift.interval)) if shift.interval else ABSENT
                 count = str(len(shift.by_subject))
                 rows.append((model.name, pair, group, count, f"{shift.mean:+.3f}", interval))
     header = ("Model", "Pair", "Group", "Subjects", "Δ margin", "95% interval")
@@ -86,7 +92,7 @@ def _missed_breaks(evidence: Evidence) -> Iterator[str]:
 
 
 def radii(evidence: Evidence, model: ModelEvidence) -> Table:
-    summary, name = evidence.summary, f"radii-{model.number}"
+    summary, name = evidence.summary, stem("radii", model.name)
     title = titled(f"Accuracy of {model.name} by radius", summary.simulated)
     if measured := model.labelled("radii"):
         table = radii_table(measured, summary.radius_unit, name, title)
@@ -112,18 +118,18 @@ def gradients(evidence: Evidence, model: ModelEvidence) -> Table:
     means = {name: np.mean(subject_means(model.diagnosed(name, "gradient_rms"))) for name in model.diagnoses}
     rows = [(model.label(name), f"{mean:.2e}") for name, mean in means.items()]
     title = titled(f"Input gradient of {model.name}", evidence.summary.simulated)
-    return Table(f"gradients-{model.number}", title, ("Variant", "Gradient RMS"), rows)
+    return Table(stem("gradients", model.name), title, ("Variant", "Gradient RMS"), rows)
 
 
 def faults(evidence: Evidence, model: ModelEvidence) -> list[Table]:
     summary, records = evidence.summary, model.labelled("faults")
-    found = fault_tables.tables(records, f"-{model.number}", f": {model.name}", summary.folds_overlap)
+    found = fault_tables.tables(records, f"-{stem(model.name)}", f": {model.name}", summary.folds_overlap)
     return [_standing_alone(evidence, table) for table in found]
 
 
 def listening(evidence: Evidence, model: ModelEvidence) -> list[Table]:
     found = sensitivity_tables(
-        model.labelled("sensitivity"), f"-{model.number}", f"What {model.name} listens to"
+        model.labelled("sensitivity"), f"-{stem(model.name)}", f"What {model.name} listens to"
     )
     return [_standing_alone(evidence, table) for table in found]
 
@@ -146,7 +152,7 @@ def attack_shares(evidence: Evidence, model: ModelEvidence) -> Table:
     )
     header = ("Variant", "Broken", *(f"{attack.upper()} alone" for attack in attacks))
     title = titled(f"What each attack adds on {model.name}", evidence.summary.simulated)
-    return Table(f"attack-shares-{model.number}", title, header, rows, (note,))
+    return Table(stem("attack-shares", model.name), title, header, rows, (note,))
 
 
 def provenance(evidence: Evidence) -> list[tuple[str, str]]:

@@ -1,25 +1,63 @@
-"""Tables on a terminal."""
+"""A run's answer, and tables, on a terminal."""
 
+import math
 import sys
-from collections.abc import Iterable
+import textwrap
+from collections.abc import Iterable, Sequence
 
 from rich import box
 from rich import table as rich_table
 from rich.console import Console
 from rich.measure import Measurement
+from rich.text import Text
 
+from orbital_bench.analysis.findings import threat_in_words
+from orbital_bench.analysis.shortlist import shortlist_table
+from orbital_bench.analysis.summary import Summary
 from orbital_bench.analysis.table import Table
 from orbital_bench.analysis.verdict import Answer
 
+SCREEN_LINES, SCREEN_COLUMNS = 40, 80
 
-def show_answer(answer: Answer) -> None:
+
+def show_answer(summary: Summary, answer: Answer, after: Sequence[str] = ()) -> None:
+    """So that it fits a screen together with the lines that come `after` it."""
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-    console.print(f"{answer.verdict}.", style="bold")
-    for heading, text in answer.lines:
-        console.print(f"{heading}: {text}")
-    if answer.export:
-        console.print(f"Export: {answer.export}")
+    table, verdict = shortlist_table(summary), f"{answer.verdict}."
+    unknown = " Its size in microvolts is not known." * (summary.radius_microvolts is None)
+    closing = [
+        f"Threat: {threat_in_words(summary)}.{unknown}",
+        *[f"Export: {answer.export}"] * bool(answer.export),
+    ]
+    with console.capture() as grid:
+        show([table], console)
+    drawn = Text.from_ansi(grid.get()).plain.splitlines()
+    room = SCREEN_LINES - sum(map(_height, [verdict, "", *drawn, *closing, *after]))
+    console.print(verdict, style="bold")
+    for paragraph in _fitted([f"{heading}: {text}" for heading, text in answer.lines], room):
+        console.print(paragraph)
     console.print()
+    show([table], console)
+    for line in closing:
+        console.print(line)
+
+
+def _fitted(paragraphs: Sequence[str], room: int) -> list[str]:
+    """The longest lose their ends until all fit, but each keeps two lines."""
+    for most in range(max(map(_height, paragraphs)), 1, -1):
+        if sum(min(_height(one), most) for one in paragraphs) <= room:
+            break
+    else:
+        most = 2
+    width = most * SCREEN_COLUMNS
+    return [
+        one if len(one) <= width else textwrap.shorten(one, width, placeholder=" … (more in the report)")
+        for one in paragraphs
+    ]
+
+
+def _height(line: str) -> int:
+    return max(1, math.ceil(len(line) / SCREEN_COLUMNS))
 
 
 def show(tables: Iterable[Table], console: Console | None = None) -> None:

@@ -57,6 +57,13 @@ class Manifest(Options):
 
 
 @dataclass(frozen=True)
+class Failure:
+    task: str
+    log: str
+    """Its path from the folder that holds the report."""
+
+
+@dataclass(frozen=True)
 class RunFolder:
     path: Path
     draft_of: "RunFolder | None" = None
@@ -245,6 +252,14 @@ class RunFolder:
         """Whether the task of that name has finished."""
         key = self.manifest.tasks.get(task_name(*name))
         return key is not None and self.store.path(key).is_file()
+
+    def failures(self) -> Iterator[Failure]:
+        """The tasks that have a log and no result."""
+        logs = {f"{LOGS}{path.name}" for path in (self.home / LOGS).glob("*.log")}
+        up = "../" * ((self.draft_of or self).path != self.home)
+        for name, key in self.manifest.tasks.items() if logs else ():
+            if (log := log_name(name, key)) in logs and not self.has(name):
+                yield Failure(name, up + log)
 
     def read(self, *name: str | int) -> Artefact:
         """Such as `read("decoder", model, variant, subject, seed)`."""

@@ -126,6 +126,7 @@ def summarise(run: RunFolder, finished: list[Finished], examinations: Examinatio
         not_emulated=not_emulated(run),
         notes=tuple(notes_of(variants)),
         incomplete=tuple(f"{variant.model} {variant.name}" for variant in missing),
+        failed=tuple(failure.task for failure in run.failures()),
         provenance={**manifest.provenance, "suite": manifest.suite},
     )
 

@@ -52,6 +52,12 @@ def load_suite(suite: str | Path, overrides: Overrides = ()) -> Suite:
     except InputError as error:
         raise InputError(f"{document.place_of(('models', model))}: models.{model}: {error}") from error
     loaded.report.check(loaded.threat, variants)
+    if loaded.budget:
+        targets = loaded.profiling.targets if loaded.profiling else ()
+        loaded.budget.require_counting(
+            loaded.preprocessing.causal and any(one.emulated for target in targets for one in target.chain()),
+            "Add `{backend: cortex-m}` to `profiling.targets`, with `preprocessing: {causal: true}`",
+        )
     return loaded
 
 

@@ -14,6 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from orbital_bench.analysis.per_trial import Estimate
+from orbital_bench.report.figures.scripts import legible, make_legible
 
 if TYPE_CHECKING:  # The leaderboard draws with this module, where a study's libraries are not installed.
     from orbital_bench.report.evidence import Evidence
@@ -53,6 +54,11 @@ class Plot:
     """A file stem."""
     figure: Figure
     caption: str
+    table: str | None = None
+    """The name of the table that has its numbers."""
+
+    def __post_init__(self) -> None:
+        make_legible(self.figure)
 
     def rendered(self) -> dict[str, bytes]:
         """By file suffix."""
@@ -73,8 +79,10 @@ def house_style() -> AbstractContextManager[None]:
 
 def canvas(evidence: "Evidence", title: str, height: float, **grid: Any) -> tuple[Figure, list[Axes]]:
     """A figure may be shown alone, so it says itself if its data is simulated or its run partial."""
-    labels = ["simulated data"] * evidence.summary.simulated + ["partial run"] * bool(evidence.unfinished)
-    lines = textwrap.wrap(title, 42, max_lines=3, placeholder="…") + [f"({', '.join(labels)})"] * bool(labels)
+    labels = ["simulated data"] * evidence.summary.simulated + list(filter(None, [evidence.state]))
+    lines = textwrap.wrap(legible(title), 42, max_lines=3, placeholder="…") + [
+        f"({', '.join(labels)})"
+    ] * bool(labels)
     figure = Figure(figsize=(COLUMN_INCHES, height + 0.14 * len(lines)), layout="constrained")
     figure.suptitle("\n".join(lines))
     return figure, list(figure.subplots(squeeze=False, **grid).flat)
@@ -82,14 +90,22 @@ def canvas(evidence: "Evidence", title: str, height: float, **grid: Any) -> tupl
 
 def legend(figure: Figure, entries: Mapping[str, Any], columns: int = 2) -> None:
     """Below the axes, where it hides nothing. Long labels get a line each."""
-    columns = max(1, min(columns, 64 // (max(map(len, entries)) + 7)))
-    box = figure.legend(list(entries.values()), list(entries), loc="outside lower center", ncols=columns)
+    labels = list(map(legible, entries))
+    columns = max(1, min(columns, 64 // (max(map(len, labels)) + 7)))
+    box = figure.legend(list(entries.values()), labels, loc="outside lower center", ncols=columns)
     for line in box.get_lines():
         line.set_markersize(min(line.get_markersize(), 5.5))
 
 
+def shortened(name: str, most: int) -> str:
+    """Without its middle, since names often differ only at one end."""
+    name = legible(" ".join(name.split()))
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[-((most - 1) // 2) :]}"
+
+
 def name_ticks(axes: Axes, labels: Sequence[str], room: int = 44) -> None:
     """Label the positions 0, 1, ..., at a slant if neighbours would touch. `room` is in characters."""
+    labels = list(map(legible, labels))
     lengths = [max(map(len, label.splitlines())) for label in labels]
     crowded = any(((left + right) / 2 + 1) * len(labels) > room for left, right in pairwise(lengths))
     if crowded:

@@ -1,15 +1,14 @@
 """What pruning and recovery do, width by width."""
 
-import textwrap
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
-import numpy as np
 from matplotlib.axes import Axes
 
 from orbital_bench.analysis.per_trial import Estimate, subject_means
 from orbital_bench.analysis.scores import BATCH_NORM, FULL
 from orbital_bench.analysis.summary import VariantSummary
+from orbital_bench.analysis.table import stem
 from orbital_bench.report.evidence import Evidence, ModelEvidence
 from orbital_bench.report.figures.canvas import (
     BLUE,
@@ -20,11 +19,13 @@ from orbital_bench.report.figures.canvas import (
     Plot,
     canvas,
     legend,
+    shortened,
     strips,
 )
 
 # Outlines that nest, so that points on one variant all show.
 POINTS = {"constraint": ("o", 12.5, GREEN), "robustness": ("s", 15, ORANGE), "efficiency": ("D", 7, PURPLE)}
+MOST_NAMED = 12
 
 
 def trade_off(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
@@ -34,7 +35,10 @@ def trade_off(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
         return
     full = model.variants[FULL]
     cut = {variant.name: 100 * (1 - variant.parameters / full.parameters) for variant in candidates}
-    figure, panels = canvas(evidence, f"Accuracy against size: {model.name}", 3.9, nrows=2, sharex=True)
+    chosen = {point.name for point in model.points.values()}
+    declared = sorted((one.name for one in candidates if one.declared), key=lambda name: name not in chosen)
+    named, title = declared[:MOST_NAMED], f"Accuracy against size: {model.name}"
+    figure, panels = canvas(evidence, title, max(3.9, 2 + 0.3 * len(named)), nrows=2, sharex=True)
     entries: dict[str, object] = {}
     for axes, metric in zip(panels, ("clean", "union"), strict=True):
         height = {v.name: 100 * getattr(evidence.summary.deciding(v), metric) for v in (full, *candidates)}
@@ -44,7 +48,7 @@ def trade_off(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
         # Only the variants of `widths` differ in nothing but their width.
         series = [variant.name for variant in candidates if not variant.declared]
         axes.plot([cut[name] for name in series], [height[name] for name in series], color=BLUE)
-        _name_points(axes, {one.name: place[one.name] for one in candidates if one.declared})
+        _name_points(axes, {name: place[name] for name in named})
         # Filled markers last, so that no hollow one hides them.
         for variant in sorted(candidates, key=lambda one: _standing(one)[2] == BLUE):
             label, marker, fill = _standing(variant)
@@ -58,15 +62,18 @@ def trade_off(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
         axes.set_ylabel(evidence.axis_label(metric))
         axes.margins(0.08, 0.3)
     panels[1].set_xlabel("Parameters removed (%)")
-    _name_widths(panels[0], {model.variants[name].short_name: cut[name] for name in series})
+    if series:
+        _name_widths(panels[0], {model.variants[name].short_name: cut[name] for name in series})
     figure.align_ylabels()
     legend(figure, dict(sorted(entries.items(), key=lambda entry: ":" in entry[0])))
     caption = (
         f"Test accuracy of the {_objectives(candidates)} candidates of {model.name}, as means over subjects. "
         f"The Pareto set and the constraint point come from screening on {evidence.suite['screen_on']} "
         "trials; the other points were chosen from test results. The vertical axes do not start at zero."
+        + f" Only {len(named)} of the {len(declared)} declared variants are named."
+        * (named != declared)
     )
-    yield Plot(f"trade-off-{model.number}", figure, caption)
+    yield Plot(stem("trade-off", model.name), figure, caption, stem("confirmation", model.name))
 
 
 def _standing(variant: VariantSummary) -> tuple[str, str, str]:
@@ -85,15 +92,14 @@ def _objectives(candidates: list[VariantSummary]) -> str:
 
 
 def _name_points(axes: Axes, places: dict[str, tuple[float, float]]) -> None:
-    """Variants of one size share a label where their names would overlap."""
-    room = max(0.2, np.ptp([height for _, height in places.values()] or [0]) / 8)
-    labels: dict[tuple[float, float], list[str]] = {}
-    for name, (size, height) in places.items():
-        near = (other for other in labels if other[0] == size and abs(other[1] - height) <= room)
-        labels.setdefault(next(near, (size, height)), []).append(name)
-    for place, names in labels.items():
-        text = textwrap.fill(", ".join(names), 24)
-        axes.annotate(text, place, (5, 0), textcoords="offset points", fontsize=6, va="center")
+    """In a column beside the axes, evenly spaced so that none can overlap, each with a line to its point."""
+    line = {"arrowstyle": "-", "color": GREY, "ls": ":", "lw": 0.5, "relpos": (0, 0.5), "shrinkA": 0}
+    for rank, name in enumerate(sorted(places, key=lambda name: places[name][::-1])):
+        beside = 1.06, (rank + 0.5) / len(places)
+        text = shortened(name, 18)
+        axes.annotate(
+            text, places[name], beside, textcoords="axes fraction", arrowprops=line, size=6, va="center"
+        )
 
 
 def _name_widths(axes: Axes, positions: dict[str, float]) -> None:
@@ -133,7 +139,7 @@ def _gain(
     model: ModelEvidence,
     candidates: list[VariantSummary],
     recovery: str | None,
-    stem: str,
+    kind: str,
 ) -> Iterator[Plot]:
     gains: dict[str, Estimate | None] = {}
     for variant in candidates:
@@ -155,7 +161,7 @@ def _gain(
     )
     if recovery is None:
         caption += " It includes re-estimating the batch-norm statistics, which pruning leaves stale."
-    yield Plot(f"{stem}-{model.number}", figure, f"{caption} {evidence.interval_caveat}")
+    yield Plot(stem(kind, model.name), figure, f"{caption} {evidence.interval_caveat}")
 
 
 def gradients(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
@@ -176,4 +182,4 @@ def gradients(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
         f"baseline of {model.name} and its recovered candidates. A small gradient does not by itself mean "
         f"robustness. {evidence.interval_caveat}"
     )
-    yield Plot(f"gradients-{model.number}", figure, caption)
+    yield Plot(stem("gradients", model.name), figure, caption, stem("gradients", model.name))

@@ -12,6 +12,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 from orbital_bench.analysis.findings import seeds_caveat
 from orbital_bench.analysis.radii import RadiiSummary
+from orbital_bench.analysis.table import stem
 from orbital_bench.report.evidence import Evidence, ModelEvidence
 from orbital_bench.report.figures.canvas import (
     BLUE,
@@ -55,7 +56,7 @@ def radius_curves(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
         "that flips half of the correct decisions.",
         *seeds_caveat(evidence.summary),
     ]
-    yield Plot(f"radius-{model.number}", figure, " ".join(caption))
+    yield Plot(stem("radius", model.name), figure, " ".join(caption), stem("radii", model.name))
 
 
 def stored_curves(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
@@ -78,7 +79,7 @@ def stored_curves(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
         "At the threat's radius each point is the union. The others come from a short margin attack, with "
         "every break carried to larger radii. They are upper bounds, and the lines only guide the eye."
     )
-    yield Plot(f"radius-{model.number}", figure, caption)
+    yield Plot(stem("radius", model.name), figure, caption, stem("radii", model.name))
 
 
 def _first_fall(one: RadiiSummary) -> float:

@@ -8,6 +8,7 @@ from matplotlib.lines import Line2D
 
 from orbital_bench.analysis.fault_tables import strengths_of
 from orbital_bench.analysis.faults import FaultSummary
+from orbital_bench.analysis.table import stem
 from orbital_bench.report.evidence import Evidence, ModelEvidence
 from orbital_bench.report.figures.canvas import (
     BLUE,
@@ -53,4 +54,4 @@ def fault_losses(
         "What each variant loses from its own clean accuracy, averaged over subjects. Larger dots are "
         "stronger faults. The worst electrode is at the greatest strength, and was chosen on these trials."
     )
-    yield Plot(f"faults-{model.number}", figure, caption)
+    yield Plot(stem("faults", model.name), figure, caption, stem("faults", model.name))

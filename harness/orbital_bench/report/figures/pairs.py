@@ -6,6 +6,8 @@ from operator import attrgetter
 import numpy as np
 
 from orbital_bench.analysis.per_trial import transitions
+from orbital_bench.analysis.table import stem
+from orbital_bench.analysis.tables import counted
 from orbital_bench.report.evidence import Evidence, ModelEvidence
 from orbital_bench.report.figures.canvas import (
     BLUE,
@@ -22,8 +24,8 @@ DIRECTIONS = {1: ("Rises", BLUE, "-"), -1: ("Falls", VERMILION, "--"), 0: ("Same
 
 
 def paired_subjects(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
-    for number, (of, against) in enumerate(model.pairs, start=1):
-        seeds = min(model.variants[of].seeds, model.variants[against].seeds, key=len)
+    for of, against in model.pairs:
+        seeds = model.shared_seeds(of, against)
         title = f"{model.label(of)} against {model.label(against)}: {model.name}"
         figure, panels = canvas(evidence, title, 2.6, ncols=2)
         entries, rises = {}, []
@@ -43,11 +45,14 @@ def paired_subjects(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
             f"Each line is a subject. From {against} to {of}, clean accuracy rises in {rises[0]} of "
             f"{len(evidence.summary.subjects)} and union accuracy in {rises[1]}."
         )
-        yield Plot(f"paired-{model.number}-{number}", figure, caption)
+        if model.variants[of].seeds != model.variants[against].seeds:
+            caption += f" It is of the {counted(len(seeds), 'seed')} that both have."
+        name = stem("paired", model.name, of, "vs", against)
+        yield Plot(name, figure, caption, stem("subjects", model.name))
 
 
 def margin_shifts(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
-    for number, (of, against) in enumerate(model.pairs, start=1):
+    for of, against in model.pairs:
         if not (shifts := model.margin_shifts(of, against)):
             continue
         shares = transitions(model.scores[of], model.scores[against])
@@ -63,4 +68,4 @@ def margin_shifts(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
             f"only in {of} and lost ones only in {against}, so their signs follow from the grouping. "
             f"{evidence.interval_caveat}"
         )
-        yield Plot(f"margins-{model.number}-{number}", figure, caption)
+        yield Plot(stem("margins", model.name, of, "vs", against), figure, caption, "margins")

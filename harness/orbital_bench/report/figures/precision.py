@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from orbital_bench.analysis.measurements import Measurement
+from orbital_bench.analysis.table import stem
 from orbital_bench.analysis.tables import percent
 from orbital_bench.report.evidence import Evidence, ModelEvidence
 from orbital_bench.report.figures.canvas import BLUE, ORANGE, SKY, Plot, canvas, legend, name_ticks
@@ -19,7 +20,7 @@ def precision_costs(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
     for one in evidence.summary.hardware:
         if one.model == model.name and one.name in model.variants:
             groups.setdefault((one.place, one.form), []).append(one)
-    for number, ((place, form), rows) in enumerate(groups.items(), start=1):
+    for (place, form), rows in groups.items():
         costs = {cost: label for cost, label in COSTS.items() if any(getattr(one, cost) for one in rows)}
         title = f"Cost of {model.name}, {form}, on {place}"
         figure, panels = canvas(evidence, title, 1 + 1.3 * len(costs), nrows=len(costs), sharex=True)
@@ -42,7 +43,8 @@ def precision_costs(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
         panels[-1].set_xlabel("Width")
         figure.align_ylabels()
         legend(figure, entries, columns=3)
-        yield Plot(f"precision-{model.number}-{number}", figure, _caption(rows, place))
+        device = model.name, rows[0].backend["name"]
+        yield Plot(stem("precision", *device, form), figure, _caption(rows, place), stem("hardware", *device))
 
 
 def _caption(rows: list[Measurement], place: str) -> str:

@@ -1,40 +1,78 @@
 """How robust the decoders are: the bracket around the truth, and what an attack looks like."""
 
-from collections.abc import Iterator
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from orbital_bench.analysis.scores import FULL
+from orbital_bench.analysis.shortlist import label, shortlist
+from orbital_bench.analysis.summary import VariantSummary
+from orbital_bench.analysis.table import stem
 from orbital_bench.data.preprocessing import Preprocessing
 from orbital_bench.report.evidence import Evidence, ModelEvidence
-from orbital_bench.report.figures.canvas import BLUE, ORANGE, PALE, SKY, VERMILION, Plot, canvas, legend
+from orbital_bench.report.figures.canvas import (
+    BLUE,
+    ORANGE,
+    PALE,
+    SKY,
+    VERMILION,
+    Plot,
+    canvas,
+    legend,
+    shortened,
+)
+from orbital_bench.report.figures.scripts import legible
 
 DETAIL_SECONDS = 0.5
 
 
+def overview(evidence: Evidence) -> Plot | None:
+    """The answer's picture. Its words need no explaining."""
+    summary = evidence.summary
+    if not (variants := shortlist(summary)):
+        return None
+    rows = {one: label(summary, one) for one in variants}
+    words = "Proved safe", "No attack found", "Broken by attack"
+    figure = _bars(evidence, "Correct decisions under attack", rows, words)
+    caption = "Each bar is a decoder's accuracy with no attack. An attacker takes away its grey part."
+    return Plot("overview", figure, caption, "shortlist")
+
+
 def bracket(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
-    variants = model.contenders
-    if all(variant.certified is None for variant in variants):
+    if all(variant.certified is None for variant in model.contenders):
         return
-    figure, (axes,) = canvas(evidence, f"Certified to union: {model.name}", 1.05 + 0.22 * len(variants))
-    rows, figures = range(len(variants)), list(map(evidence.summary.deciding, variants))
-    edges = 100 * np.array([[0, one.certified or 0, one.union, one.clean] for one in figures]).T
-    parts = {"Certified": BLUE, "Undecided": ORANGE, "Broken": PALE}
-    entries: dict[str, object] = {}
-    for (label, colour), (start, end) in zip(parts.items(), pairwise(edges), strict=True):
-        entries[label] = axes.barh(rows, end - start, left=start, color=colour, height=0.65)
-    entries["Constant answer"] = axes.axvline(100 * figures[0].constant, color="black", ls=":", lw=0.9)
-    axes.set_yticks(rows, [model.label(v.name) + " (no verifier)" * (v.certified is None) for v in variants])
-    mean = ", mean over classes" * evidence.summary.unequal_classes
-    axes.set(xlabel=f"Share of test trials{mean} (%)", xlim=(0, None))
-    axes.invert_yaxis()
-    legend(figure, entries)
+    rows = {v: model.label(v.name) + " (no verifier)" * (v.certified is None) for v in model.contenders}
+    figure = _bars(evidence, f"Certified to union: {model.name}", rows, ("Certified", "Undecided", "Broken"))
     caption = (
         "Each bar is a variant's clean accuracy. Its true robust accuracy lies within the undecided part, "
         "which runs from what the verifier proved to what no attack broke (the union)."
     )
-    yield Plot(f"bracket-{model.number}", figure, caption)
+    yield Plot(stem("bracket", model.name), figure, caption, stem("confirmation", model.name))
+
+
+def _bars(evidence: Evidence, title: str, rows: Mapping[VariantSummary, str], words: Sequence[str]) -> Figure:
+    """Each variant's clean accuracy in three parts, which `words` name: certified, undecided and broken."""
+    labels = [textwrap.fill(legible(text), 24) for text in rows.values()]
+    lines = max(text.count("\n") + 1 for text in labels)
+    figure, (axes,) = canvas(evidence, title, 0.95 + (0.09 + 0.1 * lines) * len(rows))
+    places, figures = range(len(rows)), list(map(evidence.summary.deciding, rows))
+    edges = 100 * np.array([[0, one.certified or 0, one.union, one.clean] for one in figures]).T
+    entries: dict[str, object] = {}
+    for word, colour, (start, end) in zip(words, (BLUE, ORANGE, PALE), pairwise(edges), strict=True):
+        entries[word] = axes.barh(places, end - start, left=start, color=colour, height=0.65)
+    entries["Constant answer"] = axes.axvline(100 * figures[0].constant, color="black", ls=":", lw=0.9)
+    axes.set_yticks(places, labels)
+    for tick, variant in zip(axes.get_yticklabels(), rows, strict=True):
+        if variant is evidence.summary.recommended:
+            tick.set_color(BLUE)
+    mean = ", by class" * evidence.summary.unequal_classes
+    axes.set(xlabel=f"Share of test trials{mean} (%)", xlim=(0, 100))
+    axes.invert_yaxis()
+    legend(figure, entries)
+    return figure
 
 
 def example_trial(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
@@ -53,7 +91,7 @@ def example_trial(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
         "Attacked": whole.plot(time, attacked, color="black", lw=0.35)[0],
         "Shown below": whole.axvspan(*time[detail][[0, -1]], color=PALE, alpha=0.6, lw=0, zorder=0),
     }
-    whole.set(xlabel="Time after the cue (s)", ylabel=layout.channels[channel][:16])
+    whole.set(xlabel="Time after the cue (s)", ylabel=shortened(layout.channels[channel], 16))
     close.plot(time[detail], (attacked - clean)[detail], color=VERMILION, lw=0.8)
     close.set(xlabel="Time after the cue (s)", ylabel="Attacked − clean")
     figure.supylabel(f"Amplitude ({_unit(evidence)})", fontsize="medium")
@@ -68,7 +106,7 @@ def example_trial(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
         + " This is the network's input, after the front end."
         * evidence.threat.at_electrodes
     )
-    yield Plot(f"example-{model.number}", figure, caption)
+    yield Plot(stem("example", model.name), figure, caption)
 
 
 def _unit(evidence: Evidence) -> str:

@@ -3,6 +3,7 @@
 import math
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from orbital_bench.analysis.table import stem
 from orbital_bench.data.channels import plain
 from orbital_bench.report.evidence import Evidence, ModelEvidence
 from orbital_bench.report.figures.canvas import (
@@ -24,6 +26,7 @@ from orbital_bench.report.figures.canvas import (
     canvas,
     legend,
     name_ticks,
+    shortened,
 )
 from orbital_bench.robustness.leaning import Profile, SensitivitySummary
 
@@ -50,7 +53,7 @@ def listening(evidence: Evidence, model: ModelEvidence, variants: Variants) -> I
     if any(one.at_inputs for one in drawn.values()):
         plots += [_profiles(evidence, model, drawn), _electrodes(evidence, model, drawn)]
     for plot in plots:
-        yield Plot(plot.name, plot.figure, plot.caption + rest)
+        yield replace(plot, caption=plot.caption + rest)
 
 
 def _removals(evidence: Evidence, model: ModelEvidence, variants: Variants) -> Plot:
@@ -71,7 +74,7 @@ def _removals(evidence: Evidence, model: ModelEvidence, variants: Variants) -> P
     legend(figure, entries)
     caption = "Each band is removed from the network's inputs, with no retraining."
     outside = " “Outside” is all that the filter leaves outside the suite's band." * bool(one.outside)
-    return Plot(f"bands-{model.number}", figure, caption + outside)
+    return Plot(stem("bands", model.name), figure, caption + outside, stem("listening", model.name))
 
 
 def _profiles(evidence: Evidence, model: ModelEvidence, variants: Variants) -> Plot:
@@ -116,7 +119,7 @@ def _profiles(evidence: Evidence, model: ModelEvidence, variants: Variants) -> P
         "it shows what the network amplifies, also where the filter leaves little signal."
     )
     through = " At the electrodes it is per microvolt, through the front end." * (nearest != at_inputs)
-    return Plot(f"listening-{model.number}", figure, caption + through)
+    return Plot(stem("listening", model.name), figure, caption + through)
 
 
 def _nearest(variants: Variants) -> tuple[str, dict[str, Profile]]:
@@ -147,7 +150,7 @@ def _electrodes(evidence: Evidence, model: ModelEvidence, variants: Variants) ->
     else:
         colours = dict(zip(variants, LOOKS, strict=False))
         figure, remark = _bars(evidence, model, title, channels, shares, colours)
-    return Plot(f"channels-{model.number}", figure, f"{caption} {remark}")
+    return Plot(stem("channels", model.name), figure, f"{caption} {remark}")
 
 
 def _placed(channels: Sequence[str]) -> tuple[list[int], "Info"] | None:
@@ -236,8 +239,7 @@ def _bars(
         )
         for number, (name, values) in enumerate(shares.items())
     }
-    labels = [" ".join(channels[index].split()) for index in shown]
-    axes.set_yticks(rows, [label if len(label) <= 16 else f"{label[:8]}…{label[-7:]}" for label in labels])
+    axes.set_yticks(rows, [shortened(channels[index], 16) for index in shown])
     axes.set(xlabel="Share (%)", ylim=(len(shown) - 0.5, -0.5))
     legend(figure, entries)
     remark = f"A scalp map needs {FEWEST_MAPPED} electrodes or more, not in one line, with standard names."

@@ -350,6 +350,9 @@ class Plan:
         if not (profiling := self.suite.profiling):
             return ()
         available = profiling.availability(self.suite.preprocessing)
+        if budget := self.suite.budget:
+            emulated = any(deployment.emulated for deployment, _ in available.ready)
+            budget.require_counting(emulated, " ".join(available.substitutions))
         sources = {
             one.variant: (self._decoder(one.variant.model, one.variant.name, subject, seed), one.architecture)
             for one in derivations
