@@ -117,7 +117,7 @@ def test_a_clip_is_its_trial_also_once_changed(chain, tolerance, hop):
     ],
 )
 def test_the_c_answers_as_the_network_does_on_the_runs_trials(chain):
-    backend, trials = backend_or_skip(), trials_of(**chain).take(np.arange(2))
+    backend, trials = backend_or_skip(), trials_of(**chain).take(np.array([0, -1]))  # One of each day.
     torch.manual_seed(0)
     net = nn.Sequential(
         nn.Conv1d(3, 2, 5, padding=2), nn.ELU(), nn.AvgPool1d(4), nn.Flatten(), nn.Linear(50, 2)

@@ -40,7 +40,10 @@ class Clip:
         whole = recorded.signal[place.epoch] if recorded.signal.ndim == 3 else recorded.signal
         taken = np.arange(onset - lead, onset + samples).clip(0, whole.shape[1] - 1)
         return cls(
-            origin, whole[np.ix_(origin.channels, taken)].astype(np.float64), lead, taken - place.start
+            origin,
+            whole.take(taken, 1).take(origin.channels, 0).astype(np.float64),
+            lead,
+            taken - place.start,
         )
 
     def changed(self, change: np.ndarray) -> Self:

@@ -1,4 +1,4 @@
-"""Play a decoder's test trials to its C on an emulator. Both raise `InputError` if C cannot express it."""
+"""Play a decoder's test trials to its C on an emulator. A decoder that C cannot express is an `InputError`."""
 
 import math
 from dataclasses import replace
@@ -42,7 +42,7 @@ def logits(
     """
     origins, emulated, source = _origins(trials), [], []
     # Each day of a calibrated decoder has its own matrix, and so its own program.
-    for _, run in groupby(range(len(origins)), lambda row: np.ravel(origins[row].mixing).tolist()):
+    for _, run in groupby(range(len(origins)), lambda row: _calibration(origins[row])):
         rows = list(run)
         program = _program(backend, decoder, origins[rows[0]])
         with backend.build(program) as firmware:
@@ -63,9 +63,14 @@ def _origins(trials: Trials) -> list[Origin]:
     return trials.origins.tolist()
 
 
+def _calibration(origin: Origin) -> Mixing | None:
+    if origin.recorded.preprocessing.fitted_on != "calibration" or origin.mixing is None:
+        return None
+    return Mixing.of(origin.mixing, "calibration trials")
+
+
 def _program(backend: Emulator, decoder: Decoder, origin: Origin) -> CProgram:
-    if decoder.front_end and not decoder.front_end.mixing and origin.mixing is not None:
-        calibration = Mixing.of(origin.mixing, "calibration trials")
+    if decoder.front_end and (calibration := _calibration(origin)):
         decoder = replace(decoder, front_end=decoder.front_end.with_mixing(calibration))
     return c_program(decoder, backend.hop)
 
