@@ -5,6 +5,7 @@ import sys
 import time
 import traceback
 from functools import cache, partial
+from importlib import import_module
 from importlib.metadata import distributions
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,6 +17,7 @@ from torch import nn
 import orbital_bench as ob
 from benchmarks.gpu_check.cases import EPS, TRAINED, Cases
 from benchmarks.peer import BATCH, peer_confirm
+from benchmarks.workload import half_breakable
 from orbital_bench.deploy.conversion import TOLERANCE, convert
 from orbital_bench.extension import registry
 
@@ -106,19 +108,10 @@ def agreement(here, there):
     return f"{unions}; {proved}"
 
 
-def half_breaking(net, x):
-    """Its own answers as labels, and the radius that to first order breaks half of them."""
-    x = x.clone().requires_grad_()
-    top = net(x).topk(2)
-    margins = top.values[:, 0] - top.values[:, 1]
-    slopes = torch.autograd.grad(margins.sum(), x)[0].abs().sum((1, 2))
-    return top.indices[:, 0], float((margins.detach() / slopes).median())
-
-
 def attacks(cases):
     def confirmed(name):
         net, x = cases.trained(name), cases.trials("test", count=ATTACKED_TRIALS)[0]
-        y, eps = half_breaking(net, x)
+        y, eps = half_breakable(net, x)
         here, again, there = (
             ob.evaluate(net, x, y, eps, attacks=SHORT_ATTACKS, device=device, examples=True)
             for device in (cases.device, cases.device, "cpu")
@@ -163,13 +156,16 @@ def electrodes(cases):
 def exports(cases, absent, **spec):
     """A backend's answers, at each of its precisions, against the torch model's on the CPU."""
 
-    def platform():
+    precisions = []
+
+    def runtime():
         if absent:
             raise Skipped(absent)
         found = registry.create(ob.Backend, spec).platform()
         if found.stand_in:
             raise Skipped(f"{found.runtime} is a stand-in")
-        return found
+        precisions.extend(found.precisions)
+        return found.runtime
 
     @cache
     def conversion(name):
@@ -189,9 +185,8 @@ def exports(cases, absent, **spec):
         require(off <= TOLERANCE[precision], f"a logit differs from the CPU's by {off:.1e} of the largest")
         return f"logits within {off:.1e} of the CPU's"
 
-    usable = []
-    yield "runtime", lambda: usable.append(platform()) or usable[0].runtime
-    for precision in usable[0].precisions if usable else ():
+    yield "runtime", runtime
+    for precision in precisions:
         for name in ["int8"] if precision == "int8" else ["eegnet", "shallow"]:
             yield f"{name.replace('int8', 'eegnet')} {precision}", partial(answered, name, precision)
         if precision == "fp16" and "tensorrt" in spec.values():
@@ -208,6 +203,8 @@ def backends(name, cases):
         return exports(cases, no_trt, name="tensorrt")
     if name == "onnxruntime":
         return exports(cases, no_ort, name="onnxruntime", provider="cuda")
+    if not no_trt and not import_module("tensorrt").__version__.startswith("10."):
+        no_trt = "it links to TensorRT 10"
     return exports(cases, no_ort or no_trt, name="onnxruntime", provider="tensorrt")
 
 

@@ -30,6 +30,8 @@ def trt(request, monkeypatch):
         module = importlib.util.module_from_spec(spec)
         monkeypatch.setitem(sys.modules, name, module)
         spec.loader.exec_module(module)
+    # Like the real namespace package. `inspect` would remember a file, and then fail on the real one.
+    sys.modules["cuda"].__file__ = None
     return module
 
 

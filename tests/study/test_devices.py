@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+import time
 from types import SimpleNamespace
 
 import loky
@@ -8,6 +12,7 @@ import torch
 from orbital_bench import InputError
 from orbital_bench.study.execution import devices
 from orbital_bench.study.execution.cluster import device_of
+from orbital_bench.study.execution.workers import _die_with
 
 GB = 1024**3
 UNLIMITED_V1 = 2**63 - 4096
@@ -36,6 +41,16 @@ def test_default_workers_fit_the_cores_and_the_memory(groups, limits, free, work
     monkeypatch.setattr(loky, "cpu_count", lambda: 16)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=free * GB))
     assert devices.worker_devices("cpu", None) == ["cpu"] * workers
+
+
+def test_a_worker_dies_with_a_driver_that_getppid_still_names(monkeypatch):
+    start = time.monotonic()
+    with subprocess.Popen([sys.executable, "-Sc", "import time; time.sleep(0.3)"]) as driver:
+        monkeypatch.setattr(os, "getppid", lambda: driver.pid)
+        monkeypatch.setattr(os, "_exit", sys.exit)
+        with pytest.raises(SystemExit):
+            _die_with(driver.pid)
+    assert time.monotonic() - start > 0.3
 
 
 def test_default_workers_follow_affinity():
