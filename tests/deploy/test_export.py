@@ -95,8 +95,9 @@ def test_shallow_neither_overflows_nor_vanishes_in_fp16(gain, folded):
     x = X[:1] * gain
     (found,) = ReferenceEvaluator(model).run(None, {"trials": x.numpy()})
     np.testing.assert_allclose(found, decoder("shallow").net(x).detach(), atol=0.05)
-    weights = [tensor for tensor in model.graph.initializer if len(tensor.dims) > 1]
-    assert {tensor.data_type for tensor in weights} == {onnx.TensorProto.FLOAT16}
+    for weight in (tensor for tensor in model.graph.initializer if len(tensor.dims) > 1):
+        pools_squares = weight.name.endswith("_mean")
+        assert weight.data_type == (onnx.TensorProto.FLOAT if pools_squares else onnx.TensorProto.FLOAT16)
     if gain > 1:
         assert not copy.deepcopy(decoder("shallow").net).half()(x.half()).isfinite().all()
 
@@ -208,4 +209,15 @@ def test_a_graph_without_groups_gives_the_same_logits(precision, folded):
     assert max(groups(usual.onnx)) > 1 and groups(plain.onnx) == groups(plain.wide_onnx) == {1}
     np.testing.assert_allclose(
         run(plain.onnx, X), run(usual.onnx, X), atol=5e-3 if precision != "fp32" else 1e-5
+    )
+
+
+def test_a_pooling_that_would_not_be_vectorised_is_a_convolution_unless_groups_are_unwanted():
+    def poolings(content):
+        return [node.op_type for node in onnx.load_from_string(content).graph.node if "Pool" in node.name]
+
+    assert poolings(graph("eegnet", "fp32").onnx) == ["AveragePool"] * 2  # 16 channels
+    assert poolings(graph("shallow", "fp32").onnx) == ["Conv"] * 2  # 40 channels
+    assert (
+        poolings(conversion("shallow", False, True).graph("fp32", grouped=False).onnx) == ["AveragePool"] * 2
     )

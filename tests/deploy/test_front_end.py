@@ -24,6 +24,10 @@ CHAINS = {
     "slow high-pass": (100, {"band": (0.1, None), "scale": "microvolts"}),
     "low-pass, which keeps the offset": (128, {"band": (None, 30), "scale": "microvolts"}),
     "no filter": (100, {"band": None, "factor": 0.05}),
+    "not called causal, but reads nothing later": (
+        100,
+        {"causal": False, "band": None, "scale": "microvolts"},
+    ),
     "fixed and aligned": (250, {"scale": "fixed", "alignment": "euclidean"}),
     "standardised and aligned": (200, {"alignment": "euclidean", "start": 0.37}),
     "stored": (1000, {"scale": "stored"}),
@@ -42,7 +46,7 @@ def decoder_with(rate=100, options=None):
 
 
 def recording(samples, dead=0.5):
-    """With offsets of up to 50 mV, and an electrode that holds only rounding for the first `dead` of the time."""
+    """With offsets of up to 50 mV, and an electrode that starts as mere rounding, for the share `dead`."""
     noise = np.random.default_rng(1).normal(0, 10, (3, samples))
     noise[2, : int(dead * samples)] /= 10_000
     return (noise + np.array([[50_000], [0], [-30_000]])).astype(np.float32)

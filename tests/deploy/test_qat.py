@@ -21,7 +21,7 @@ from orbital_bench.plugins.compressors.qat.plugin import QAT
 from orbital_bench.robustness.threat import Threat
 from orbital_bench.training.loop import fit
 from orbital_bench.training.recipe import Recipe, RecoveryRecipe
-from tests.deploy.cases import X, decoder, graph, logits, run
+from tests.deploy.cases import LAYOUT, X, decoder, graph, logits, run
 from tests.models import eegnet_cases
 
 FORMS = [(name, folded) for name in ("eegnet", "shallow") for folded in (True, False)]
@@ -64,7 +64,8 @@ def test_the_export_keeps_tensorrts_rules(name, folded):
     assert {entry.domain: entry.version for entry in model.opset_import} == {"": 19}
     constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
     maker = {node.output[0]: node for node in model.graph.node}
-    products = [node for node in model.graph.node if node.op_type in ("Conv", "Gemm", "MatMul")]
+    # By name, since a pooling keeps its own when it is written as a convolution.
+    products = [node for node in model.graph.node if node.name.startswith(("Conv", "Gemm", "MatMul"))]
     operators = [node.op_type for node in model.graph.node]
     assert len(products) == {"eegnet": 5, "shallow": 2}[name]
     assert operators.count("QuantizeLinear") == operators.count("DequantizeLinear") == 2 * len(products)
@@ -85,6 +86,14 @@ def test_the_export_keeps_tensorrts_rules(name, folded):
                 assert [(a.name, a.i) for node in (first, second) for a in node.attribute] == [
                     ("axis", 0)
                 ] * 2
+
+
+def test_the_exports_extra_output_channels_are_not_quantised():
+    """Stored quantised networks lack them."""
+    net = registry.create(ob.Model, {"name": "eegnet", "F1": 7}).build(LAYOUT).eval()
+    for layers, outputs in ((ob.deployable(net, True), 16), (QAT().rebuild(net).layers, 14)):
+        pointwise, classifier = (getattr(layers[place], "layer", layers[place]) for place in (7, 12))
+        assert (pointwise.weight.shape[:2], classifier.in_features) == ((outputs, 16), outputs * 7)
 
 
 def test_layers_can_stay_float():

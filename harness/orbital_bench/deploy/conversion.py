@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import onnx
 import torch
-from onnx import helper, numpy_helper
+from onnx import helper
 from onnxscript.ir.passes import PassError
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
@@ -23,8 +23,9 @@ from orbital_bench.decoder.copying import frozen_copy
 from orbital_bench.deploy.board.engine import Graph, Precision
 from orbital_bench.deploy.board.ort import import_onnxruntime
 from orbital_bench.deploy.forms import deployable
-from orbital_bench.deploy.half import NARROW, halved
+from orbital_bench.deploy.half import halved
 from orbital_bench.deploy.traceable import Traceable
+from orbital_bench.deploy.tuning import tuned
 from orbital_bench.deploy.ungrouping import ungrouped
 from orbital_bench.errors import InputError, RunError
 
@@ -73,8 +74,7 @@ class Conversion:
             model = half.model
         # At every precision, so that a comparison of precisions is one of the same graph.
         if self.folded:
-            _spell_out_elu(model.graph)
-            _spell_out_elu(wide.graph)
+            model, wide = (tuned(one, grouped) for one in (model, wide))
         facts = {**(metadata or {}), "format": FORMAT, "precision": precision, "folded": self.folded}
         facts |= {} if grouped else {"grouped": False}
         helper.set_model_props(model, {key: json.dumps(value) for key, value in facts.items()})
@@ -219,29 +219,6 @@ def _strip_notes(message: Any) -> None:
         elif field.message_type is not None:
             for part in value if field.is_repeated else [value]:
                 _strip_notes(part)
-
-
-def _spell_out_elu(graph: onnx.GraphProto) -> None:
-    """elu(z) = max(z, exp(min(z, 0)) − 1). ONNX Runtime's own takes half the time of a folded EEGNet."""
-    nodes = []
-    for node in copy.deepcopy(list(graph.node)):
-        if node.op_type != "Elu" or any(
-            option.name == "alpha" and option.f != 1 for option in node.attribute
-        ):
-            nodes.append(node)
-            continue
-        z, out = node.input[0], node.output[0]
-        dtype = np.float16 if out.endswith(NARROW) else np.float32
-        for name, value in (("zero", 0), ("one", 1)):
-            graph.initializer.append(numpy_helper.from_array(np.array(value, dtype), f"{out}_{name}"))
-        nodes += [
-            helper.make_node("Clip", [z, "", f"{out}_zero"], [f"{out}_below"], f"{node.name}_clip"),
-            helper.make_node("Exp", [f"{out}_below"], [f"{out}_grown"], f"{node.name}_exp"),
-            helper.make_node("Sub", [f"{out}_grown", f"{out}_one"], [f"{out}_curve"], f"{node.name}_sub"),
-            helper.make_node("Max", [z, f"{out}_curve"], [out], f"{node.name}_max"),
-        ]
-    del graph.node[:]
-    graph.node.extend(nodes)
 
 
 def _session(model: onnx.ModelProto, further_outputs: Sequence[str] = ()) -> Any:

@@ -20,6 +20,8 @@ class OnnxRuntime(ob.Backend):
     threads: int = Field(1, ge=1, le=256)
     grouped: bool = Field(True, exclude_if=bool)
     """False gives it an equal graph without grouped convolutions, which TensorRT may fail to build."""
+    integer_kernels: bool = False
+    """On the CPU, compute INT8 layers in integers where ONNX Runtime can. That slows EEGNet severalfold."""
 
     def takes_groups(self) -> bool:
         return self.grouped
@@ -28,7 +30,7 @@ class OnnxRuntime(ob.Backend):
         return runtime.PRECISIONS[self.provider]
 
     def platform(self) -> ob.Platform:
-        return runtime.platform(self.provider, self.threads, self.grouped)
+        return runtime.platform(self.provider, self.threads, self.grouped, self.integer_kernels)
 
     def load(self, graph: ob.Graph) -> ob.Engine:
-        return runtime.load(graph, self.provider, self.threads, self.grouped)
+        return runtime.load(graph, self.provider, self.threads, self.grouped, self.integer_kernels)
