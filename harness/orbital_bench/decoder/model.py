@@ -74,6 +74,20 @@ class Model(Plugin):
         """Build `narrow`, and carry over the weights of the channels that `choose` keeps."""
         raise NotImplementedError
 
+    def mirrored(
+        self, weights: dict[str, Tensor], channels: list[int], classes: list[int]
+    ) -> dict[str, Tensor]:
+        """For a recipe's `symmetric`: the weights of the network that does to a mirrored trial as these do.
+
+        `channels` and `classes` hold each one's partner. Twin filters change places too, so that doing it
+        twice changes nothing. Only entries move, so it serves for gradients as well.
+        """
+        raise NotImplementedError
+
+    def spatial_filters(self, net: nn.Module) -> Tensor:
+        """For a recipe's `sparsity`: `(filters, channels, taps)`, differentiable in the weights."""
+        raise NotImplementedError
+
     @classmethod
     def accelerator(cls, net: nn.Module) -> Accelerator | None:
         """A faster way to compute exactly this network."""

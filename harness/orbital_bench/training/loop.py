@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from orbital_bench.data.layout import Layout
 from orbital_bench.decoder.decoder import Decoder
 from orbital_bench.decoder.fast_path import fast_path
+from orbital_bench.decoder.model import Model
 from orbital_bench.errors import RunError
 from orbital_bench.robustness.electrodes.signal import Electrodes
 from orbital_bench.robustness.problem import Labelled
@@ -21,6 +22,7 @@ from orbital_bench.training import balance, batch_norm
 from orbital_bench.training.augmentation import Augmenter
 from orbital_bench.training.batch import Batch, RecordedBatch, ValidationBatch
 from orbital_bench.training.objective import Objective
+from orbital_bench.training.priors import Symmetry, spread
 from orbital_bench.training.recipe import Recipe, RecoveryRecipe
 
 Part = tuple[Tensor, Tensor] | Labelled
@@ -42,13 +44,14 @@ def fit(
     seed: int,
     parent: Decoder | None = None,
     layout: Layout | None = None,
+    model: Model | None = None,
 ) -> History:
     """Leave `net` trained and in evaluation mode. With one seed, every objective sees the same batches.
 
-    A recipe with augmentations needs the trials' `layout`.
+    A recipe with augmentations needs the trials' `layout`, and one that is symmetric or sparse its `model`.
     """
     with full_precision(train[0].device):
-        return _fit(Trainer(net, objective, recipe, train, seed, parent, layout), net, validation)
+        return _fit(Trainer(net, objective, recipe, train, seed, parent, layout, model), net, validation)
 
 
 def _fit(trainer: "Trainer", net: nn.Module, validation: Part) -> History:
@@ -89,9 +92,11 @@ class Trainer:
         seed: int,
         parent: Decoder | None = None,
         layout: Layout | None = None,
+        model: Model | None = None,
     ):
         self.objective, self.recipe, self.seed, self.parent = objective, recipe, seed, parent
         self.x, self.y, self.electrodes = Labelled(*train)
+        self.net, self.model, self.symmetry = net, model, Symmetry.of(net, model, recipe, layout)
         self.accelerator = fast_path(net, self.x)
         self.balanced = balance.is_unequal(self.y) if recipe.balance is None else recipe.balance
         self.augmenter = None
@@ -133,12 +138,19 @@ class Trainer:
         for batch in self.batches():
             self.optimiser.zero_grad()
             loss = self.objective.loss(batch)
+            if self.recipe.sparsity:
+                assert self.model is not None
+                loss = loss + self.recipe.sparsity * spread(self.model.spatial_filters(self.net))
             loss.backward()
+            if self.symmetry:
+                self.symmetry.tie_gradients()
             if self.anchor:
                 self._add_anchor_gradient()
             self.optimiser.step()
             total += loss.detach()
         self.schedule.step()
+        if self.symmetry:
+            self.symmetry.tie_weights()
         return float(total) / self.steps_per_epoch
 
     @torch.no_grad()

@@ -52,5 +52,13 @@ def partners(layout: Layout, pairs: Sequence[tuple[str, str]]) -> tuple[list[int
     return list(range(len(channels))), {}, notes
 
 
+def notes_on(layout: Layout, pairs: Sequence[tuple[str, str]], symmetric: bool) -> list[str]:
+    """What a recipe asked for, and these trials do not allow."""
+    _, labels, notes = partners(layout, pairs)
+    if symmetric and len(labels) < len(layout.classes):
+        notes.append("the network is not `symmetric`, since training could not `mirror` every class")
+    return notes
+
+
 def _note(what: str) -> str:
     return f"training did not mirror {what}. Correct `mirror`, or set it to []"

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import ConfigDict, Field, JsonValue, field_validator
 
 from orbital_bench.data.layout import Layout
+from orbital_bench.decoder.model import Model
 from orbital_bench.errors import InputError
 from orbital_bench.options import Options
 
@@ -42,6 +43,10 @@ class Recipe(Options):
     mirror: tuple[tuple[str, str], ...] = Field((), exclude_if=operator.not_)
     """Pairs of classes that become each other when left and right electrodes change places, as in
     `[[left_hand, right_hand], [feet, feet]]`. Half their trials are mirrored, and none of other classes."""
+    symmetric: bool = Field(False, exclude_if=operator.not_)
+    """Keep the network exactly symmetric under `mirror`, by tying its spatial filters in mirrored pairs."""
+    sparsity: float = Field(0, ge=0, exclude_if=operator.not_)
+    """The weight of a penalty on how many electrodes each spatial filter spreads over."""
     segments: int = Field(0, ge=0, exclude_if=operator.not_)
     """Rebuild half the trials from this many stretches of time, each from another trial of their class."""
     shift: float = Field(0, ge=0, exclude_if=operator.not_)
@@ -62,6 +67,15 @@ class Recipe(Options):
     @property
     def augments(self) -> bool:
         return any((self.mirror, self.segments, self.shift, self.transforms, self.noise))
+
+    def check_model(self, model: Model) -> None:
+        """Refuse the keys that need to know more of the architecture than it tells."""
+        for key, method in {"symmetric": "mirrored", "sparsity": "spatial_filters"}.items():
+            if getattr(self, key) and getattr(type(model), method) is getattr(Model, method):
+                raise InputError(
+                    f"`{key}` needs a model that defines `{method}`, such as 'shallow'. "
+                    f"'{model.name}' does not, so leave the key out"
+                )
 
     def check_against(self, layout: Layout) -> None:
         """Refuse augmentations that these trials have no room for."""

@@ -10,11 +10,13 @@ import orbital_bench as ob
 from orbital_bench.plugins.models.offers import Described
 
 if TYPE_CHECKING:
-    from torch import nn
+    from torch import Tensor, nn
 
 
 # braindecode squeezes its spatial weights, and so cannot run with one filter or one channel.
 NARROWEST = 2
+TEMPORAL, SPATIAL = "conv_time_spat.conv_time", "conv_time_spat.conv_spat"
+CLASSIFIER = "final_layer.conv_classifier"
 
 
 class Shallow(Described):
@@ -74,3 +76,21 @@ class Shallow(Described):
         pruned = narrow.build(layout).to(next(net.parameters()).device)
         pruned.load_state_dict(kept_weights(net, narrow.n_filters_time, narrow.n_filters_spat, choose))
         return pruned.train(net.training)
+
+    def mirrored(
+        self, weights: dict[str, Tensor], channels: list[int], classes: list[int]
+    ) -> dict[str, Tensor]:
+        """The first spatial filter is the twin of the last, and so inwards. Twins share temporal filters."""
+
+        def moved(name: str, value: Tensor) -> Tensor:
+            if name.startswith(CLASSIFIER):
+                return value[classes].flip(1) if value.ndim > 1 else value[classes]
+            if name.startswith(TEMPORAL) or not value.ndim:
+                return value
+            return value.flip(0)[..., channels] if value.ndim > 1 else value.flip(0)
+
+        return {name: moved(name, value) for name, value in weights.items()}
+
+    def spatial_filters(self, net: nn.Module) -> Tensor:
+        temporal, spatial = (net.get_parameter(f"{layer}.weight") for layer in (TEMPORAL, SPATIAL))
+        return spatial[:, :, 0].mT @ temporal.flatten(1)

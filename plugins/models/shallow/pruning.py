@@ -7,9 +7,8 @@ from torch import Tensor
 import orbital_bench as ob
 from orbital_bench.plugins.models.groups import Group, by_makers_and_readers
 from orbital_bench.plugins.models.pruning import pruned
+from orbital_bench.plugins.models.shallow.plugin import CLASSIFIER, SPATIAL, TEMPORAL
 
-TEMPORAL, SPATIAL = "conv_time_spat.conv_time", "conv_time_spat.conv_spat"
-CLASSIFIER = "final_layer.conv_classifier"
 GROUPS = (
     Group(0, [TEMPORAL], [SPATIAL], importance=by_makers_and_readers),
     Group(1, [SPATIAL, "bnorm"], [CLASSIFIER], importance=by_makers_and_readers, logarithmic=True),

@@ -21,7 +21,7 @@ from orbital_bench.study.stages.companions import companion
 from orbital_bench.study.stages.tensors import exposed, labelled
 from orbital_bench.training.balance import is_unequal
 from orbital_bench.training.loop import fit
-from orbital_bench.training.mirroring import partners
+from orbital_bench.training.mirroring import notes_on
 from orbital_bench.training.objective import Objective
 from orbital_bench.training.recipe import Recipe, RecoveryRecipe
 
@@ -53,9 +53,17 @@ def train(
     seed = cell.seed_for("recovery" if isinstance(recipe, RecoveryRecipe) else "training")
     training, validation = (exposed(part, device, at_electrodes) for part in (fold.train, fold.validation))
     history = fit(
-        decoder.net.to(device), objective, recipe, training, validation, seed, parent, decoder.layout
+        decoder.net.to(device),
+        objective,
+        recipe,
+        training,
+        validation,
+        seed,
+        parent,
+        decoder.layout,
+        decoder.model,
     )
-    notes = _notes(inputs, *partners(decoder.layout, recipe.mirror)[2])
+    notes = _notes(inputs, *notes_on(decoder.layout, recipe.mirror, recipe.symmetric))
     return _stored(decoder, size, **asdict(history), **notes)
 
 
