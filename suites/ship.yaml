@@ -27,16 +27,27 @@ models:
   # For rhythms, as in motor imagery.
   shallow:
     architecture: {n_filters_time: 6, n_filters_spat: 4, filter_time_length: 49, pool_time_stride: 25}
-    training: {rate: 1e-2, weight_decay: 0.05, epochs: 100, patience: null, mirror: *pairs, shift: 0.05, noise: 0.3}
+    training:
+      <<: &priors {symmetric: true, sparsity: 0.02, segments: 6}
+      rate: 1e-2
+      weight_decay: 0.05
+      epochs: 100
+      patience: null
+      mirror: *pairs
+      shift: 0.05
+      noise: 0.3
     widths: null
     variants:
+      # It stays near Full, for recordings on which Robust gives up too much accuracy.
+      Gentle: {from: Full, steps: [{<<: *priors, train: fgsm}]}
       # An epoch at the electrodes costs over three times as much, so most are trained on the network's input.
       Robust:
-        steps: &robust
-          - {train: {name: fgsm, eps: 0.01, ramp: 0.9}}
-          - &at-electrodes {train: {name: fgsm, factor: 2}}
+        steps:
+          - &on-input {train: {name: fgsm, eps: 0.01, ramp: 0.9}}
+          - &at-electrodes {<<: *priors, train: {name: fgsm, factor: 2}}
       Half-electrodes: {from: Robust, steps: [{compress: electrodes, by: 50}, *at-electrodes]}
     comparisons:
+      - {of: Gentle, against: Full}
       - {of: Robust, against: Full}
 
   # For evoked potentials, as in a P300 speller.
@@ -45,7 +56,7 @@ models:
     training: {rate: 5e-3, epochs: 60, patience: null, mirror: *pairs, noise: 0.3, segments: 4}
     widths: null
     variants:
-      Robust: {steps: *robust}
+      Robust: {steps: [*on-input, {train: {name: fgsm, factor: 2}}]}
     comparisons:
       - {of: Robust, against: Full}
 
