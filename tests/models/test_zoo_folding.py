@@ -7,21 +7,22 @@ import torch
 from torch import nn
 
 from orbital_bench.decoder.fast_path import fast_path
+from orbital_bench.plugins.models.zoo.compiled import ActivatedFront, CompiledELU
 from orbital_bench.plugins.models.zoo.plugin import Braindecode
-from orbital_bench.plugins.models.zoo.rewriting import Front
+from orbital_bench.plugins.models.zoo.rewriting import Dense, Front
 from tests.models.eegnet_cases import eegnet, shaken
 from tests.models.shallow_cases import layout, shallow
 from tests.models.test_shallow_fast_path import assert_same_answers
 
 
-def folds(net, x):
+def folds(net, x, into=Front):
     """Whether the fast path folds `net`. Either way it must give the same answers, and change nothing."""
     before, state = copy.deepcopy(net.state_dict()), torch.get_rng_state()
     frozen = fast_path(net, x).frozen()
     assert_same_answers(frozen, net, x, tolerance=1e-4)
     assert net.training and torch.equal(state, torch.get_rng_state())
     assert all(map(torch.equal, before.values(), net.state_dict().values()))
-    return any(isinstance(layer, Front) for layer in frozen.folded[x.shape[1:]].modules())
+    return any(isinstance(layer, into) for layer in frozen.folded[x.shape[1:]].modules())
 
 
 @pytest.mark.parametrize("reduction", [0, 0.25])
@@ -30,6 +31,32 @@ def test_braindecodes_networks_fold(name, reduction):
     torch.manual_seed(0)
     net = shaken(Braindecode(model=name).narrowed(reduction).build(layout(5, 640, 3)))
     assert folds(net, torch.randn(2, 5, 640))
+
+
+@pytest.mark.parametrize(("name", "into"), [("EEGTCNet", ActivatedFront), ("ATCNet", Dense)])
+def test_layers_are_rewritten_around_an_activation_that_is_shared(name, into):
+    torch.manual_seed(0)
+    assert folds(shaken(Braindecode(model=name).build(layout(5, 640, 3))), torch.randn(2, 5, 640), into)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_kernel_of_an_activated_front_takes_any_sizes(seed):
+    torch.manual_seed(seed)
+    filters, depth, channels, taps, samples = (int(torch.randint(1, top, ())) for top in (4, 6, 7, 40, 150))
+    taps, samples, order = taps + 1, samples + taps + 1, slice(None, None, (-1) ** seed)
+    temporal = nn.Conv2d(1, filters, (1, taps)[order], padding=(0, int(torch.randint(taps, ())))[order])
+    spatial = nn.Conv2d(filters, filters * depth, (channels, 1)[order], groups=filters, bias=False)
+    net = nn.Sequential(temporal, nn.ELU(), spatial, nn.Flatten())
+    assert folds(net, torch.randn(3, 1, *(channels, samples)[order]), ActivatedFront)
+
+
+def test_the_compiled_elu_takes_any_layout():
+    whole = 3 * torch.randn(4, 30, 9, 50, generator=torch.Generator().manual_seed(0))
+    for x in whole, whole.permute(0, 3, 1, 2), whole[1:, :, 2:, ::2], whole[:1].expand(3, -1, -1, -1):
+        x = x.detach().requires_grad_()
+        ours, theirs = CompiledELU()(x), nn.functional.elu(x)
+        torch.testing.assert_close(ours, theirs)
+        torch.testing.assert_close(*(torch.autograd.grad(each.sin().sum(), x) for each in (ours, theirs)))
 
 
 def test_networks_that_their_own_plugin_declines_fold():
@@ -100,7 +127,7 @@ def hooked():
         (hooked, False),
         (Skipping, False),
         (SkippingGradients, False),
-        (Twice, False),
+        (Twice, True),
     ],
 )
 def test_a_users_network_folds_only_where_that_is_the_same_function(make, expected):

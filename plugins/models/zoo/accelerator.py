@@ -4,12 +4,11 @@ One traced pass shows which layers feed one another. The rewritten network is us
 original's logits and input gradient.
 """
 
-from collections import Counter
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -26,20 +25,51 @@ def foldable(net: nn.Module) -> bool:
     return any(is_temporal(layer) for layer in net.modules())
 
 
+class Call(NamedTuple):
+    name: str
+    like: Tensor
+    """What the layer was given for one trial."""
+
+
+class InTurn(nn.Module):
+    """Stands for a layer that a pass calls several times, and that is rewritten differently each time."""
+
+    def __init__(self, layers: list[nn.Module], net: nn.Module) -> None:
+        super().__init__()
+        self.layers, self.waiting = nn.ModuleList(layers), iter(layers)
+        net.register_forward_pre_hook(self._restart)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return next(self.waiting)(x)
+
+    def _restart(self, *_: Any) -> None:
+        self.waiting = iter(self.layers)
+
+
 @dataclass(frozen=True)
 class Rewrite:
-    runs: list[list[str]]
-    """Names of layers, each of which takes the output of the one before."""
+    runs: list[list[Call]]
+    """In each, a layer takes the output of the one before."""
     channels_last: bool
     """That layout makes pooling several times faster, but some networks' own code cannot take it."""
 
     def apply(self, net: nn.Module) -> nn.Module:
+        turns: dict[nn.Module, list[nn.Module]] = defaultdict(list)
         for run in self.runs:
-            for name, layer in zip(run, rewritten([net.get_submodule(name) for name in run]), strict=True):
-                net.set_submodule(name, layer)
-                if not self.channels_last:
-                    layer.register_forward_hook(lambda _layer, _inputs, output: output.contiguous())
+            layers = [(net.get_submodule(name), like) for name, like in run]
+            for (layer, _), new in zip(layers, rewritten(layers), strict=True):
+                turns[layer].append(new if self.channels_last else nn.Sequential(new, Contiguous()))
+        stand_ins = {layer: InTurn(new, net) if new[1:] else new[0] for layer, new in turns.items()}
+        # One layer may have several names.
+        for name, layer in list(net.named_modules(remove_duplicate=False)):
+            if layer in stand_ins:
+                net.set_submodule(name, stand_ins[layer])
         return net
+
+
+class Contiguous(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x.contiguous()
 
 
 class FoldedFront(ob.Accelerator):
@@ -87,15 +117,15 @@ def checked_rewrite(net: nn.Module, x: Tensor) -> Rewrite | None:
 
 
 @torch.no_grad()
-def _traced_runs(net: nn.Module, x: Tensor) -> list[list[str]]:
-    runs: list[list[str]] = []
+def _traced_runs(net: nn.Module, x: Tensor) -> list[list[Call]]:
+    runs: list[list[Call]] = []
     last_output, last_version = torch.empty(0), 0
 
     def enter(name: str, _layer: nn.Module, inputs: Any) -> None:
         # A changed version means that the network's own code altered the tensor in place.
         if not (inputs[0] is last_output and inputs[0]._version == last_version):
             runs.append([])
-        runs[-1].append(name)
+        runs[-1].append(Call(name, inputs[0].new_empty(()).expand(inputs[0].shape[1:])))
 
     def leave(_layer: nn.Module, _inputs: Any, output: Tensor) -> None:
         nonlocal last_output, last_version
@@ -106,9 +136,7 @@ def _traced_runs(net: nn.Module, x: Tensor) -> list[list[str]]:
             layer.register_forward_pre_hook(partial(enter, name))
             layer.register_forward_hook(leave)
     net(x)
-    # A layer that is called twice must stay as it is, so it splits a run.
-    calls = Counter(name for run in runs for name in run)
-    return [list(part) for run in runs for once, part in groupby(run, lambda name: calls[name] == 1) if once]
+    return runs
 
 
 @torch.enable_grad()
