@@ -28,7 +28,10 @@ def input_gradient(outputs: Tensor, inputs: Tensor, weights: Tensor, again: bool
     """The gradient of the weighted sum of `outputs`; zero if the model detaches them from its input."""
     if not outputs.requires_grad:
         return torch.zeros_like(inputs)
-    return torch.autograd.grad(outputs, inputs, weights, retain_graph=again, materialize_grads=True)[0]
+    # Given the weights themselves, torch would import SymPy to compare their shape.
+    with torch.enable_grad():
+        total = (outputs * weights).sum()
+    return torch.autograd.grad(total, inputs, retain_graph=again, materialize_grads=True)[0]
 
 
 def _with_slopes(loss: losses.Loss, logits: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:

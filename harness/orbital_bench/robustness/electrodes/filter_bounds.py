@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from functools import cached_property, lru_cache
 
 import numpy as np
+import scipy  # It loads `signal`, which takes a second, only when that is used.
 import torch
-from scipy import fft, linalg, signal, sparse
+from scipy import fft, linalg, sparse
 
 from orbital_bench.robustness.electrodes.filtering import Filtering
 from orbital_bench.robustness.threat import Norm
@@ -81,7 +82,7 @@ class FilterBounds:
         before_start = self._reads[: max(self.filtering.recorded.start + self.filtering.shift, 0)]
         if self.norm == "l2" or before_start.any():
             return self.sums
-        response = signal.lfilter([1.0], [1.0, -decay], np.pad(self.taps, (0, len(self._inside))))
+        response = scipy.signal.lfilter([1.0], [1.0, -decay], np.pad(self.taps, (0, len(self._inside))))
         return np.minimum(self.sums, self._reads.max() * np.abs(response).sum() * RAISED)
 
     def products(self, values: Array) -> tuple[Array, Array]:
@@ -189,5 +190,7 @@ def _composed(
     reads = np.arange(-padding, samples + padding - rows.shape[1] + 1)[:, None] + np.arange(rows.shape[1])
     # Near an edge, only some of a row's taps meet the window. All the outputs in between are alike.
     masks, kinds = np.unique((reads >= 0) & (reads < samples), axis=0, return_inverse=True)
-    norms = [np.linalg.norm(signal.fftconvolve(masks * row, taps[None, ::-1]), dual, axis=1) for row in rows]
+    norms = [
+        np.linalg.norm(scipy.signal.fftconvolve(masks * row, taps[None, ::-1]), dual, axis=1) for row in rows
+    ]
     return np.array(norms)[:, kinds.ravel()] + 1e-9 * np.abs(rows).sum(1, keepdims=True) * np.abs(taps).sum()

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy
 from scipy.ndimage import uniform_filter1d
-from scipy.signal import lfilter
 
 from orbital_bench.data import signals
 from orbital_bench.robustness.electrodes.filter_bounds import RAISED, Array, FilterBounds
@@ -35,12 +35,12 @@ class Average:
     def __call__(self, values: Array) -> Array:
         if self.decay is None:
             return (values @ self.shares)[..., None] * (self.shares > 0)
-        return self.shares * lfilter([1.0], [1.0, -self.decay], values)
+        return self.shares * scipy.signal.lfilter([1.0], [1.0, -self.decay], values)
 
     def adjoint(self, values: Array) -> Array:
         if self.decay is None:
             return self(values)
-        return lfilter([1.0], [1.0, -self.decay], (self.shares * values)[..., ::-1])[..., ::-1]
+        return scipy.signal.lfilter([1.0], [1.0, -self.decay], (self.shares * values)[..., ::-1])[..., ::-1]
 
     def of_products(self, within: Array, cuts: Array) -> Array:
         """A bound, from `FilterBounds.products`. A decayed sum is a blend of plain sums that end there."""
@@ -135,7 +135,7 @@ class ScalingBounds:
     def _splits(self) -> Array:
         """For `_riccati`: a smooth size of the signal, times about how large `n` gets for `u` of size 1."""
         sizes = np.sqrt(uniform_filter1d(np.square(self.centred), 65).clip(min=1e-100))
-        return 0.55 * sizes * lfilter([1.0], [1.0, -(self.average.decay or 0)], sizes)
+        return 0.55 * sizes * scipy.signal.lfilter([1.0], [1.0, -(self.average.decay or 0)], sizes)
 
     def _framed(self, values: Array) -> Array:
         frame = np.zeros(self.centred.shape)
