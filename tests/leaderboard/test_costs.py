@@ -62,5 +62,6 @@ def test_the_board_shows_the_larger_counts_and_whose_they_are(
     name, board, stem, entry = Folder(folder).find("one")
     finding = Verification(entry_sha256=digest(entry), costs=recounted)
     Signer.named("V", tmp_path / "key.pem", Folder(folder)).record(name, board, stem, finding)
-    values = tables.lines(standings_of(Folder(folder))[0])[1].values
-    assert (values["Instr. a second"], values["Status"]) == (per_second, status)
+    table = tables.ranking(standings_of(Folder(folder))[0])
+    cells = dict(zip(table.header, table.rows[1], strict=True))
+    assert (cells["Instr. a second"], cells["Status"]) == (f"{per_second:,}", status)

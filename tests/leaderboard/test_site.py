@@ -161,7 +161,7 @@ def test_the_csv_has_bare_numbers_and_says_what_the_data_is(built):
     assert {row["Data"] for row in read("a-simulation").values()} == {"simulated"}
     rows = read("made-up")
     assert list(rows) == ["net S25-TRADES", "A constant answer", "net Full", "net S50-TRADES", "net S90-raw"]
-    wanted = {"Union": "45.00", "MACs": "10000000", "Instr. a second": "2000000", "p": str(2 / 2**7)}
+    wanted = {"Union": "45.00", "MACs": "10000000", "Instr. a second": "2000000", "p": f"{2 / 2**7:.4f}"}
     assert (wanted | {"Data": "recorded"}).items() <= rows["net Full"].items()
     assert {"Rank": "", "Union": "50.00", "Parameters": ""}.items() <= rows["A constant answer"].items()
     assert rows["net S50-TRADES"]["RAM, bytes"] == ""

@@ -11,7 +11,6 @@ from orbital_bench.leaderboard.tables import (
     headings,
     look_ahead,
     paired_test_caveats,
-    shown,
     threat,
 )
 from orbital_bench.robustness.outcomes import FORMAT_1_UNIVERSAL_NOTE
@@ -25,10 +24,8 @@ def entry_tables(standings: Standings, row: Standing) -> list[Table]:
 def _accuracies(standings: Standings, row: Standing) -> Table:
     board = standings.board
     interval = f"[{', '.join(map(percent, row.interval))}]" if row.interval else ABSENT
-    (union, clean, certified), balanced = (
-        map(percent, accuracies(row.scores, balanced=False)),
-        row.scores.balanced_accuracies(),
-    )
+    union, clean, certified = accuracies(row.scores, balanced=False)
+    balanced = row.scores.balanced_accuracies()
     rows = [("Clean", clean, "")]
     for attack, survival in row.attacks.items():
         rows.append((attack if attack in board.attacks else f"{attack} (further)", percent(survival), ""))
@@ -51,7 +48,7 @@ def _accuracies(standings: Standings, row: Standing) -> Table:
 def _costs(standings: Standings, row: Standing) -> Table:
     rows, notes = [], []
     if costs := row.costs:
-        rows = [(heading, shown(heading, value)) for heading, value in device_costs(row).items()]
+        rows = list(device_costs(row).items())
         notes = [
             f"It decides every {costs.hop:,} samples at {costs.rate:g} Hz. Counted with {costs.tools}. "
             "An emulator counts instructions, which are not cycles, so it gives no time or energy.",

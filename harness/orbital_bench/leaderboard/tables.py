@@ -1,18 +1,16 @@
 """The standings as tables of text, which the site and LEADERBOARD.md both show."""
 
-import csv
-import io
 import json
 from collections.abc import Mapping
-from fractions import Fraction
+from dataclasses import replace
 from functools import partial
 from operator import attrgetter
 from statistics import mean
-from typing import Any, NamedTuple
+from typing import Any
 
 from orbital_bench.analysis.scores import Scores
 from orbital_bench.analysis.statistics import paired_test
-from orbital_bench.analysis.table import Table, spreadsheet_text
+from orbital_bench.analysis.table import Table
 from orbital_bench.analysis.tables import (
     ABSENT,
     balanced_note,
@@ -24,6 +22,7 @@ from orbital_bench.analysis.tables import (
 from orbital_bench.data.look_ahead import LookAhead
 from orbital_bench.leaderboard.board import Board
 from orbital_bench.leaderboard.standings import Standing, Standings
+from orbital_bench.report.formats import as_csv
 from orbital_bench.suite.loader import load_suite, packaged
 
 UNION = attrgetter("union")
@@ -49,7 +48,7 @@ LIMITS = {
 }
 """The columns that a visitor can set a limit on, each with its label."""
 EMULATED = (
-    "Instructions, RAM and flash are counted on an emulated core, from microvolts to logits. They are no "
+    "Instructions, RAM and flash are counted on an emulated core, from microvolts to logits. They give no "
     "time or energy. A dash marks an entry that was not counted."
 )
 
@@ -70,20 +69,10 @@ def status(row: Standing) -> str:
     return ", ".join(states + ["lowered"] * lowered + ["flagged"] * (not row.eligible))
 
 
-class Line(NamedTuple):
-    """A row of a ranking."""
-
-    row: Standing | None
-    """None for the constant answer."""
-    values: dict[str, Any]
-    """By heading. Numbers are numbers, and what is not known is None."""
-
-
-def lines(standings: Standings) -> list[Line]:
-    """The constant answer stands above every ranked entry that does not beat it."""
-    found = [_line(standings, row) for row in standings.rows]
-    found.insert(len(above_constant(standings)), _line(standings, None))
-    return found
+def listed(standings: Standings) -> list[Standing | None]:
+    """A ranking's rows. None is the constant answer, below only the ranked entries that beat it."""
+    above = len(above_constant(standings))
+    return [*standings.rows[:above], None, *standings.rows[above:]]
 
 
 def above_constant(standings: Standings) -> list[Standing]:
@@ -97,49 +86,45 @@ def against_constant(standings: Standings) -> str:
     return f"A constant answer scores {constant}%. Ranked entries above it under attack: {above} of {ranked}."
 
 
-def _line(standings: Standings, row: Standing | None) -> Line:
-    scores, leader = row.scores if row else standings.constant, standings.references.get("leader")
-    values: dict[str, Any] = {"Rank": row and row.rank, "Entry": entry_title(row) if row else CONSTANT_ANSWER}
-    values |= zip(headings(standings), accuracies(scores, standings.balanced), strict=True)
+def _cells(standings: Standings, row: Standing | None) -> dict[str, str]:
+    """By heading."""
+    scores = row.scores if row else standings.constant
+    cells = {"Rank": _shown(row and row.rank), "Entry": entry_title(row) if row else CONSTANT_ANSWER}
+    cells |= zip(headings(standings), accuracies(scores, standings.balanced), strict=True)
     if standings.balanced:
-        values |= zip(MEASURES, accuracies(scores, balanced=False), strict=True)
-    values |= {"Parameters": row and row.entry.parameters, "MACs": row and row.entry.macs}
+        cells |= zip(MEASURES, accuracies(scores, balanced=False), strict=True)
+    cells |= {"Parameters": _shown(row and row.entry.parameters), "MACs": _shown(row and row.entry.macs)}
     if standings.on_device:
-        values |= device_costs(row)
-    test = (
-        row.tests.get("leader", [None])[0]
-        if row
-        else leader and paired_test(scores.subject_scores(UNION), leader.union)
-    )
-    return Line(row, values | {"p": test and test.p, "Status": status(row) if row else "no decoder"})
+        cells |= device_costs(row)
+    return cells | {"p": _p_against_leader(standings, row), "Status": status(row) if row else "no decoder"}
 
 
-def accuracies(scores: Scores, balanced: bool) -> list[Fraction | None]:
-    """Under `MEASURES`."""
-    proved = all(one.certified is not None for one in scores.all())
-    names = (one.lower() for one in MEASURES)
-    return [
-        scores.mean(attrgetter(name), balanced) if proved or name != "certified" else None for name in names
-    ]
-
-
-def device_costs(row: Standing | None) -> dict[str, Any]:
-    costs = row.costs if row else None
-    counts = {heading: costs and getattr(costs, name) for heading, name in COSTS.items()}
-    return {"Electrodes": row and row.entry.electrodes, **counts}
-
-
-def shown(heading: str, value: Any) -> str:
-    if value is None:
+def _p_against_leader(standings: Standings, row: Standing | None) -> str:
+    leader = standings.references.get("leader")
+    if leader is None or row is leader:
         return ABSENT
-    if isinstance(value, Fraction):
-        return percent(value)
-    return p_value(value) if heading == "p" else f"{value:,}" if isinstance(value, int) else str(value)
+    constant = standings.constant.subject_scores(UNION)
+    return p_value((row.tests["leader"][0] if row else paired_test(constant, leader.union)).p)
+
+
+def accuracies(scores: Scores, balanced: bool) -> list[str]:
+    """Under `MEASURES`."""
+    figures = scores.accuracies(balanced)
+    return [percent(getattr(figures, measure.lower())) for measure in MEASURES]
+
+
+def device_costs(row: Standing | None) -> dict[str, str]:
+    costs = row.costs if row else None
+    counts = {heading: _shown(costs and getattr(costs, name)) for heading, name in COSTS.items()}
+    return {"Electrodes": _shown(row and row.entry.electrodes), **counts}
+
+
+def _shown(value: object) -> str:
+    return ABSENT if value is None else f"{value:,}" if isinstance(value, int) else str(value)
 
 
 def ranking(standings: Standings) -> Table:
-    board, listed = standings.board, lines(standings)
-    rows = [[shown(*cell) for cell in line.values.items()] for line in listed]
+    board, cells = standings.board, [_cells(standings, row) for row in listed(standings)]
     notes = [
         f"Percent of all test trials. Subjects: {len(board.conditions.labels)}. "
         f"Seeds, averaged within each: {', '.join(map(str, board.seeds))}. Threat: {threat(board)}.",
@@ -151,27 +136,15 @@ def ranking(standings: Standings) -> Table:
     ]
     if not all(row.eligible for row in standings.rows):
         notes.append("A flagged entry is not ranked. Its page says why.")
-    header = tuple(listed[0].values)
+    header, rows = tuple(cells[0]), [tuple(row.values()) for row in cells]
     return Table(f"ranking-{standings.name}", board_title(board), header, rows, (*warnings(board), *notes))
 
 
 def ranking_csv(standings: Standings) -> str:
-    """Numbers are bare, what is not known is empty, and every row says what kind of data it is from."""
-
-    def cell(value: Any) -> Any:
-        return (
-            spreadsheet_text(value)
-            if isinstance(value, str)
-            else percent(value)
-            if isinstance(value, Fraction)
-            else value
-        )
-
-    data = "simulated" if standings.board.conditions.simulated else "recorded"
-    rows = [line.values | {"Data": data} for line in lines(standings)]
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([rows[0], *(map(cell, row.values()) for row in rows)])
-    return text.getvalue()
+    """A CSV file has no title, so every row says what kind of data it is from."""
+    table, data = ranking(standings), "simulated" if standings.board.conditions.simulated else "recorded"
+    rows = [["" if cell == ABSENT else cell for cell in (*row, data)] for row in table.rows]
+    return as_csv(replace(table, header=(*table.header, "Data"), rows=rows)).replace("\r\n", "\n")
 
 
 def reported() -> Table:
