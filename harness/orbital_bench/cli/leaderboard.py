@@ -153,6 +153,8 @@ def verify(**options: Any) -> None:
 
     ENTRY is the entry's file, or its name as BOARD/ENTRY.
     """
+    from orbital_bench.leaderboard.entry import COUNTED
+
     review = Review(**options)
     from orbital_bench.leaderboard.verification import Audit  # torch loads once the input is checked
 
@@ -170,6 +172,9 @@ def verify(**options: Any) -> None:
         click.echo(f"{holds}.")
     if audit.recount.remark:
         click.echo(audit.recount.remark)
+    if largest := audit.recount.largest:
+        for name, unit in COUNTED.items():
+            click.echo(f"  {getattr(largest, name):,} {unit}; it says {getattr(review.entry.costs, name):,}")
     review.record(audit.verification())
 
 

@@ -9,12 +9,12 @@ from orbital_bench.errors import InputError
 from orbital_bench.leaderboard.cases import Case, plugin
 from orbital_bench.leaderboard.entry import COUNTED, Costs
 
-TOLERANCE = 0.02
+TOLERANCES = {"per_decision": 0.05, "ram": 0.01, "flash": 0.01}
 """A run counts one decoder, and functions such as `expf` branch on values, so its others differ a little."""
 
 
 class Recount:
-    """The board shows the larger of the entry's counts and `largest`, so the tolerance gains it nothing."""
+    """The board shows the larger of the entry's counts and `largest`, so a tolerance gains it nothing."""
 
     def __init__(self, claimed: Costs | None) -> None:
         self.claimed, self.remark = claimed, ""
@@ -49,5 +49,5 @@ class Recount:
         if (found.core, found.hop, found.rate) != (claimed.core, claimed.hop, claimed.rate):
             yield f"it misstates its costs' setting: a {found.core}, at hop {found.hop} and {found.rate:g} Hz"
         for name, unit in COUNTED.items() if found.tools == claimed.tools else ():
-            if getattr(found, name) > (1 + TOLERANCE) * getattr(claimed, name):
+            if getattr(found, name) > (1 + TOLERANCES[name]) * getattr(claimed, name):
                 yield f"the decoder takes {getattr(found, name):,} {unit}, not {getattr(claimed, name):,}"
