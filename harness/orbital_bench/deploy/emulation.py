@@ -1,4 +1,4 @@
-"""Play a decoder's test trials to its C on an emulator. A decoder that C cannot express is an `InputError`."""
+"""Play a decoder's test trials to its C on an emulator. What C cannot express is an `InputError`."""
 
 import math
 from dataclasses import replace
