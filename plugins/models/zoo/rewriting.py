@@ -97,7 +97,7 @@ class Front(nn.Module):
 
 
 class Dense(nn.Module):
-    """A convolution on a signal so short that one matrix product is done before torch's would start."""
+    """A convolution of a short signal as one matrix product, which costs less than calling torch's."""
 
     def __init__(self, layer: nn.Module, like: Tensor) -> None:
         super().__init__()
@@ -109,9 +109,8 @@ class Dense(nn.Module):
         self.filters = (responses[1:] - responses[0]).permute(1, 2, 0).to(like).contiguous()
 
     def forward(self, x: Tensor) -> Tensor:
-        return F.linear(x.flatten(1), self.filters.flatten(0, 1), self.bias.flatten()).view(
-            -1, *self.bias.shape
-        )
+        flat = F.linear(x.flatten(1), self.filters.flatten(0, 1), self.bias.flatten())
+        return flat.view(-1, *self.bias.shape)
 
 
 @torch.no_grad()
@@ -185,6 +184,7 @@ def _bias(layer: Any) -> Tensor:
 
 
 def _normalised(weight: Tensor, bias: Tensor, norm: Any) -> tuple[Tensor, Tensor]:
+    """A dense layer's `bias` is `(filters, samples)`."""
     scale = (norm.running_var + norm.eps).rsqrt() * (norm.weight if norm.affine else 1)
     shifted = (bias.t() - norm.running_mean) * scale + (norm.bias if norm.affine else 0)
     return weight * scale.view(-1, *[1] * (weight.ndim - 1)), shifted.t().contiguous()
