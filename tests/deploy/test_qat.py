@@ -88,12 +88,12 @@ def test_the_export_keeps_tensorrts_rules(name, folded):
                 ] * 2
 
 
-def test_the_exports_extra_output_channels_are_not_quantised():
-    """Stored quantised networks lack them."""
-    net = registry.create(ob.Model, {"name": "eegnet", "F1": 7}).build(LAYOUT).eval()
-    for layers, outputs in ((ob.deployable(net, True), 16), (QAT().rebuild(net).layers, 14)):
+def test_the_exports_padding_is_not_that_of_the_quantised_network():
+    """Stored ones must keep their shapes."""
+    net = registry.create(ob.Model, {"name": "eegnet", "F1": 5}).build(LAYOUT).eval()
+    for layers, widths in ((ob.deployable(net, True), (16, 16)), (QAT().rebuild(net).layers, (10, 12))):
         pointwise, classifier = (getattr(layers[place], "layer", layers[place]) for place in (7, 12))
-        assert (pointwise.weight.shape[:2], classifier.in_features) == ((outputs, 16), outputs * 7)
+        assert (pointwise.weight.shape[:2], classifier.in_features) == (widths, widths[0] * 7)
 
 
 def test_layers_can_stay_float():

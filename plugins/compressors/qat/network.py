@@ -14,7 +14,7 @@ class QuantisedNet(nn.Module):
     def __init__(self, chain: nn.Sequential, folded: bool, float_layers: tuple[int, ...]) -> None:
         super().__init__()
         self.folded = folded
-        # A layer that computes a convolution in a roundabout way keeps the plain one as `direct`.
+        # A layer that is widened, or computes in a roundabout way, keeps the plain one as `direct`.
         self.layers = nn.Sequential(*(getattr(layer, "direct", layer) for layer in chain))
         weighted = [
             (place, layer)
