@@ -51,4 +51,4 @@ def test_compressed_export(race, tmp_path, model, compressor, by):
     child = parent.compressed(ob.create(ob.Compressor, compressor), by / 100, *workload.trials("train"))
     ours, theirs = (answering(ob.export(one, tmp_path / "one.onnx", x[:1]), x) for one in (child, parent))
     name = f"{model} ONNX export, {f'S{by}' if by else 'INT8'} against Full"
-    race(name, ours, median_seconds(theirs), 1, rounds=ROUNDS)
+    race(name, ours, median_seconds(theirs), rounds=ROUNDS)

@@ -67,7 +67,7 @@ class CausalChain:
         del model.graph.node[:], model.graph.input[:]
         model.graph.node.extend([*graph.nodes, *network.graph.node])
         model.graph.initializer.extend(graph.constants)
-        shape = ["batch", channels, "samples"]
+        shape = "batch", channels, "samples"
         model.graph.input.append(helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, shape))
         return model
 
@@ -154,10 +154,8 @@ def _block_by_block(op: "_Graph", x: str, step: Step, size: int, states: int) ->
             helper.make_node("Split", ["product", op.constant([made, states])], ["output", "next"], axis=-1),
         ],
         "block",
-        *(
-            [helper.make_tensor_value_info(name, TensorProto.DOUBLE, None) for name in names]
-            for names in (("state", "block"), ("next", "output"))
-        ),
+        [helper.make_tensor_value_info(name, TensorProto.DOUBLE, None) for name in ("state", "block")],
+        [helper.make_tensor_value_info(name, TensorProto.DOUBLE, None) for name in ("next", "output")],
     )
     length = op.length(x)
     padded = op("Pad", x, op("Concat", [0], op("Mod", op("Neg", length), size), axis=0), "", [TIME])

@@ -22,11 +22,12 @@ def tuned(plain: onnx.ModelProto, grouped: bool) -> onnx.ModelProto:
     shapes = {value.name: [axis.dim_value for axis in value.type.tensor_type.shape.dim] for value in values}
     del model.graph.node[:]
     for node in plain.graph.node:
-        nodes, constants = [node], {}
+        rewritten: Rewritten = [node], {}
         if node.op_type == "Elu":
-            nodes, constants = _elu(node)
+            rewritten = _elu(node)
         elif node.op_type == "AveragePool" and grouped and (shape := shapes.get(node.input[0])):
-            nodes, constants = _pooling(node, shape[1])
+            rewritten = _pooling(node, shape[1])
+        nodes, constants = rewritten
         dtype = np.float16 if node.output[0].endswith(NARROW) else np.float32
         model.graph.node.extend(nodes)
         model.graph.initializer.extend(
