@@ -3,10 +3,10 @@ dataset:
   name: files
   path: muse-p300/subject{subject}/session{day}/*.csv
   classes: {frequent: 1, rare: 2}
-preprocessing: {band: [1, 30], scale: microvolts, start: 0, duration: 0.75, incomplete: drop}
+preprocessing: {causal: true, band: [1, 30], scale: microvolts, start: 0, duration: 0.75, incomplete: drop}
 split: {by: day, test: [3]}
 seeds: [1]
-threat: {eps: 0.05}
+threat: {eps: 0.05uV}
 attacks: [{name: pgd, steps: 10, restarts: 1}]
 models:
   mine:

@@ -1,16 +1,17 @@
-"""Trains MyEEGNet on days 1 and 2 with MNE and plain torch, and saves its weights as my-eegnet.pt."""
+"""Trains MyEEGNet on days 1 and 2 with SciPy and plain torch, and saves its weights as my-eegnet.pt."""
 
 from pathlib import Path
 
-import mne
 import numpy as np
 import torch
 from nets import MyEEGNet
+from scipy.signal import butter, sosfilt
 
+band_pass = butter(4, [1, 30], "bandpass", fs=256, output="sos")
 trials, labels = [], []
 for path in sorted(Path("muse-p300").glob("subject1/session[12]/*.csv")):
     table = np.loadtxt(path, delimiter=",", skiprows=1)
-    signal = mne.filter.filter_data(table[:, 1:5].T, 256, 1, 30, verbose=False)
+    signal = sosfilt(band_pass, (table[:, 1:5] - table[0, 1:5]).T)
     for cue in np.flatnonzero(table[:-192, 6]):
         trials.append(signal[:, cue : cue + 192])
         labels.append(table[cue, 6] - 1)

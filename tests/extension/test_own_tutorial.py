@@ -10,10 +10,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import onnx
-import torch
 
 import orbital_bench as ob
+from tests.deploy.c_cases import Built, needs_compiler
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/tutorial-own-decoder.md").read_text(encoding="utf-8")
@@ -27,6 +26,7 @@ def test_it_shows_the_suite_that_is_run():
     assert blocks("yaml") == [(ROOT / "examples/own/suite.yaml").read_text(encoding="utf-8")]
 
 
+@needs_compiler
 def test_it_ends_in_a_pruned_certified_and_exported_decoder(recordings, tmp_path):
     work = shutil.copytree(ROOT / "examples/own", tmp_path / "own")
     (work / "muse-p300").symlink_to(recordings / "muse-p300")
@@ -40,7 +40,7 @@ def test_it_ends_in_a_pruned_certified_and_exported_decoder(recordings, tmp_path
     shown = blocks("text")
     assert shown[0] in said[0]
     assert shown[3] in said[3]
-    assert "Always answering the majority class scores 83.58" in said[1]
+    assert shown[4] in said[5]
     frequent, rare = map(int, re.fullmatch(r"frequent: (\d+) of 804\nrare: (\d+) of 158\n", said[2]).groups())
 
     full, half = json.loads((work / "runs/mine/summary.json").read_text(encoding="utf-8"))["variants"]
@@ -52,9 +52,7 @@ def test_it_ends_in_a_pruned_certified_and_exported_decoder(recordings, tmp_path
     assert rare > 79
     assert "Ship mine Half." in said[1]
 
-    x = ob.RunFolder(work / "runs/mine").fold("1", 1).test.x[:50]
-    session = ob.import_onnxruntime().InferenceSession(work / "half.onnx")
-    with torch.no_grad():
-        expected = ob.load(work / "runs/mine", "Half").net(torch.from_numpy(x))
-    np.testing.assert_allclose(session.run(None, {session.get_inputs()[0].name: x})[0], expected, atol=1e-4)
-    assert "BatchNormalization" not in {node.op_type for node in onnx.load(work / "half.onnx").graph.node}
+    built = Built(ob.load(work / "runs/mine", "Half"), tmp_path, 32)
+    assert built.program.source == (work / "firmware/decoder.c").read_text(encoding="utf-8")
+    run = np.loadtxt(min(work.glob("muse-p300/subject1/session3/*.csv")), delimiter=",", skiprows=1)
+    assert built.error(run[:, 1:5].T.astype(np.float32)) < 1e-4
