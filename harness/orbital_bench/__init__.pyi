@@ -25,7 +25,7 @@ from .decoder.model import SOFTMAX_TIE as SOFTMAX_TIE
 from .decoder.model import Choose as Choose
 from .decoder.model import Model as Model
 from .decoder.model import Verifier as Verifier
-from .decoder.plain_layer import PlainLayer as PlainLayer
+from .decoder.sliding_layer import SlidingLayer as SlidingLayer
 from .decoder.wrapper import Wrapper as Wrapper
 from .deploy.backend import Backend as Backend
 from .deploy.board.cuda import cuda_checked as cuda_checked

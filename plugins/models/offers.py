@@ -67,17 +67,17 @@ class Described(ob.Model):
         return nn.Sequential(*layers).eval()
 
     @classmethod
-    def plain_layers(cls, net: nn.Module, example: Tensor) -> list[ob.PlainLayer]:  # type: ignore[override]
+    def sliding_layers(cls, net: nn.Module, example: Tensor) -> list[ob.SlidingLayer]:  # type: ignore[override]
         from orbital_bench.plugins.models.chain.describing import describe
         from orbital_bench.plugins.models.chain.description import Obstacle
-        from orbital_bench.plugins.models.chain.flattening import plain_layers
+        from orbital_bench.plugins.models.chain.flattening import sliding_layers
 
         if isinstance(chain := describe(net, example, dropout=False), Obstacle):
             raise ob.InputError(
                 f"this network cannot be written as C: {chain}. Use only convolutions, batch norms, pooling, "
                 "activations and linear layers, one after the other, or export it as ONNX"
             )
-        return plain_layers(chain)
+        return sliding_layers(chain)
 
     @classmethod
     def shortfalls(cls, net: nn.Module, example: Tensor, memo: Memo = None) -> dict[str, str]:

@@ -32,7 +32,7 @@ def answers(engine):
         (Torch(), "fp32"),
         (OnnxRuntime(), "fp32"),
         (OnnxRuntime(), "int8"),
-        (OnnxRuntime(integer_kernels=True), "int8"),
+        (OnnxRuntime(integer_kernels=False), "int8"),
     ],
 )
 def test_cpu_backends_give_the_models_logits(backend, precision):
@@ -43,13 +43,13 @@ def test_cpu_backends_give_the_models_logits(backend, precision):
 
 
 def test_onnx_runtime_says_which_layers_are_integer():
-    fp32, rounded = (OnnxRuntime().load(graph("eegnet", precision)).facts for precision in ("fp32", "int8"))
-    int8 = OnnxRuntime(integer_kernels=True).load(graph("eegnet", "int8")).facts
+    fp32, int8 = (OnnxRuntime().load(graph("eegnet", precision)).facts for precision in ("fp32", "int8"))
+    rounded = OnnxRuntime(integer_kernels=False).load(graph("eegnet", "int8")).facts
     assert set(fp32["layer_precisions"]) == set(rounded["layer_precisions"]) == {"fp32"}
     assert set(int8["layer_precisions"]) == {"fp32", "int8"} and int8["reformats"] > fp32["reformats"]
     said = [any("floating point" in note for note in facts["notes"]) for facts in (fp32, rounded, int8)]
     assert said == [False, True, False]
-    assert OnnxRuntime().platform().runtime != OnnxRuntime(integer_kernels=True).platform().runtime
+    assert OnnxRuntime().platform().runtime != OnnxRuntime(integer_kernels=False).platform().runtime
 
 
 @pytest.mark.parametrize(("backend", "precision"), [(Torch(), "int8"), (OnnxRuntime(), "fp16")])

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
     from orbital_bench.decoder.accelerator import Accelerator
-    from orbital_bench.decoder.plain_layer import PlainLayer
+    from orbital_bench.decoder.sliding_layer import SlidingLayer
 
 Choose = Callable[["Tensor", int], "Tensor"]
 """From the importance of each channel of a group and the number to keep, the kept indices in order."""
@@ -104,7 +104,7 @@ class Model(Plugin):
         return None
 
     @classmethod
-    def plain_layers(cls, net: nn.Module) -> list[PlainLayer] | None:
+    def sliding_layers(cls, net: nn.Module) -> list[SlidingLayer] | None:
         """The same function as the layers of the C export. The last one's only column is the logits."""
         return None
 

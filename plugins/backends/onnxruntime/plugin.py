@@ -20,8 +20,8 @@ class OnnxRuntime(ob.Backend):
     threads: int = Field(1, ge=1, le=256)
     grouped: bool = Field(True, exclude_if=bool)
     """False gives it an equal graph without grouped convolutions, which TensorRT may fail to build."""
-    integer_kernels: bool = False
-    """On the CPU, compute INT8 layers in integers where ONNX Runtime can. That slows EEGNet severalfold."""
+    integer_kernels: bool = Field(True, exclude_if=bool)
+    """As in a default session. False multiplies INT8 values as floats on the CPU, which is quicker."""
 
     def takes_groups(self) -> bool:
         return self.grouped

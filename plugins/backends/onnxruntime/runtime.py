@@ -31,18 +31,22 @@ TYPES = {"float": "fp32", "float16": "fp16", "int8": "int8", "uint8": "int8"}
 PRUNING = (
     "On x86, ONNX Runtime convolves 8 or 16 channels at once, so pruning within such a block saves little."
 )
+INT8_IN_INTEGERS = (
+    "INT8 gains little or loses here: ONNX Runtime gives integer kernels only to convolutions whose "
+    "output is rounded too, and on narrow layers they are slower than its float ones. "
+    "Try `integer_kernels: false`."
+)
 INT8_IN_FLOAT = (
-    "INT8 is computed in floating point on the rounded values, so it does all of FP32's work and rounds each "
-    "layer's input besides. ONNX Runtime gives integer kernels only to convolutions whose output is "
-    "rounded too, and on EEGNet's narrow layers they are slower still; `integer_kernels: true` measures them."
+    "INT8 is computed in floating point on the rounded values, which is FP32's work plus the rounding. "
+    "A session of your own needs the entry `session.disable_quant_qdq` for that."
 )
 
 
-def platform(provider: str, threads: int, grouped: bool = True, integer_kernels: bool = False) -> ob.Platform:
+def platform(provider: str, threads: int, grouped: bool = True, integer_kernels: bool = True) -> ob.Platform:
     ort = ob.import_onnxruntime()
     runtime = f"ONNX Runtime {ort.__version__}" + ", no grouped convolutions" * (not grouped)
     if provider == "cpu":
-        manner = f"{threads} thread{'s' * (threads > 1)}{', integer kernels' * integer_kernels}"
+        manner = f"{threads} thread{'s' * (threads > 1)}{', no integer kernels' * (not integer_kernels)}"
         return ob.Platform(ob.processor(), f"{runtime}, {manner}", PRECISIONS["cpu"])
     if PROVIDERS[provider] not in ort.get_available_providers():
         raise ob.InputError(
@@ -76,17 +80,17 @@ def _load_tensorrt() -> str:
 
 
 def load(
-    graph: ob.Graph, provider: str, threads: int, grouped: bool = True, integer_kernels: bool = False
+    graph: ob.Graph, provider: str, threads: int, grouped: bool = True, integer_kernels: bool = True
 ) -> ob.Engine:
     platform(provider, threads, grouped, integer_kernels).require(graph.precision)
     options = ob.import_onnxruntime().SessionOptions()
     options.intra_op_num_threads = threads
     options.add_free_dimension_override_by_name("batch", 1)
     notes = [PRUNING] if provider == "cpu" else []
-    if provider == "cpu" and graph.precision == "int8" and not integer_kernels:
-        # The rounded weights then become constants, which the vectorised convolutions need.
-        options.add_session_config_entry("session.disable_quant_qdq", "1")
-        notes.append(INT8_IN_FLOAT)
+    if provider == "cpu" and graph.precision == "int8":
+        # Without them the rounded weights become constants, which the vectorised convolutions need.
+        options.add_session_config_entry("session.disable_quant_qdq", "0" if integer_kernels else "1")
+        notes.append(INT8_IN_INTEGERS if integer_kernels else INT8_IN_FLOAT)
     # Windows cannot delete the trace while a session that failed still has it open.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         # One profiled call shows which kernels this very session runs. Then profiling is off for good.

@@ -1,4 +1,4 @@
-"""A description as the plain layers of the C export, where a signal's maps and rows make one column."""
+"""A description as the sliding layers of the C export, where a signal's maps and rows make one column."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -26,7 +26,7 @@ from orbital_bench.plugins.models.chain.description import (
 )
 
 
-def plain_layers(chain: Chain) -> list[ob.PlainLayer]:
+def sliding_layers(chain: Chain) -> list[ob.SlidingLayer]:
     chain = chain.with_weights(lambda weight: weight.cpu().double())
     chain = replace(chain, layers=tuple(_with_cheapest_filters(chain)))
     signal = _Columns(chain.channels)
@@ -92,7 +92,7 @@ class _Columns:
     """The layers so far, and where in a column they leave each row of each map."""
 
     def __init__(self, channels: int) -> None:
-        self.layers: list[ob.PlainLayer] = []
+        self.layers: list[ob.SlidingLayer] = []
         self.places = torch.arange(channels)[None]
         self.width = channels
 
@@ -104,7 +104,7 @@ class _Columns:
                 self._convolve(Convolution(layer.weight, layer.bias))
             case Pool():
                 sources = self.places.unfold(1, layer.size[0], layer.stride[0])
-                pool = ob.PlainLayer(
+                pool = ob.SlidingLayer(
                     layer.kind, sources.flatten(0, 1).numpy(), layer.size[1], stride=layer.stride[1]
                 )
                 self._append(pool, torch.arange(pool.outputs).view(sources.shape[:2]))
@@ -153,7 +153,7 @@ class _Columns:
             layer.weight.reshape(layer.groups, 1, -1, maps * rows, taps) * (sources >= 0)[:, :, None, :, None]
         )
         bias = bias_of(layer).view(layer.groups, 1, -1).expand(weights.shape[:3])
-        plain = ob.PlainLayer(
+        sliding = ob.SlidingLayer(
             "sum",
             sources.clamp(min=0).flatten(0, 1).numpy(),
             taps,
@@ -163,7 +163,7 @@ class _Columns:
             layer.dilation[1],
             layer.padding[:2],
         )
-        self._append(plain, torch.arange(plain.outputs).view(bias.shape).transpose(1, 2).flatten(0, 1))
+        self._append(sliding, torch.arange(sliding.outputs).view(bias.shape).transpose(1, 2).flatten(0, 1))
 
     def _scale(
         self, sources: Tensor, weight: Any = 1, bias: Any = 0, padding: tuple[int, int] = (0, 0)
@@ -174,7 +174,7 @@ class _Columns:
             spread: np.ndarray = np.broadcast_to(np.asarray(values, kind), sources.shape)
             return np.atleast_3d(spread).transpose(2, 0, 1).reshape(-1, 1)
 
-        plain = ob.PlainLayer(
+        sliding = ob.SlidingLayer(
             "sum",
             by_column(sources, int),
             weights=by_column(weight)[..., None, None],
@@ -182,7 +182,7 @@ class _Columns:
             padding=padding,
             columns=sources.shape[2] if sources.ndim == 3 else None,
         )
-        self._append(plain, torch.arange(sources.shape[0] * sources.shape[1]).view(sources.shape[:2]))
+        self._append(sliding, torch.arange(sources.shape[0] * sources.shape[1]).view(sources.shape[:2]))
 
     def _rearrange(self, order: Tensor, samples: int) -> None:
         """It costs nothing, and streams, as long as all samples of a row stay together."""
@@ -198,6 +198,6 @@ class _Columns:
     def _in_window(self, samples: int) -> Tensor:
         return self.places[..., None] + self.width * torch.arange(samples)
 
-    def _append(self, layer: ob.PlainLayer, places: Tensor) -> None:
+    def _append(self, layer: ob.SlidingLayer, places: Tensor) -> None:
         self.layers.append(layer)
         self.places, self.width = places, places.numel()

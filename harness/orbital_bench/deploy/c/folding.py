@@ -5,29 +5,31 @@ from dataclasses import replace
 
 import numpy as np
 
-from orbital_bench.decoder.plain_layer import PlainLayer
+from orbital_bench.decoder.sliding_layer import SlidingLayer
 
 
-def mixing_layer(matrix: np.ndarray) -> PlainLayer:
+def mixing_layer(matrix: np.ndarray) -> SlidingLayer:
     channels = len(matrix)
-    return PlainLayer("sum", np.arange(channels)[None], 1, matrix[None, :, :, None], np.zeros((1, channels)))
+    return SlidingLayer(
+        "sum", np.arange(channels)[None], 1, matrix[None, :, :, None], np.zeros((1, channels))
+    )
 
 
-def folded(layers: Iterable[PlainLayer]) -> list[PlainLayer]:
-    result: list[PlainLayer] = []
+def folded(layers: Iterable[SlidingLayer]) -> list[SlidingLayer]:
+    result: list[SlidingLayer] = []
     for layer in layers:
         both = result and (_scaled(result[-1], layer) or _composed(result[-1], layer))
         result[len(result) - bool(both) :] = [both or layer]
     return result
 
 
-def _is_pointwise(layer: PlainLayer) -> bool:
+def _is_pointwise(layer: SlidingLayer) -> bool:
     return (
         layer.kind == "sum" and layer.taps == layer.stride == 1 and not (any(layer.padding) or layer.columns)
     )
 
 
-def _scaled(first: PlainLayer, second: PlainLayer) -> PlainLayer | None:
+def _scaled(first: SlidingLayer, second: SlidingLayer) -> SlidingLayer | None:
     """If the second only scales and shifts each of the first's outputs."""
     one_to_one = second.sources.shape == (first.outputs, 1) and second.outputs == first.outputs
     if first.activations or first.columns or not (_is_pointwise(second) and one_to_one):
@@ -43,7 +45,7 @@ def _scaled(first: PlainLayer, second: PlainLayer) -> PlainLayer | None:
     return replace(first, weights=weights, bias=first.bias * scale + shift, activations=second.activations)
 
 
-def _composed(first: PlainLayer, second: PlainLayer) -> PlainLayer | None:
+def _composed(first: SlidingLayer, second: SlidingLayer) -> SlidingLayer | None:
     """If the first mixes a column, and the second can read that column's sources at no more cost."""
     if first.activations or not _is_pointwise(first) or second.weights is None or second.columns:
         return None

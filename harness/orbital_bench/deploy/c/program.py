@@ -11,7 +11,7 @@ import torch
 
 from orbital_bench.decoder.decoder import Decoder
 from orbital_bench.decoder.offers import offers
-from orbital_bench.decoder.plain_layer import PlainLayer
+from orbital_bench.decoder.sliding_layer import SlidingLayer
 from orbital_bench.deploy.c.folding import folded, mixing_layer
 from orbital_bench.deploy.c.front_end import StreamingFrontEnd
 from orbital_bench.deploy.c.schedule import Schedule, stride_of
@@ -57,7 +57,7 @@ def c_program(decoder: Decoder, hop: int | None = None, prefix: str = "decoder")
     own, rate = causal_front_end(decoder)
     front_end, layout = StreamingFrontEnd.of(own, rate, decoder.layout.rate), decoder.layout
     mixing = [mixing_layer(np.array(own.mixing.matrix))] if own.mixing else []
-    layers = folded([*mixing, *_plain_layers(decoder)])
+    layers = folded([*mixing, *_sliding_layers(decoder)])
     stride = stride_of(layers, layout.samples)
     hop = _fitting_hop(hop, front_end.down * stride // math.gcd(front_end.up, stride), rate)
     schedule = Schedule.of(layers, len(layout.channels), layout.samples, hop * front_end.up // front_end.down)
@@ -65,7 +65,7 @@ def c_program(decoder: Decoder, hop: int | None = None, prefix: str = "decoder")
     return CProgram(prefix, layout.channels, layout.classes, rate, samples, hop, front_end, schedule)
 
 
-def _plain_layers(decoder: Decoder) -> list[PlainLayer]:
+def _sliding_layers(decoder: Decoder) -> list[SlidingLayer]:
     if any(compressor.quantises for compressor in decoder.rebuilt_by):
         raise InputError(
             "C computes in float32, and this decoder is quantised; export the variant that it is from"
@@ -74,7 +74,7 @@ def _plain_layers(decoder: Decoder) -> list[PlainLayer]:
     example = torch.randn(shape, generator=torch.Generator().manual_seed(0)).to(
         next(decoder.net.parameters())
     )
-    layers = next(offers("plain_layers", decoder.net, example=example))
+    layers = next(offers("sliding_layers", decoder.net, example=example))
     if not all(
         np.isfinite(values).all()
         for one in layers

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from orbital_bench.decoder.plain_layer import PlainLayer
+from orbital_bench.decoder.sliding_layer import SlidingLayer
 
 BLOCK = 32
 """Larger blocks need more memory, and smaller ones more instructions."""
@@ -35,7 +35,7 @@ class Signal:
 class Step:
     """A layer with the buffer that it reads: the stream's last `history` columns, and room after them."""
 
-    layer: PlainLayer
+    layer: SlidingLayer
     given: Signal
     made: Signal
     lead: int | None
@@ -71,7 +71,7 @@ class Schedule:
     """Both in samples of the network's input."""
 
     @classmethod
-    def of(cls, layers: Sequence[PlainLayer], channels: int, samples: int, hop: int) -> "Schedule":
+    def of(cls, layers: Sequence[SlidingLayer], channels: int, samples: int, hop: int) -> "Schedule":
         """`hop` is a multiple of `stride_of` these layers."""
         layers = list(_with_pools_split(layers, samples, hop))
         stride = stride_of(layers, samples)
@@ -102,12 +102,12 @@ class Schedule:
         )
 
 
-def stride_of(layers: Sequence[PlainLayer], samples: int) -> int:
+def stride_of(layers: Sequence[SlidingLayer], samples: int) -> int:
     """The hop must be a multiple of it, or the windows' pooling grids would not line up."""
     return math.prod(layer.stride for layer in layers[: len(_shared_spans(layers, samples))])
 
 
-def _shared_spans(layers: Sequence[PlainLayer], samples: int) -> list[tuple[int, int]]:
+def _shared_spans(layers: Sequence[SlidingLayer], samples: int) -> list[tuple[int, int]]:
     """For each layer that streams, the outputs that read no padding."""
     spans, start, stop = [], 0, samples
     for layer in layers:
@@ -120,7 +120,7 @@ def _shared_spans(layers: Sequence[PlainLayer], samples: int) -> list[tuple[int,
     return spans
 
 
-def _signals(layers: Sequence[PlainLayer], first: Signal) -> list[Signal]:
+def _signals(layers: Sequence[SlidingLayer], first: Signal) -> list[Signal]:
     signals, spans = [first], _shared_spans(layers, first.length)
     for index, layer in enumerate(layers):
         width, length = layer.outputs // (layer.columns or 1), layer.length(signals[-1].length)
@@ -131,7 +131,7 @@ def _signals(layers: Sequence[PlainLayer], first: Signal) -> list[Signal]:
     return signals
 
 
-def _with_pools_split(layers: Sequence[PlainLayer], samples: int, hop: int) -> Iterator[PlainLayer]:
+def _with_pools_split(layers: Sequence[SlidingLayer], samples: int, hop: int) -> Iterator[SlidingLayer]:
     """Pools that overlap, within a window or between windows, first pool the pieces that they share."""
     streaming = len(_shared_spans(layers, samples))
     for index, layer in enumerate(layers):

@@ -7,7 +7,7 @@ import numpy as np
 
 
 @dataclass(frozen=True, eq=False)
-class PlainLayer:
+class SlidingLayer:
     """It slides along a signal of columns, each holding all values of one moment: at first, the channels.
 
     Its outputs come in groups. Each group reads the same `sources` of `taps` columns.
