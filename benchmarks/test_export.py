@@ -17,7 +17,6 @@ ROUNDS = 15
 def answering(path, x):
     options = ob.import_onnxruntime().SessionOptions()
     options.intra_op_num_threads = 1
-    options.add_session_config_entry("session.disable_quant_qdq", "1")  # as the backend does
     session = ob.import_onnxruntime().InferenceSession(path, options)
     feeds = [{session.get_inputs()[0].name: trial[None]} for trial in x.numpy()]
     return lambda: [session.run(None, feed)[0] for feed in feeds]
