@@ -130,7 +130,7 @@ def rewritten(run: list[tuple[Any, Tensor]]) -> list[nn.Module]:
         layers.append(layer)
         if len(layers) > 1:
             layers[-2:] = _pair(*layers[-2:])
-        if compiled and len(layers) > 2 and (front := _activated_front(*layers[-3:], like)):
+        if compiled and len(layers) > 2 and (front := _activated_front(layers[-3:], like)):
             layers[-3:] = [front]
         places[len(layers) - 1 :] = [place]
     found = {
@@ -154,8 +154,9 @@ def _pair(first: Any, second: Any) -> list[nn.Module]:
     return [first, second]
 
 
-def _activated_front(temporal: Any, activation: Any, spatial: Any, like: Tensor) -> nn.Module | None:
-    """`like` is the spatial convolution's input."""
+def _activated_front(layers: list[Any], like: Tensor) -> nn.Module | None:
+    """`like` is the last layer's input."""
+    temporal, activation, spatial = layers
     if not (is_temporal(temporal) and _is_elu(activation) and isinstance(spatial, nn.Conv2d)):
         return None
     time, taps = int(temporal.kernel_size[0] == 1), temporal.weight.flatten(1)
