@@ -80,8 +80,12 @@ def test_sparsity_gathers_the_filters_on_fewer_electrodes(trials):
 
 
 @pytest.mark.parametrize("key", ["symmetric: true", "sparsity: 0.1"])
-def test_a_model_that_does_not_describe_its_filters_is_refused_before_training(tmp_path, key):
-    path = tmp_path / "suite.yaml"
-    path.write_text(f"dataset: simulated\nmodels:\n  eegnet:\n    training: {{{key}}}\n")
-    with pytest.raises(ob.InputError, match=f"`{key.split(':')[0]}` needs a model"):
-        variants_of(load_suite(path), "eegnet")
+@pytest.mark.parametrize(
+    ("model", "before", "why"),
+    [("eegnet", "", "needs a model"), ("shallow", "{compress: ptq}, ", "cannot follow quantisation")],
+)
+def test_filters_that_are_not_described_are_refused_before_training(tmp_path, key, model, before, why):
+    path, variant = tmp_path / "suite.yaml", f"{{from: Full, steps: [{before}{{train: clean, {key}}}]}}"
+    path.write_text(f"dataset: simulated\nmodels:\n  {model}:\n    variants:\n      Tied: {variant}\n")
+    with pytest.raises(ob.InputError, match=f"`{key.split(':')[0]}` {why}"):
+        variants_of(load_suite(path), model)

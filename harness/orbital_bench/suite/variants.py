@@ -193,7 +193,7 @@ def _derivation(suite: Suite, model: str, named: Named, made: dict[str, Derivati
     for step in () if steps else declared.steps:
         if step.train:
             recipe = _recipe(step, suite.recovery if trained else study.training)
-            recipe.check_model(architecture)
+            recipe.check_model(architecture, quantised)
             objective = step.train.against(suite.threat.without_unit())
             steps.append(Training(objective, recipe, step.train.at_electrodes(suite.threat)))
             trained = True

@@ -68,9 +68,13 @@ class Recipe(Options):
     def augments(self) -> bool:
         return any((self.mirror, self.segments, self.shift, self.transforms, self.noise))
 
-    def check_model(self, model: Model) -> None:
+    def check_model(self, model: Model, quantised: bool) -> None:
         """Refuse the keys that need to know more of the architecture than it tells."""
         for key, method in {"symmetric": "mirrored", "sparsity": "spatial_filters"}.items():
+            if getattr(self, key) and quantised:
+                raise InputError(
+                    f"`{key}` cannot follow quantisation, which rebuilds the layers; leave it out"
+                )
             if getattr(self, key) and getattr(type(model), method) is getattr(Model, method):
                 raise InputError(
                     f"`{key}` needs a model that defines `{method}`, such as 'shallow'. "
