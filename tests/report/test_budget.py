@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from fractions import Fraction
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,7 +11,9 @@ from orbital_bench.analysis.budget import Budget, Excess
 from orbital_bench.analysis.recommendation import recommend
 from orbital_bench.analysis.selection import Tolerances
 from orbital_bench.analysis.verdict import answer
+from orbital_bench.deploy.board.engine import Platform
 from orbital_bench.errors import InputError
+from orbital_bench.plugins.backends.cortex_m.plugin import CortexM
 from orbital_bench.running import plan_of
 from orbital_bench.suite.loader import load_suite
 from tests.analysis.test_recommendation import FULL, chosen, one
@@ -57,6 +60,14 @@ def test_a_budget_is_refused_where_the_emulator_would_be_skipped(monkeypatch, tm
         plan_of("demo", None, [*COUNTING, "budget.ram=64KB"])
 
 
+def test_a_budget_has_the_controls_counted_too():
+    small = [*COUNTING, "dataset.subjects=[1]", "report.diagnostics=false"]
+    with mock.patch.object(CortexM, "platform", return_value=Platform("chip", "a compiler", ("fp32",))):
+        without, within = (plan_of("demo", None, small + more) for more in ([], ["budget.ram=64KB"]))
+    assert "profile/eegnet/S25-raw/emulated/0" not in without.tasks
+    assert all(f"profile/{one.model}/{one.name}/emulated/0" in within.tasks for one in within.variants)
+
+
 def inside(*candidates):
     found = recommend(candidates, Tolerances(), Fraction(1, 2), budget=Budget(electrodes=8))
     return found.name, found.why
@@ -99,6 +110,13 @@ def test_counts_decide_what_is_cheapest_only_where_they_cover_the_candidates():
     assert why.endswith("it takes the fewest instructions a second (1 M).")
     assert chosen(full, few, one("small", 80, 55, 100))[0] == "small"
     assert chosen(full, few, one("sturdy", 80, 56, 900, instructions=1.005e6))[0] == "sturdy"
+
+
+def test_a_counted_decoder_is_not_passed_over_for_this_machines_latency_but_that_is_said():
+    small = one("small", 80, 55, 100, instructions=1e6, dearer="measured slower")
+    name, why = chosen(replace(FULL, instructions=3e6), small, one("INT8", 80, 55, 500, quantised=True))
+    assert name == "small"
+    assert why.endswith("It is no saving where it was timed: it measured slower.")
 
 
 def test_the_recommendation_follows_the_counts_that_join_a_run(tmp_path):

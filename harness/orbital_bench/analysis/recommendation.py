@@ -83,7 +83,7 @@ def recommend(
     full = reference = max((one for one in candidates if one.baseline), key=lambda one: one.clean)
     if full.excess and unflagged:
         # Or a budget that costs more accuracy than the tolerance would leave nothing to choose from.
-        reference = min(max(unflagged, key=lambda one: one.clean), full, key=lambda one: one.clean)
+        reference = min(full, max(unflagged, key=lambda one: one.clean), key=lambda one: one.clean)
         lowered = f", so {reference.label} sets the bar for clean accuracy" * (reference is not full)
         why.append(f"{full.label} ({_percent(full.clean)} clean) {full.excess.words}{lowered}.")
     accurate = [one for one in unflagged if within(one.clean, reference.clean, tolerances.clean)]
@@ -173,8 +173,9 @@ def _cheapest(close: list[Screened], best: Screened, tolerance: float) -> tuple[
         return chosen, [ties, *_smallest(chosen, rivals, str(len(fewest)), own(chosen))]
 
     # Compression that only slows a decoder down saves nothing, where one of full size would do.
+    # One that was counted is meant for a microcontroller, and not for the machine that timed it.
     whole = {one.model for one in close if not one.resized}
-    slower = [one for one in close if one.dearer and one.resized and one.model in whole]
+    slower = [one for one in close if one.dearer and one.resized and one.model in whole and not one.instructions]
     chosen, *rivals = (one for one in close if one not in slower)
     passed_over, reasons = [one for one in slower if one.order < chosen.order], []
     if passed_over:

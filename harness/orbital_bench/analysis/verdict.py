@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from orbital_bench.analysis.measurements import emulated
 from orbital_bench.analysis.recommendation import UNFINISHED
 from orbital_bench.analysis.scores import FULL
 from orbital_bench.analysis.summary import Summary, VariantSummary
@@ -147,11 +146,11 @@ def _listed(one: Accuracies | VariantSummary) -> str:
 def _export_command(
     summary: Summary, chosen: VariantSummary, folder: str, plugins: Sequence[Path]
 ) -> str | None:
-    """As C, at the hop that was counted, for a decoder that has run as C. Else as ONNX."""
+    """As C, at the hop that was counted, for a decoder whose layers have run as C. Else as ONNX."""
     options = ["--model", chosen.model] * (len(summary.provenance["suite"]["models"]) > 1)
     options += ["--subject", summary.subjects[0]] * (len(summary.subjects) > 1)
     options += [word for path in plugins for word in ("--plugin", str(path))]
-    if counts := emulated(summary.emulated, chosen):
+    if counts := summary.counts(chosen):
         out = Path(folder, f"c-{stem(chosen.model, chosen.name)}")
         options += ["--format", "c", "--hop", str(counts.hop), "--out", str(out)]
     elif not chosen.exports:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from orbital_bench.analysis.budget import Budget
 from orbital_bench.artefact import Artefact
 from orbital_bench.decoder.decoder import stored_model
 from orbital_bench.deploy.settings import Profiling
@@ -13,6 +14,7 @@ from orbital_bench.study.measuring import hardware
 from orbital_bench.study.measuring.bundle import Cargo, write_bundle
 from orbital_bench.study.planning.profiling import (
     Deployments,
+    emulated_too,
     left_out,
     profiled,
     profiling_tasks,
@@ -66,7 +68,8 @@ def _exports(
     sources = {}
     emulating = any(one.emulated for one, _ in deployments)
     for variant in run.manifest.variants:
-        if profiled(variant) or (emulating and cell.seed in run.planned_seeds("screen", variant)):
+        screened = cell.seed in run.planned_seeds("screen", variant)
+        if profiled(variant) or (emulating and screened and emulated_too(variant, Budget.of(suite))):
             stored = decoders.of_run(run, variant.model, variant.name, cell.subject, cell.seed).artefact
             sources[variant] = finished(stored), stored_model(stored)
     lines = left_out(deployments, sources)

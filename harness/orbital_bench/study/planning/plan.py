@@ -16,7 +16,7 @@ from orbital_bench.errors import InputError
 from orbital_bench.study import decoders
 from orbital_bench.study.cell import SIGNAL, TRIALS, Cell
 from orbital_bench.study.planning.fingerprint import file_digest, forget_sources
-from orbital_bench.study.planning.profiling import left_out, profiled, profiling_tasks
+from orbital_bench.study.planning.profiling import emulated_too, left_out, profiled, profiling_tasks
 from orbital_bench.study.planning.task import STAGES, Task, task_name
 from orbital_bench.study.store import Store
 from orbital_bench.suite.schema import Suite
@@ -356,7 +356,8 @@ class Plan:
         sources = {
             one.variant: (self._decoder(one.variant.model, one.variant.name, subject, seed), one.architecture)
             for one in derivations
-            if profiled(one.variant) or (one.screened and seed in one.variant.seeds)
+            if profiled(one.variant)
+            or (one.screened and seed in one.variant.seeds and emulated_too(one.variant, budget))
         }
         cell = Cell(split=self.suite.split, subject=subject, seed=seed)
         for task in profiling_tasks(

@@ -7,6 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from orbital_bench.analysis.budget import Budget
 from orbital_bench.analysis.scores import Variant
 from orbital_bench.decoder.model import Model
 from orbital_bench.deploy import c
@@ -27,6 +28,11 @@ Deployments = Sequence[tuple[Deployment, Platform | None]]
 def profiled(variant: Variant) -> bool:
     """A candidate with the baseline's layers would cost what the baseline does."""
     return variant.role in ("baseline", "quantised") or (variant.role == "candidate" and variant.resized)
+
+
+def emulated_too(variant: Variant, budget: Budget | None) -> bool:
+    """Of a screened variant. A control has a candidate's layers, so only a budget needs its own counts."""
+    return variant.role != "control" or bool(budget and budget.counted)
 
 
 def left_out(deployments: Deployments, decoders: Mapping[Variant, tuple[Task, Model]]) -> list[str]:
@@ -50,8 +56,7 @@ def profiling_tasks(
 ) -> Iterator[Task]:
     """A variant's worst inputs, and then each of its measurements.
 
-    `decoders` are the `profiled` ones and all that may be recommended. An emulator takes every one, so that a
-    budget can be held against it.
+    `decoders` are the `profiled` ones, and those that are `emulated_too`.
     """
     for number, (deployment, platform) in enumerate(deployments):
         where = {"cell": cell, "backend": deployment.backend, "planned": platform and asdict(platform)}
