@@ -11,6 +11,7 @@ models:
   eegnet:
     training: {rate: 5e-3, epochs: 120}
     widths: [0, 25, 50]
+    random_control: [25]
     qat: {widths: [25], training: {epochs: 1}}
     comparisons:
       - {of: S25-TRADES, against: Full}

@@ -21,6 +21,8 @@ SMALL = {
     "dataset.subjects": [1],
     "models.shallow": None,
     "models.eegnet": {"widths": [0], "random_control": [], "qat": None, "comparisons": []},
+    "preprocessing.causal": False,
+    "threat.eps": 0.005,
     "report.diagnostics": False,
     "profiling": None,
 }

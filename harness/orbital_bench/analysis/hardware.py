@@ -28,13 +28,20 @@ def hardware_tables(summary: Summary) -> list[Table]:
         rows.sort(key=lambda one: (not one.folded, len(WIDER[one.precision])))
         for table in (_cost(rows), _accuracy(rows), _precisions(rows, parents)):
             title = titled(f"{table.title}: {model} on {place}", summary.simulated)
-            tables.append(replace(table, name=stem(table.name, model, rows[0].backend["name"]), title=title))
+            tables.append(replace(table, name=f"{table.name}-{device_stem(summary, rows[0])}", title=title))
     for place in _distinct(one.place for one in summary.emulated):
         counted = [one for one in summary.emulated if one.place == place]
         for table in (_counts(counted, summary.not_emulated), _emulated_accuracy(counted)):
             title = titled(f"{table.title} on {place}", summary.simulated)
             tables.append(replace(table, title=title))
     return [table for table in tables if table.rows]
+
+
+def device_stem(summary: Summary, row: Measurement) -> str:
+    """The model and the backend, and the place too unless it is the backend's first."""
+    backend = row.backend["name"]
+    first = next(one.place for one in summary.hardware if one.backend["name"] == backend)
+    return stem(row.model, backend, *[row.place] * (row.place != first))
 
 
 def advice(summary: Summary, folder: Path) -> list[str]:

@@ -175,7 +175,9 @@ def _cheapest(close: list[Screened], best: Screened, tolerance: float) -> tuple[
     # Compression that only slows a decoder down saves nothing, where one of full size would do.
     # One that was counted is meant for a microcontroller, and not for the machine that timed it.
     whole = {one.model for one in close if not one.resized}
-    slower = [one for one in close if one.dearer and one.resized and one.model in whole and not one.instructions]
+    slower = [
+        one for one in close if one.dearer and one.resized and one.model in whole and not one.instructions
+    ]
     chosen, *rivals = (one for one in close if one not in slower)
     passed_over, reasons = [one for one in slower if one.order < chosen.order], []
     if passed_over:

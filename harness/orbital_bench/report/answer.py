@@ -25,7 +25,7 @@ METRICS: dict[Metric, str] = {"clean": "Accuracy", "union": "Robustness"}
 def answer_of(evidence: Evidence) -> Answer:
     """The terminal's answer, and the evidence behind it."""
     summary = evidence.summary
-    lead, lines = answer(summary, "."), []
+    lead, lines = answer(summary, "."), list[Line]()
     if chosen := summary.recommended:
         model = next(model for model in evidence.models if model.name == chosen.model)
         lines += _on_microcontroller(summary, chosen, model.variants[FULL])

@@ -122,10 +122,9 @@ def sections(evidence: Evidence) -> list[Section]:
         return [make(evidence, model) for model in models for make in makers]
 
     def distinct(one: Named) -> Named:
-        """Two devices of one backend ask for one name, and some file systems ignore case."""
+        """Users' names can meet in one stem, and some file systems ignore case."""
         if (type(one), one.name.lower()) in taken:
             one = replace(one, name=stem(one.name, one.title if isinstance(one, Table) else one.caption))
-            one = replace(one, table=None) if isinstance(one, Plot) else one
         taken.add((type(one), one.name.lower()))
         return one
 

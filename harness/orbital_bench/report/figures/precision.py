@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from orbital_bench.analysis.hardware import device_stem
 from orbital_bench.analysis.measurements import Measurement
-from orbital_bench.analysis.table import stem
 from orbital_bench.analysis.tables import percent
 from orbital_bench.report.evidence import Evidence, ModelEvidence
 from orbital_bench.report.figures.canvas import BLUE, ORANGE, SKY, Plot, canvas, legend, name_ticks
@@ -43,8 +43,8 @@ def precision_costs(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
         panels[-1].set_xlabel("Width")
         figure.align_ylabels()
         legend(figure, entries, columns=3)
-        device = model.name, rows[0].backend["name"]
-        yield Plot(stem("precision", *device, form), figure, _caption(rows, place), stem("hardware", *device))
+        device = device_stem(evidence.summary, rows[0])
+        yield Plot(f"precision-{device}-{form}", figure, _caption(rows, place), f"hardware-{device}")
 
 
 def _caption(rows: list[Measurement], place: str) -> str:

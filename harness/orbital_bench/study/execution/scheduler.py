@@ -35,7 +35,9 @@ def execute(
                     heapq.heappush(ready, position[key])
                 elif store.path(key).is_file():
                     graph.done(key)
-        while ready and len(running) < (1 if tasks[ready[0]].exclusive else len(workers)):
+        while ready and len(running) < len(workers):
+            if running and any(one.alone for one in (tasks[ready[0]], *running.values())):
+                break
             task = tasks[heapq.heappop(ready)]
             running[workers.submit(task)] = task
             progress.started(task)

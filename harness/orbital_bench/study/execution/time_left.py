@@ -82,4 +82,4 @@ def _kind(task: Task) -> Kind:
         other_subjects = sum(name.startswith(TRIALS) for name in task.inputs) - 1
         passes = 1 + getattr(objective, "steps", 0) / 2
         work = task.options["recipe"].epochs * passes * max(1, other_subjects)
-    return Kind(task.kind, work, task.duration or 0, task.exclusive, task.device is not None)
+    return Kind(task.kind, work, task.duration or 0, task.alone, task.device is not None)

@@ -41,11 +41,16 @@ class Task:
     device: str | None = None
     """The kind of device that computes it. None if it only reads files."""
     exclusive: bool = False
-    """It runs with nothing beside it."""
+    """It runs on this machine, after all the others."""
     cost_class: str = ""
     """What, beside the function, sets how long it takes."""
     duration: float | None = None
     """Seconds, where the suite sets them and the machine does not."""
+
+    @property
+    def alone(self) -> bool:
+        """Whether it takes timings, which anything beside it would disturb. Counts are exact."""
+        return self.exclusive and self.duration is not None
 
     @property
     def kind(self) -> tuple[str, str, bool]:
