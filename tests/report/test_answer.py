@@ -56,6 +56,7 @@ def test_a_loss_on_test_trials_is_in_the_verdict(tmp_path):
     assert verdict == "eegnet S25-TRADES passes screening, but loses more on test trials"
     assert "Not significant. A loss of" in lines["Robustness"]
     assert lines["Robustness"].endswith("exceeds the 2 points that screening allows.")
+    assert lines["Against Full"].endswith("points of union accuracy, where 2 are allowed.")
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,8 @@ def answer(summary: Summary, folder: str, plugins: Sequence[Path] = ()) -> Answe
     else:
         verdict = f"Ship {name}"
     flagged = [("Flagged", f"{one.name}: {'; '.join(one.flags)}.") for one in (chosen, full) if one.flags]
-    lines = (*threat, *dict.fromkeys(flagged), why, ("On test trials", _confirmed(summary, chosen)))
+    warnings = (*threat, *dict.fromkeys(flagged), *_losses(summary, chosen))
+    lines = (*warnings, why, ("On test trials", _confirmed(summary, chosen)))
     command = _export_command(summary, chosen, folder, plugins)
     if not command:
         lines += (("Export", "ONNX cannot express it; `ob.load` gives it in Python."),)
@@ -89,6 +90,18 @@ def overdrawn(summary: Summary, chosen: VariantSummary) -> dict[str, float]:
         for metric, tolerance in allowed.items()
         if round(getattr(full, metric) - getattr(mine, metric), 12) > round(tolerance, 12)
     }
+
+
+def _losses(summary: Summary, chosen: VariantSummary) -> Iterator[Line]:
+    assert summary.confirmed
+    mine, full = summary.deciding(chosen), summary.confirmed.full
+    losses = [
+        f"{percent(getattr(full, metric) - getattr(mine, metric))} points of {metric} accuracy, where "
+        f"{100 * allowed:.3g} are allowed"
+        for metric, allowed in overdrawn(summary, chosen).items()
+    ]
+    if losses:
+        yield f"Against {FULL}", f"On test trials it loses {', and '.join(losses)}."
 
 
 def _none_beats_constant(summary: Summary) -> bool:

@@ -170,12 +170,13 @@ def _significance(p: float, adjusted: float, family: int) -> str:
 def _on_microcontroller(summary: Summary, chosen: VariantSummary, full: VariantSummary) -> Iterator[Line]:
     if own := summary.counts(chosen):
         theirs = summary.counts(full) if chosen is not full else None
+        stand_in = f", for {own.name}, which has the same layers" * (own.name != chosen.name)
         against = f" ({FULL}: {count_in_words(theirs.per_second)})" if theirs else ""
         yield (
             "As C",
             f"{count_in_words(own.per_second)} instructions a second{against}, {size_in_words(own.ram)} of "
             f"RAM and {size_in_words(own.flash)} of flash, with a decision every "
-            f"{1e3 * own.hop / own.rate:.0f} ms. Counted on {own.place}.",
+            f"{1e3 * own.hop / own.rate:.0f} ms. Counted on {own.place}{stand_in}.",
         )
 
 

@@ -33,7 +33,7 @@ TERMS = {
     "Points": (r"\d points\b", "percentage points."),
     "Seed": (r"\bseeds?\b", "one repeat of the training, with other random draws."),
     "p": (
-        r"\bp = |\bp\b and",
+        r"\bp[ ,]",
         "the chance of so large a difference between subjects' scores if there were none.",
     ),
     "Holm": (r"\bHolm", "a correction that raises each p, to allow for making several tests."),
