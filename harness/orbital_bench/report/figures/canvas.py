@@ -90,7 +90,7 @@ def canvas(evidence: "Evidence", title: str, height: float, **grid: Any) -> tupl
 
 def legend(figure: Figure, entries: Mapping[str, Any], columns: int = 2) -> None:
     """Below the axes, where it hides nothing. Long labels get a line each."""
-    labels = list(map(legible, entries))
+    labels = [shortened(label, 50) for label in entries]
     columns = max(1, min(columns, 64 // (max(map(len, labels)) + 7)))
     box = figure.legend(list(entries.values()), labels, loc="outside lower center", ncols=columns)
     for line in box.get_lines():
@@ -109,7 +109,7 @@ def name_ticks(axes: Axes, labels: Sequence[str], room: int = 44) -> None:
     lengths = [max(map(len, label.splitlines())) for label in labels]
     crowded = any(((left + right) / 2 + 1) * len(labels) > room for left, right in pairwise(lengths))
     if crowded:
-        single = [label.replace("-\n", "-").replace("\n", " ") for label in labels]
+        single = [shortened(label.replace("-\n", "-"), 26) for label in labels]
         axes.set_xticks(range(len(labels)), single, rotation=45, ha="right", rotation_mode="anchor")
     else:
         axes.set_xticks(range(len(labels)), labels)
