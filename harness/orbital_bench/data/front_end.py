@@ -228,7 +228,7 @@ class FrontEnd(Options):
         known = self._known()
         matches = (signals.shared_rows(one, known)[:, 0] for one in (test.signature, _as_inputs(test)))
         if len(seen := np.union1d(*matches)):
-            calibrates = self.preprocessing.fitted_on != "run"
+            calibrates = self.preprocessing.fitted_on == "calibration"
             used = "trained, validated or calibrated" if calibrates else "trained or validated"
             raise InputError(
                 f"{decoder} was {used} on {len(seen)} of the {len(test)} test trials, the "
