@@ -1,6 +1,7 @@
 """Build an exported decoder with this machine's compiler, and push signals through it."""
 
 import ctypes
+import math
 import shutil
 import subprocess
 
@@ -67,10 +68,7 @@ class Built:
         logits, ends = self(signal)
         assert ends.tolist() == list(range(self.program.samples, signal.shape[1] + 1, self.program.hop))
         layout, start = self.decoder.layout, self.decoder.preprocessing.start
-        cues = (
-            ends[::every]
-            - self.program.samples
-            - round(start * layout.rate) * self.program.rate / layout.rate
-        )
+        offset = math.floor(round(start * layout.rate) * self.program.rate / layout.rate)
+        cues = ends[::every] - self.program.samples - offset
         expected = self.decoder.predict(signal, cues)
         return np.abs(logits[::every] - expected).max() / np.abs(expected).max()

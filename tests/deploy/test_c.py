@@ -114,7 +114,7 @@ CHAINS = {
     "slow potentials": {"band": (0.1, 20), "rate": 1000, "scale": "microvolts"},
     "kept alignment": {"scale": "fixed", "mixing": MATRIX},
     "halved": {"recorded": 320, "start": -0.5},
-    "250 to 160": {"recorded": 250, "scale": "microvolts"},
+    "250 to 160": {"recorded": 250, "start": 0.33, "scale": "microvolts"},
     "128 to 160": {"recorded": 128},
 }
 
@@ -137,14 +137,25 @@ def test_a_dead_electrode_whose_last_bit_flickers_stays_silent(tmp_path):
     assert Built(small(), tmp_path).error(signal) < CLOSE
 
 
-@pytest.mark.parametrize("bad", [np.nan, np.inf, -3e38])
-def test_a_sample_that_is_not_finite_is_a_gap(bad, tmp_path):
-    built, signal = Built(small(), tmp_path), noise(3, 900) + 50_000
+@pytest.mark.parametrize(("bad", "recorded"), [(np.nan, 160), (np.inf, 250), (-3e38, 128)])
+def test_a_sample_that_is_not_finite_is_a_gap(bad, recorded, tmp_path):
+    built, signal = Built(small(recorded=recorded), tmp_path), noise(3, 1000) + 50_000
     signal[1, [0, 405]] = bad
-    logits, ends = built(signal)
-    assert ends.tolist() == [end for end in range(192, 901, 32) if not 405 < end <= 405 + 160]
+    (logits, ends), samples, hop = built(signal), built.program.samples, built.program.hop
+    assert ends.tolist() == [*range(1 + samples, 406, hop), *range(406 + samples, 1001, hop)]
     signal[:, [0, 405]] = np.nan
-    assert np.allclose(logits, built.decoder.predict(signal, ends - 160), atol=CLOSE * np.abs(logits).max())
+    assert np.allclose(
+        logits, built.decoder.predict(signal, ends - samples), atol=CLOSE * np.abs(logits).max()
+    )
+
+
+@pytest.mark.parametrize("band", [(1, 30), (None, 30)])
+def test_log_power_follows_a_headset_that_is_unplugged(band, tmp_path):
+    torch.manual_seed(0)
+    net = ob.create(ob.Model, "csp").build(decoder_of(None, 4, 160).layout).eval()
+    signal = noise(4, 9000) + 800
+    signal[:, 2000:] = 0
+    assert Built(decoder_of(net, 4, 160, band=band), tmp_path).error(signal, every=9) < 10 * CLOSE
 
 
 @pytest.mark.skipif("ORBITAL_BENCH_TEST_DATA" not in os.environ, reason="ORBITAL_BENCH_TEST_DATA is unset")

@@ -43,9 +43,13 @@ class StreamingFrontEnd:
         )
 
     @property
+    def high_pass(self) -> bool:
+        return any(section.high_pass for section in self.sections)
+
+    @property
     def removes_offsets(self) -> bool:
         """If so it filters the steps from sample to sample, in which no offset costs precision."""
-        return bool(self.factor) or any(section.high_pass for section in self.sections)
+        return bool(self.factor) or self.high_pass
 
 
 def _sections(low: float | None, high: float | None, rate: float) -> tuple[tuple[Section, ...], float]:
