@@ -83,6 +83,13 @@ def test_a_full_outside_the_budget_sets_the_bar_unless_nothing_inside_reaches_it
     assert "sets the bar" not in why
 
 
+def test_the_cause_of_a_missing_count_is_given_with_its_remedy():
+    uncounted = Budget(ram="4KB").excess(2, None, "net A is not counted: choose 120 or 135.")
+    assert str(uncounted) == "was not counted. net A is not counted: choose 120 or 135"
+    for full in FULL, replace(FULL, excess=TOO_LARGE):
+        assert uncounted.note in inside(full, one("A", 80, 55, excess=uncounted))[1]
+
+
 def test_the_budgets_price_in_robustness_is_named():
     name, why = inside(FULL, one("A", 80, 70, 2000, excess=TOO_LARGE))
     assert name == "Full"

@@ -59,6 +59,11 @@ class Excess:
     """Its need over the limit that it exceeds most. Infinite if it was not counted."""
     words: str
     """To follow the decoder's name."""
+    note: str | None = None
+    """The emulator's sentence on why it was not counted, with the remedy."""
+
+    def __str__(self) -> str:
+        return f"{self.words}. {self.note.removesuffix('.')}" if self.note else self.words
 
 
 class Budget(Options):
@@ -94,7 +99,7 @@ class Budget(Options):
         if self.counted and not emulated:
             raise InputError(f"budget: no profiling target counts instructions, RAM and flash. {remedy}")
 
-    def excess(self, electrodes: int, counts: Counts | None) -> Excess | None:
+    def excess(self, electrodes: int, counts: Counts | None, note: str | None = None) -> Excess | None:
         """None for a decoder that fits. One that was not counted does not."""
         needs: dict[str, float] = {"electrodes": electrodes}
         if counts:
@@ -102,7 +107,7 @@ class Budget(Options):
         over = {key: limit for key, limit in self.limits.items() if needs.get(key, 0) > limit}
         listed = " and ".join(_against(key, needs[key], limit) for key, limit in over.items())
         if self.counted and not counts:
-            return Excess(math.inf, f"needs {listed}, and " * bool(over) + "was not counted")
+            return Excess(math.inf, f"needs {listed}, and " * bool(over) + "was not counted", note)
         if not over:
             return None
         return Excess(max(needs[key] / limit for key, limit in over.items()), f"needs {listed}")

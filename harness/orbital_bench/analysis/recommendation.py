@@ -73,11 +73,16 @@ def recommend(
     fitting = [one for one in candidates if not one.excess]
     why = list(_against_constant(candidates, fitting, constant, trials))
     if not fitting:
-        why.append(f"No candidate is inside the budget of {budget}. {_closest(candidates)}")
+        why += [
+            f"No candidate is inside the budget of {budget}.",
+            _closest(candidates),
+            *_uncounted(candidates),
+        ]
         return Recommendation(model=None, name=None, why=" ".join(why))
     if budget and budget.limits:
         are = "is" if len(fitting) == 1 else "are"
         why.append(f"{len(fitting)} of {len(candidates)} candidates {are} inside the budget of {budget}.")
+        why += _uncounted(candidates)
 
     unflagged = [one for one in fitting if not one.flagged]
     full = reference = max((one for one in candidates if one.baseline), key=lambda one: one.clean)
@@ -106,7 +111,9 @@ def recommend(
         )
     elif len(accurate) == 1:
         bar = f" {near}" * (chosen is not reference)
-        why.append(f"{where}, it is the only unflagged candidate{inside}{bar}.")
+        why.append(
+            f"{where}, {chosen.label if inside else 'it'} is the only unflagged candidate{inside}{bar}."
+        )
     else:
         leader = "It" if chosen.robust == best.robust else best.label
         why.append(
@@ -145,6 +152,13 @@ def _closest(candidates: Sequence[Screened]) -> str:
     if math.isinf(excesses[closest].factor):
         return "None was counted on the microcontroller, and an unknown cost is not inside it."
     return f"The closest, {closest.label}{' (flagged)' * closest.flagged}, {excesses[closest].words}."
+
+
+def _uncounted(candidates: Sequence[Screened]) -> Iterator[str]:
+    """The first cause, with its remedy. A float decoder's comes first, since C takes no quantised one."""
+    ordered = sorted(candidates, key=lambda one: one.quantised)
+    if notes := [one.excess.note for one in ordered if one.excess and one.excess.note]:
+        yield notes[0] + f" `not_emulated` in summary.json names {len(notes) - 1} more." * (len(notes) > 1)
 
 
 def _obstacle(one: Screened, reference: Screened) -> str:

@@ -6,10 +6,11 @@ from operator import attrgetter
 from orbital_bench.analysis.budget import Budget, Excess
 from orbital_bench.analysis.measurements import Emulation, Measurement, against_full, emulated
 from orbital_bench.analysis.recommendation import UNFINISHED, Recommendation, Screened, recommend
-from orbital_bench.analysis.scores import Finished
+from orbital_bench.analysis.scores import Finished, Variant
 from orbital_bench.analysis.selection import Tolerances
 from orbital_bench.analysis.tables import counted
 from orbital_bench.study.folder import RunFolder
+from orbital_bench.study.measuring.hardware import not_emulated
 
 
 def screening_sees_test_trials(run: RunFolder) -> bool:
@@ -20,9 +21,17 @@ def screening_sees_test_trials(run: RunFolder) -> bool:
     )
 
 
-def excess(run: RunFolder, one: Finished, counts: Sequence[Emulation]) -> Excess | None:
-    """By its own counts: another's with the same layers would not prove that it fits."""
-    return Budget.of(run.manifest.suite).excess(one.sized.electrodes, emulated(counts, one.sized))
+def excesses(
+    run: RunFolder, finished: Sequence[Finished], counts: Sequence[Emulation]
+) -> dict[Variant, Excess]:
+    """Of the screened variants outside the budget. Another's counts would not prove that one fits."""
+    budget, notes = Budget.of(run.manifest.suite), not_emulated(run, counts)
+    sizes = {one.variant: one.sized for one in finished if one.screen}
+    return {
+        variant: excess
+        for variant, one in sizes.items()
+        if (excess := budget.excess(one.electrodes, emulated(counts, one), notes.get((one.model, one.name))))
+    }
 
 
 def instructions(one: Finished, finished: Sequence[Finished], counts: Sequence[Emulation]) -> int | None:
@@ -40,6 +49,7 @@ def recommendation(
     suite, screens = run.manifest.suite, {one.variant: one.screen for one in finished if one.screen}
     if any(run.planned_seeds("screen", one) and one not in screens for one in run.manifest.variants):
         return UNFINISHED
+    outside = excesses(run, finished, counts)
     candidates = [
         Screened(
             one.variant.model,
@@ -55,7 +65,7 @@ def recommendation(
             flagged=not one.screen.eligible(),
             dearer=_dearer(one, finished, measured),
             instructions=instructions(one, finished, counts),
-            excess=excess(run, one, counts),
+            excess=outside.get(one.variant),
         )
         for one in finished
         if one.screen

@@ -38,7 +38,12 @@ from orbital_bench.study.examinations import Examinations
 from orbital_bench.study.folder import OUTCOMES, SUMMARY, RunFolder
 from orbital_bench.study.measuring.hardware import emulations, measurements, not_emulated
 from orbital_bench.study.planning.profiling import profiled
-from orbital_bench.study.recommending import excess, instructions, recommendation, screening_sees_test_trials
+from orbital_bench.study.recommending import (
+    excesses,
+    instructions,
+    recommendation,
+    screening_sees_test_trials,
+)
 
 CLEAN, UNION, CERTIFIED = attrgetter("clean"), attrgetter("union"), attrgetter("certified")
 
@@ -88,6 +93,7 @@ def summarise(run: RunFolder, finished: list[Finished], examinations: Examinatio
     done = [one.variant for one in finished]
     missing = [variant for variant in manifest.variants if variant not in done]
     measured, counts = measurements(run), emulations(run)
+    outside = excesses(run, finished, counts)
     variants: list[VariantSummary] = []
     comparisons: list[ComparisonSummary] = []
     points: list[Point] = []
@@ -98,8 +104,8 @@ def summarise(run: RunFolder, finished: list[Finished], examinations: Examinatio
             selection, where = _select(run, model, finished, measured, counts)
             points += _points(run, model, selection, where)
         for one in (one for one in finished if one.variant.model == model):
-            over = excess(run, one, counts) if one.screen else None
-            more = examinations.records[one.variant] | {"outside_budget": over and over.words}
+            over = outside.get(one.variant)
+            more = examinations.records[one.variant] | {"outside_budget": over and str(over)}
             variants.append(_variant_summary(one, selection, more))
         family = comparison_family(study, run.variants_of(model))
         comparisons += _comparisons(model, family, scores_for(model, finished))
@@ -123,7 +129,7 @@ def summarise(run: RunFolder, finished: list[Finished], examinations: Examinatio
         points=tuple(points),
         hardware=measured,
         emulated=counts,
-        not_emulated=not_emulated(run),
+        not_emulated=tuple(not_emulated(run, counts).values()),
         notes=tuple(notes_of(variants)),
         incomplete=tuple(f"{variant.model} {variant.name}" for variant in missing),
         failed=tuple(failure.task for failure in run.failures()),

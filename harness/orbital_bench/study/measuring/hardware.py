@@ -37,11 +37,12 @@ def emulations(run: RunFolder) -> tuple[Emulation, ...]:
     return tuple(one for one in _rows(run) if isinstance(one, Emulation))
 
 
-def not_emulated(run: RunFolder) -> tuple[str, ...]:
-    """Of the run's own tasks, unless the variant has been counted since."""
-    counted = {(one.model, one.name) for one in emulations(run)}
+def not_emulated(run: RunFolder, rows: Sequence[Emulation]) -> dict[tuple[str, str], str]:
+    """The notes of the run's own tasks, by model and variant, unless the first place has counted it since."""
+    counted = {(one.model, one.name) for one in rows if one.place == rows[0].place}
     facts = (result.facts for result in _own(run))
-    return tuple(one["note"] for one in facts if "note" in one and (one["model"], one["name"]) not in counted)
+    notes = {(one["model"], one["name"]): one["note"] for one in facts if "note" in one}
+    return {variant: note for variant, note in notes.items() if variant not in counted}
 
 
 def row_of(result: Artefact) -> Row | None:
