@@ -13,7 +13,7 @@ split: {by: subject, validation: 0.1}
 preprocessing: {causal: true}
 threat: {eps: 0.1uV}
 
-# Nothing is mirrored, with a warning, unless the data has both classes and symmetric 10-20 channels.
+# Nothing is mirrored, and the answer says so, unless the data has both classes and symmetric 10-20 channels.
 recovery:
   rate: 2e-3
   schedule: cosine

@@ -27,7 +27,7 @@ def test_it_takes_the_cheapest_near_the_most_robust_of_the_accurate():
         "B",
         "On validation trials, 4 unflagged candidates are within 3 points of the clean accuracy of net Full "
         "(80.00%). net A is the most robust of them (70.00%). Of the 2 candidates within 2 points of the "
-        "most robust, it (68.00%) has the fewest parameters (600). net D is more robust (75.00% against "
+        "most robust, net B (68.00%) has the fewest parameters (600). net D is more robust (75.00% against "
         "68.00%), but not accurate enough (76.00%); a `tolerances.clean` of 0.04 admits it.",
     )
 

@@ -81,7 +81,7 @@ def test_the_figures_are_those_of_the_timed_runs_alone(measured, jetson):
 
 
 def test_table_three_in_the_papers_layout(measured, jetson):
-    table = tables(measured(0.0001712, "Full", "fp16"))["hardware-1"]
+    table = tables(measured(0.0001712, "Full", "fp16"))["hardware-eegnet-some"]
     assert table.rows[0][:6] == (
         "Full",
         "folded",
@@ -99,11 +99,11 @@ def test_int8_that_is_slower_is_reported_and_energy_is_never_inferred(measured, 
     parent = SimpleNamespace(model="eegnet", name="S25-TRADES", role="candidate", widths=(6, 12))
     quantised = {"name": "S25-TRADES-QAT", "role": "quantised", "parent": parent.name}
     found = tables(*rows, variants=[parent, SimpleNamespace(**vars(parent) | quantised)])
-    assert found["precision-1"].rows[0][:6] == (
+    assert found["precision-eegnet-some"].rows[0][:6] == (
         *("S25-TRADES-QAT", "folded", "INT8", "FP16 S25-TRADES", "2.00×", "not measured"),
     )
-    assert "a board, a runtime 1.0" in found["precision-1"].title
-    assert {row[4:6] for row in found["hardware-1"].rows} == {("not measured", "not measured")}
+    assert "a board, a runtime 1.0" in found["precision-eegnet-some"].title
+    assert {row[4:6] for row in found["hardware-eegnet-some"].rows} == {("not measured", "not measured")}
     assert all(row.power_w is row.energy_mj is None and "RAPL" in row.unmetered for row in rows)
 
 
@@ -119,7 +119,7 @@ def test_int8_that_is_slower_is_reported_and_energy_is_never_inferred(measured, 
 )
 def test_a_jetson_in_another_state_is_marked(measured, jetson, state, departure):
     jetson(**state)
-    table = tables(measured(0.5, jetson=PAPER))["hardware-1"]
+    table = tables(measured(0.5, jetson=PAPER))["hardware-eegnet-some"]
     assert table.rows[0][0] == "Full *" and departure in table.notes[-1]
     assert not measured(0.5).departures
 

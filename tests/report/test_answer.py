@@ -1,7 +1,10 @@
 import pytest
 
+import orbital_bench as ob
+from orbital_bench.analysis.verdict import answer
 from orbital_bench.report.answer import answer_of as report_answer
 from orbital_bench.report.evidence import Evidence
+from orbital_bench.training.mirroring import notes_on
 from tests.report import runs
 from tests.report.runs import add_measurements, one_model
 
@@ -17,8 +20,8 @@ def invent_run(path, overrides, counts=steady, **more):
 
 
 def answer_of(run):
-    answer = report_answer(Evidence.of(run))
-    return answer.verdict, dict(answer.lines)
+    found = report_answer(Evidence.of(run))
+    return found.verdict, dict(found.lines)
 
 
 def test_it_names_the_recommendation_with_its_cost_and_its_saving(tmp_path):
@@ -32,6 +35,18 @@ def test_it_names_the_recommendation_with_its_cost_and_its_saving(tmp_path):
     assert lines["Size"].startswith("25.00% fewer parameters (3,600 against 4,800)")
     assert lines["Device cost"].startswith("Not measured.")
     assert "between 61.50% (proved) and 66.50% (unbroken)" in lines["Guarantee"]
+
+
+def test_it_says_when_the_recipe_could_not_mirror(tmp_path):
+    summary = Evidence.of(invent_run(tmp_path, one_model())).summary
+    layout = ob.Layout(channels=["C3", "C4"], samples=9, rate=9, classes=["left", "right"])
+    notes = {"notes": ("another note", *notes_on(layout, [("left_hand", "right_hand")], symmetric=True))}
+    noted = summary.model_copy(
+        update={"variants": [one.model_copy(update=notes) for one in summary.variants]}
+    )
+    assert "Recipe" not in dict(answer(summary, ".").lines)
+    said = dict(answer(noted, ".").lines)["Recipe"]
+    assert said.startswith("training did not mirror") and "not `symmetric`" in said
 
 
 def test_six_subjects_are_significant_alone_but_not_after_adjustment(tmp_path):

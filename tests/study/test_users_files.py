@@ -66,7 +66,8 @@ def render(evidence):
     """Drawing takes seconds. These files differ, in name and content, from one suite to the next."""
     seeds = evidence.suite["seeds"]
     text = f"{seeds} {'partial' if evidence.unfinished else 'whole'}"
-    page = (HERE.parents[1] / "harness/orbital_bench/report/page.html.jinja").read_text("utf-8")[:500]
+    template = (HERE.parents[1] / "harness/orbital_bench/report/page.html.jinja").read_text("utf-8")
+    page = template[template.index("<!doctype") :][:500]
     return page + text, {"tables/all.tex": text.encode(), f"tables/seed-{seeds[0]}.csv": text.encode()}
 
 

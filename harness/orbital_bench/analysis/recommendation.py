@@ -176,13 +176,14 @@ def _cheapest(close: list[Screened], best: Screened, tolerance: float) -> tuple[
         return close[0], [f"No other is within {_points(tolerance)} of that."]
 
     def own(one: Screened) -> str:
-        return f" ({_percent(one.robust)})" * (one.robust < best.robust)
+        """After a sentence about the most robust, "it" would seem to mean that one."""
+        return "it" if one.robust == best.robust else f"{one.label} ({_percent(one.robust)})"
 
     if (fewest := fewest_instructions(close)) is not None:
         chosen, *rivals = fewest
         count = f"the fewest instructions a second ({count_in_words(chosen.instructions or 0)})"
         if not rivals:
-            return chosen, [f"Of the {len(close)} candidates {near}, it{own(chosen)} takes {count}."]
+            return chosen, [f"Of the {len(close)} candidates {near}, {own(chosen)} takes {count}."]
         ties = f"Of the {len(close)} candidates {near}, {len(fewest)} take {count}, to {COUNTS_TIE:.0%}."
         return chosen, [ties, *_smallest(chosen, rivals, str(len(fewest)), own(chosen))]
 
@@ -200,8 +201,8 @@ def _cheapest(close: list[Screened], best: Screened, tolerance: float) -> tuple[
     if rivals:
         group = f"{len(rivals) + 1} {'other ' * bool(passed_over)}candidates {near}"
         reasons += _smallest(chosen, rivals, group, own(chosen))
-    elif own(chosen):
-        reasons.append(f"It is the only other {near}{own(chosen)}.")
+    elif chosen.robust < best.robust:
+        reasons.append(f"{own(chosen)} is the only other {near}.")
     return chosen, reasons
 
 
@@ -209,7 +210,7 @@ def _smallest(chosen: Screened, rivals: list[Screened], group: str, own: str) ->
     if rivals[-1].parameters == chosen.parameters:
         yield f"The {group} have {chosen.parameters:,} parameters each."
     else:
-        yield f"Of the {group}, it{own} has the fewest parameters ({chosen.parameters:,})."
+        yield f"Of the {group}, {own} has the fewest parameters ({chosen.parameters:,})."
     if (rival := rivals[0]).parameters == chosen.parameters:
         steps = zip(TIES, chosen.order[1:], rival.order[1:], strict=True)
         reason = next((words for words, mine, theirs in steps if mine != theirs), "comes first in the suite")

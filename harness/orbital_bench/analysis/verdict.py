@@ -60,6 +60,8 @@ def answer(summary: Summary, folder: str, plugins: Sequence[Path] = ()) -> Answe
         verdict = f"Ship {name}"
     flagged = [("Flagged", f"{one.name}: {'; '.join(one.flags)}.") for one in (chosen, full) if one.flags]
     warnings = (*threat, *dict.fromkeys(flagged), *_losses(summary, chosen))
+    if unmirrored := [note for note in chosen.notes if "`mirror`" in note]:
+        warnings += (("Recipe", f"{'; '.join(unmirrored)}."),)
     lines = (*warnings, why, ("On test trials", _confirmed(summary, chosen)))
     command = _export_command(summary, chosen, folder, plugins)
     if not command:
