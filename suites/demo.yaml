@@ -2,14 +2,16 @@
 # small, and the training and the attacks are short.
 title: Demo on simulated EEG
 
-dataset: {name: simulated, subjects: [1, 2], runs: 2, channels: 8, classes: 2, rate: 128, lapses: 0.1}
+dataset: {name: simulated, subjects: [1, 2], runs: 4, channels: 8, classes: 2, rate: 128, lapses: 0.1}
 preprocessing: {causal: true, scale: fixed, start: 0.5, duration: 2}
+# The choice is made on validation trials, and a few dozen would leave it to chance.
+split: {by: time, test_fraction: 0.25, validation: 0.45}
 threat: {eps: 0.1uV}
 seeds: [1]
 
 models:
   eegnet:
-    training: {rate: 5e-3, epochs: 120}
+    training: {rate: 5e-3, epochs: 80}
     widths: [0, 25, 50]
     random_control: [25]
     qat: {widths: [25], training: {epochs: 1}}
@@ -19,7 +21,7 @@ models:
       - {of: S25-TRADES, against: S25-clean}
   shallow:
     architecture: {n_filters_time: 6, n_filters_spat: 4}
-    training: {rate: 1e-2, epochs: 40}
+    training: {rate: 1e-2, epochs: 30}
     widths: null
 
 recovery: {epochs: 3}
