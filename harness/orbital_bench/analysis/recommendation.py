@@ -175,9 +175,13 @@ def _cheapest(close: list[Screened], best: Screened, tolerance: float) -> tuple[
     if len(close) == 1:
         return close[0], [f"No other is within {_points(tolerance)} of that."]
 
-    def own(one: Screened) -> str:
-        """After a sentence about the most robust, "it" would seem to mean that one."""
-        return "it" if one.robust == best.robust else f"{one.label} ({_percent(one.robust)})"
+    def own(one: Screened, after_another: bool = False) -> str:
+        """After a sentence about another candidate, "it" would seem to mean that one."""
+        return (
+            "it"
+            if one.robust == best.robust and not after_another
+            else f"{one.label} ({_percent(one.robust)})"
+        )
 
     if (fewest := fewest_instructions(close)) is not None:
         chosen, *rivals = fewest
@@ -200,7 +204,7 @@ def _cheapest(close: list[Screened], best: Screened, tolerance: float) -> tuple[
         reasons.append(f"{passed_over[0].label} is passed over{more}: it {passed_over[0].dearer}.")
     if rivals:
         group = f"{len(rivals) + 1} {'other ' * bool(passed_over)}candidates {near}"
-        reasons += _smallest(chosen, rivals, group, own(chosen))
+        reasons += _smallest(chosen, rivals, group, own(chosen, bool(passed_over)))
     elif chosen.robust < best.robust:
         reasons.append(f"{own(chosen)} is the only other {near}.")
     return chosen, reasons
