@@ -5,13 +5,13 @@ title: Demo on simulated EEG
 dataset: {name: simulated, subjects: [1, 2], runs: 4, channels: 8, classes: 2, rate: 128, lapses: 0.1}
 preprocessing: {causal: true, scale: fixed, start: 0.5, duration: 2}
 # The choice is made on validation trials, and a few dozen would leave it to chance.
-split: {by: time, test_fraction: 0.25, validation: 0.45}
+split: {by: time, test_fraction: 0.125, validation: 0.45}
 threat: {eps: 0.1uV}
 seeds: [1]
 
 models:
   eegnet:
-    training: {rate: 5e-3, epochs: 80}
+    training: {rate: 5e-3, epochs: 60}
     widths: [0, 25, 50]
     random_control: [25]
     qat: {widths: [25], training: {epochs: 1}}
