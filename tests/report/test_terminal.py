@@ -65,7 +65,7 @@ def test_the_export_is_c_only_for_a_decoder_that_was_counted(summary):
 def test_a_dry_run_of_many_subjects_fits_a_screen(tmp_path):
     small = [
         "dataset.runs=1",
-        "dataset.trials=16",
+        "dataset.trials=48",
         "dataset.channels=3",
         f"dataset.subjects={list(range(1, 13))}",
         "profiling=null",
