@@ -1,22 +1,12 @@
 """`orbital-bench evaluate`."""
 
-import atexit
-import gc
 import json
-from functools import partial
 from pathlib import Path
 
 import click
 
 from orbital_bench.cli.shared import device_option, json_option, plugin_option, set_option
 from orbital_bench.errors import InputError
-
-
-def _collect_seldom() -> None:
-    """torch and braindecode bring a million objects, and searching them for garbage would take seconds."""
-    click.get_current_context().call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
 
 
 @click.command("evaluate")
@@ -68,7 +58,6 @@ def command(
     FILES are recordings, with --classes; or .npz or .mat files whose x and y are the decoder's inputs and
     labels. --set takes the keys of a suite's dataset, preprocessing, threat, attacks, certify and faults.
     """
-    _collect_seldom()
     from pydantic import ValidationError
 
     from orbital_bench.options import first_fault

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from orbital_bench.errors import InputError, RunError
+from orbital_bench.garbage import collect_seldom
 
 COMMANDS = (
     "run",
@@ -55,3 +56,4 @@ def main() -> None:
     """How far an EEG decoder can be compressed, how robust it stays, and what it costs on the device."""
     # braindecode warns of MNE's plans on import, which no user of ours can act on.
     warnings.filterwarnings("ignore", category=FutureWarning)
+    click.get_current_context().call_on_close(collect_seldom())

@@ -19,6 +19,7 @@ from orbital_bench import threads
 from orbital_bench.artefact import Artefact
 from orbital_bench.extension import registry
 from orbital_bench.files import draft_beside
+from orbital_bench.garbage import collect_seldom
 from orbital_bench.study.execution.devices import WORKER_BYTES
 from orbital_bench.study.planning.task import Task, call
 from orbital_bench.study.store import Store, read_artefact, write_artefact
@@ -74,6 +75,7 @@ def _new_executor() -> loky.ProcessPoolExecutor:
 
 
 def _start(driver: int, plugin_files: list[Path]) -> None:
+    collect_seldom()
     # Ctrl-C reaches the whole process group, and the driver alone answers it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # The driver's standard output is for results.
