@@ -17,6 +17,8 @@ from orbital_bench.errors import RunError
 from orbital_bench.leaderboard.cases import _with_its_mixing
 from orbital_bench.plugins.datasets.simulated import Simulated
 from orbital_bench.robustness.threat import Threat
+from orbital_bench.running import plan_of
+from orbital_bench.study.execution.estimate import FEWEST_TRIALS, Rehearsal
 from orbital_bench.study.folder import RunFolder
 from tests.deploy.test_cortex_m import backend_or_skip
 
@@ -153,6 +155,18 @@ def test_an_entry_cannot_shrink_the_threat_with_its_matrix(folder):
     with pytest.raises(RunError, match="was not fitted on the board's training trials"):
         _with_its_mixing(fold, decoder, Threat(), folder)
     assert _with_its_mixing(fold, decoder, Threat(eps="1uV"), folder).mixing == larger
+
+
+def test_a_dry_run_samples_an_emulator_on_the_trials_of_its_replay(folder, tmp_path):
+    backend_or_skip()
+    changes = {"threat": {"eps": "0.1uV"}, "profiling": {"targets": [{"backend": "cortex-m"}]}}
+    (tmp_path / "suite.yaml").write_text(json.dumps(SUITE | changes))
+    plan = plan_of(tmp_path / "suite.yaml", folder, {})
+    counted = next(task for task in plan.tasks.values() if "replay" in task.inputs)
+    rehearsal = Rehearsal(plan, RunFolder(folder / "run").store, "cpu")
+    rehearsal.cost(counted)
+    replayed = rehearsal.results[counted.inputs["replay"]].arrays["changes"]
+    assert rehearsal.results[counted].facts["trials"] == len(replayed) > FEWEST_TRIALS
 
 
 def test_an_emulator_adds_its_rows_to_a_finished_run(folder, tmp_path):

@@ -22,6 +22,8 @@ FEWEST_TRIALS, GROWTH = 4, 4
 # so it also needs many of them, unless that would take too long.
 ENOUGH_SECONDS, ENOUGH_TRIALS, LONG_SECONDS = 0.5, 128, 3
 OUTCOME_ROW_BYTES = 64
+TRIAL_BY_TRIAL = {"outcomes", "replay"}
+"""Inputs that must be of the same trials as the task that reads them."""
 
 
 @dataclass(frozen=True)
@@ -120,8 +122,8 @@ class Rehearsal:
             options["cell"] = Sample(**dict(options["cell"]), share=passes / (epochs or 1))
             if epochs:
                 options["recipe"] = options["recipe"].model_copy(update={"epochs": epochs})
-        if outcomes := task.inputs.get("outcomes"):
-            self._run(outcomes, share)  # They must be of the same trials.
+        for name in task.inputs.keys() & TRIAL_BY_TRIAL:
+            self._run(task.inputs[name], share)
         inputs = {name: self._result(source) for name, source in task.inputs.items()}
         start = time.perf_counter()
         self.results[task] = call(task.function, inputs, self.device, options)
