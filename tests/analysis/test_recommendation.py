@@ -25,17 +25,23 @@ def test_it_takes_the_cheapest_near_the_most_robust_of_the_accurate():
     others = one("A", 77, 70), one("B", 77, 68, 600), one("C", 77, 67, 300), one("D", 76, 75, 100)
     assert chosen(FULL, *others) == (
         "B",
-        "On validation trials, 4 unflagged candidates are within 3 points of the clean accuracy of net Full "
-        "(80.00%). net A is the most robust of them (70.00%). Of the 2 candidates within 2 points of the "
-        "most robust, net B (68.00%) has the fewest parameters (600). net D is more robust (75.00% against "
-        "68.00%), but not accurate enough (76.00%); a `tolerances.clean` of 0.04 admits it.",
+        "On validation trials, 4 unflagged candidates are at most 3 points below the clean accuracy of net "
+        "Full (80.00%). net A is the most robust of them (70.00%). Of the 2 candidates within 2 points of "
+        "the most robust, net B (68.00%) has the fewest parameters (600). net D is more robust (75.00% "
+        "against 68.00%), but not accurate enough (76.00%); a `tolerances.clean` of 0.04 admits it.",
     )
 
 
 def test_it_claims_no_saving_where_robustness_alone_decided():
     name, why = chosen(FULL, one("Full-TRADES", 80, 64), one("S25", 80, 55, 700))
     assert name == "Full-TRADES"
-    assert why.endswith("It is the most robust of them (64.00%). No other is within 2 points of that.")
+    assert why.endswith("TRADES is the most robust of them (64.00%). No other is within 2 points of that.")
+
+
+def test_a_tie_for_the_most_robust_is_called_one():
+    name, why = chosen(FULL, one("A", 80, 60, 500), one("B", 80, 60, 600), one("C", 80, 60, 700))
+    assert name == "A"
+    assert "net A ties with 2 more as the most robust of them (60.00%)" in why
 
 
 def test_size_is_no_reason_where_all_are_of_one_size():
@@ -58,7 +64,7 @@ def test_a_candidate_outside_the_clean_tolerance_is_not_passed_off_as_flagged():
     assert "`tolerances.clean` of 0.14 admits it" in why
     assert recommend([one("Full", 100, 0), sturdy], Tolerances(clean=0.14), Fraction(1, 2)).name == "A"
     assert "tolerances" not in chosen(FULL, one("A", 70, 57), one("B", 70, 70, flagged=True))[1]
-    assert chosen(FULL, one("A", 70, 70, flagged=True))[1].endswith("it is the only unflagged candidate.")
+    assert chosen(FULL, one("A", 70, 70, flagged=True))[1].endswith("Full is the only unflagged candidate.")
 
 
 def test_a_flagged_candidate_neither_wins_nor_raises_the_bar():
@@ -68,7 +74,7 @@ def test_a_flagged_candidate_neither_wins_nor_raises_the_bar():
 def test_nothing_ships_if_every_accurate_candidate_is_flagged():
     name, why = chosen(one("Full", 80, 80, flagged=True), one("A", 60, 55))
     assert name is None
-    assert why.endswith("within 3 points of the clean accuracy of net Full (80.00%) is flagged.")
+    assert why.endswith("at most 3 points below the clean accuracy of net Full (80.00%) is flagged.")
 
 
 def test_losing_to_a_constant_answer_is_said_first():
@@ -92,7 +98,7 @@ def test_a_tie_in_parameters_is_broken_by_the_reason_given(better, reason):
     alike = {"clean": 80, "robust": 55, "parameters": 500, "electrodes": 9, "macs": 9}
     name, why = chosen(FULL, one("A", **alike), one("B", **alike | better))
     assert name == "B"
-    assert why.endswith(f"net A has as many, but this one {reason}.")
+    assert why.endswith(f"net B is chosen over net A, of the same size, because it {reason}.")
 
 
 def test_a_smaller_decoder_that_measured_slower_wins_only_by_its_robustness():
@@ -101,7 +107,7 @@ def test_a_smaller_decoder_that_measured_slower_wins_only_by_its_robustness():
     assert why.endswith("net A is passed over: it measured slower.")
     name, why = chosen(FULL, one("A", 80, 60, 500, dearer="measured slower"))
     assert name == "A"
-    assert why.endswith("It is no saving on the device: it measured slower.")
+    assert why.endswith("net A is no saving on the device: it measured slower.")
 
 
 def test_the_choice_keeps_both_tolerances_and_nothing_that_does_is_smaller():

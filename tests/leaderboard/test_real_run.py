@@ -9,15 +9,17 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 import torch
+from click.testing import CliRunner
 from safetensors.torch import save_file
 
 import orbital_bench as ob
+from orbital_bench.cli.main import main
 from orbital_bench.decoder.decoder import Decoder
 from orbital_bench.leaderboard.cases import cases
 from orbital_bench.leaderboard.entry import Entry, Result
 from orbital_bench.leaderboard.folder import Folder
 from orbital_bench.leaderboard.packing import pack
-from orbital_bench.leaderboard.reproducing import suite_text
+from orbital_bench.leaderboard.reproducing import needed_files, suite_text
 from orbital_bench.leaderboard.signing import Signer
 from orbital_bench.leaderboard.standings import standings_of
 from orbital_bench.leaderboard.verification import Audit
@@ -87,6 +89,22 @@ def edit_json(path, edit):
 
 def standing(folder, name=NAME):
     return next(row for board in standings_of(Folder(folder)) for row in board.rows if row.name == name)
+
+
+def test_add_in_the_wrong_folder_starts_no_leaderboard(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    refused = CliRunner().invoke(main, ["leaderboard", "add", str(run)])
+    assert refused.exit_code == 2 and "--dir" in refused.output and not list(tmp_path.iterdir())
+    assert CliRunner().invoke(main, ["leaderboard", "add", str(run), "--board", "mine"]).exit_code == 0
+
+
+def test_an_entry_names_the_files_that_its_suite_needs(cli, folder, run):
+    cli("add", run)
+    entry = standing(folder).entry
+    assert needed_files(entry) == []
+    own = {"architecture": {"name": "own", "network": "MyNet"}, "checkpoint": "net.pt"}
+    changes = {"suite": {"models": {"mine": own}}, "provenance": {"plugins": {"attack a": "a.py"}}}
+    assert needed_files(entry.model_copy(update=changes)) == ["a.py", "file that defines MyNet", "net.pt"]
 
 
 def test_entries_give_the_runs_own_figures(cli, folder, run):

@@ -170,6 +170,8 @@ def test_the_csv_has_bare_numbers_and_says_what_the_data_is(built):
 def test_limits_filter_and_back_keeps_them_in_step_with_the_table(visit, built):
     page = visit(built / "site/index.html")
     board = page.locator("#board-made-up")
+    board.get_by_label("Parameters ≤").fill("1,5k")
+    assert board.locator("output").inner_text().startswith("Give a limit as")
     board.get_by_label("Parameters ≤").fill("1,000")
     assert shown(board) == ["S25-TRADES", "S50-TRADES", "S90-raw"]
     board.get_by_label("Instructions a second ≤").fill("2M")

@@ -165,7 +165,7 @@ def test_full_width_recovery_is_shipped_where_it_is_more_robust_and_pruning_is_f
     assert "S50-TRADES, screens at -15.00 (clean) and -12.50 (robust)" in lines["Paper's points"]
     assert "66.50% union against 64.00% for Full: +2.50 points" in lines["Robustness"]
     assert lines["Size"].startswith("It has the layers of Full")
-    assert "Near chance" not in lines
+    assert not {"Near chance", "By subject"} & lines.keys()
 
 
 def test_a_good_mean_does_not_hide_a_subject_at_chance(tmp_path):
@@ -179,4 +179,5 @@ def test_a_good_mean_does_not_hide_a_subject_at_chance(tmp_path):
     verdict, lines = answer_of(invent_run(tmp_path, one_model(), counts))
     assert verdict == "Ship eegnet S25-TRADES"
     assert lines["Near chance"].startswith("For subject 7,")
+    assert lines["By subject"].endswith("subjects (7).")
     assert lines["Paper's points"] == "eegnet: S25-TRADES (constraint, robustness, efficiency)."

@@ -114,7 +114,7 @@ def test_counts_decide_what_is_cheapest_only_where_they_cover_the_candidates():
     full, few = replace(FULL, instructions=3e6), one("few", 80, 55, 900, instructions=1e6)
     name, why = chosen(full, few, one("small", 80, 55, 100, instructions=2e6))
     assert name == "few"
-    assert why.endswith("it takes the fewest instructions a second (1 M).")
+    assert why.endswith(" takes the fewest instructions a second (1 M).")
     assert chosen(full, few, one("small", 80, 55, 100))[0] == "small"
     assert chosen(full, few, one("sturdy", 80, 56, 900, instructions=1.005e6))[0] == "sturdy"
 
@@ -123,7 +123,7 @@ def test_a_counted_decoder_is_not_passed_over_for_this_machines_latency_but_that
     small = one("small", 80, 55, 100, instructions=1e6, dearer="measured slower")
     name, why = chosen(replace(FULL, instructions=3e6), small, one("INT8", 80, 55, 500, quantised=True))
     assert name == "small"
-    assert why.endswith("It is no saving where it was timed: it measured slower.")
+    assert why.endswith(" is no saving where it was timed: it measured slower.")
 
 
 def test_the_recommendation_follows_the_counts_that_join_a_run(tmp_path):

@@ -56,10 +56,11 @@ def test_no_length_of_flags_pushes_the_verdict_off_the_screen(summary):
 
 def test_the_export_is_c_only_for_a_decoder_that_was_counted(summary):
     words = ["orbital-bench", "export", "my run", "S25-BN", "--subject", "1", "--plugin", "my nets.py"]
-    as_c = ["--format", "c", "--hop", "64", "--out", str(Path("my run/c-eegnet-S25-BN"))]
+    as_c = ["--format", "c", "--hop", "64"]
     for rows, more in (summary.emulated, as_c), ((), []):
         said = answer(summary.model_copy(update={"emulated": rows}), "my run", [Path("my nets.py")])
         assert shlex.split(said.export) == words + more
+        assert ("takes preprocessed trials" in dict(said.lines).get("ONNX", "")) == (not rows)
 
 
 def test_a_dry_run_of_many_subjects_fits_a_screen(tmp_path):

@@ -93,7 +93,7 @@ def recommend(
         why.append(f"{full.label} ({_percent(full.clean)} clean) {full.excess.words}{lowered}.")
     accurate = [one for one in unflagged if within(one.clean, reference.clean, tolerances.clean)]
     near = (
-        f"within {_points(tolerances.clean)} of the clean accuracy of {reference.label} "
+        f"at most {_points(tolerances.clean)} below the clean accuracy of {reference.label} "
         f"({_percent(reference.clean)})"
     )
     inside = " inside the budget" * (len(fitting) < len(candidates))
@@ -106,24 +106,24 @@ def recommend(
     chosen, reasons = _cheapest(close, best, tolerances.robust)
     if len(accurate) == 1 and chosen is reference and len(unflagged) > 1:
         why.append(
-            f"{where}, no other unflagged candidate{inside} is within {_points(tolerances.clean)} of its "
-            f"clean accuracy ({_percent(chosen.clean)})."
+            f"{where}, every other unflagged candidate{inside} is over {_points(tolerances.clean)} below the "
+            f"clean accuracy of {chosen.label} ({_percent(chosen.clean)})."
         )
     elif len(accurate) == 1:
         bar = f" {near}" * (chosen is not reference)
-        why.append(
-            f"{where}, {chosen.label if inside else 'it'} is the only unflagged candidate{inside}{bar}."
-        )
+        why.append(f"{where}, {chosen.label} is the only unflagged candidate{inside}{bar}.")
     else:
-        leader = "It" if chosen.robust == best.robust else best.label
+        leader = chosen if chosen.robust == best.robust else best
+        others = sum(one.robust == best.robust for one in accurate) - 1
+        leads = f"ties with {others} more as" if others else "is"
         why.append(
             f"{where}, {len(accurate)} unflagged candidates{inside} are {near}. "
-            f"{leader} is the most robust of them ({_percent(best.robust)})."
+            f"{leader.label} {leads} the most robust of them ({_percent(best.robust)})."
         )
         why += reasons
     if chosen.dearer:
         place = "where it was timed" if chosen.instructions else "on the device"
-        why.append(f"It is no saving {place}: it {chosen.dearer}.")
+        why.append(f"{chosen.label} is no saving {place}: it {chosen.dearer}.")
     sturdiest = max((one for one in candidates if not one.flagged), key=lambda one: (one.robust, one.clean))
     if not within(best.robust, sturdiest.robust, tolerances.robust):
         lead = f"{_percent(sturdiest.robust)} against {_percent(chosen.robust)}"
@@ -175,13 +175,8 @@ def _cheapest(close: list[Screened], best: Screened, tolerance: float) -> tuple[
     if len(close) == 1:
         return close[0], [f"No other is within {_points(tolerance)} of that."]
 
-    def own(one: Screened, after_another: bool = False) -> str:
-        """After a sentence about another candidate, "it" would seem to mean that one."""
-        return (
-            "it"
-            if one.robust == best.robust and not after_another
-            else f"{one.label} ({_percent(one.robust)})"
-        )
+    def own(one: Screened) -> str:
+        return one.label + f" ({_percent(one.robust)})" * (one.robust < best.robust)
 
     if (fewest := fewest_instructions(close)) is not None:
         chosen, *rivals = fewest
@@ -204,7 +199,7 @@ def _cheapest(close: list[Screened], best: Screened, tolerance: float) -> tuple[
         reasons.append(f"{passed_over[0].label} is passed over{more}: it {passed_over[0].dearer}.")
     if rivals:
         group = f"{len(rivals) + 1} {'other ' * bool(passed_over)}candidates {near}"
-        reasons += _smallest(chosen, rivals, group, own(chosen, bool(passed_over)))
+        reasons += _smallest(chosen, rivals, group, own(chosen))
     elif chosen.robust < best.robust:
         reasons.append(f"{own(chosen)} is the only other {near}.")
     return chosen, reasons
@@ -218,7 +213,7 @@ def _smallest(chosen: Screened, rivals: list[Screened], group: str, own: str) ->
     if (rival := rivals[0]).parameters == chosen.parameters:
         steps = zip(TIES, chosen.order[1:], rival.order[1:], strict=True)
         reason = next((words for words, mine, theirs in steps if mine != theirs), "comes first in the suite")
-        yield f"{rival.label} has as many, but this one {reason}."
+        yield f"{chosen.label} is chosen over {rival.label}, of the same size, because it {reason}."
 
 
 def _percent(share: Fraction) -> str:

@@ -212,6 +212,12 @@ class Scores:
         alone = {name: replace(self, outcomes={name: seeds}) for name, seeds in self.outcomes.items()}
         return [name for name, own in alone.items() if not own.beats_majority()]
 
+    def behind_constant(self) -> list[str]:
+        """The subjects whose own union is no higher than a constant answer's."""
+        unions, constants = (self.subject_scores(attrgetter(name)) for name in ("union", "in_majority_class"))
+        rows = zip(self.outcomes, unions, constants, strict=True)
+        return [name for name, union, constant in rows if union <= constant]
+
     def flags(self) -> tuple[str, ...]:
         """Reasons to distrust the variant. Of a single decoder, they are its own `Outcomes.flags`."""
         flags = [flag for outcomes in self.all() for flag in outcomes.attack_flags]

@@ -98,6 +98,8 @@ class Confirmed(Options):
 
     above_constant: bool
     """Whether its union is significantly above a constant answer's."""
+    behind_constant: tuple[str, ...] = ()
+    """The subjects whose own union is no higher than a constant answer's."""
     full: Accuracies
     """Its model's Full, on the same seeds."""
     first_decoder: Accuracies
@@ -109,6 +111,7 @@ class Confirmed(Options):
         seeds = tuple(by_seed)
         return cls(
             above_constant=test.beats_majority_under_attack(),
+            behind_constant=tuple(test.behind_constant()),
             full=full.of_seeds(seeds).accuracies(test.balanced),
             first_decoder=Scores({subject: by_seed}).of_seeds(seeds[:1]).accuracies(test.balanced),
         )

@@ -276,7 +276,8 @@ def operating_points(summary: Summary) -> Table:
     variants = {(variant.model, variant.name): variant for variant in summary.variants}
     rows = []
     notes: dict[str, None] = {}
-    for point in summary.points:
+    compressed = {one.model for one in summary.variants if one.resized}
+    for point in (one for one in summary.points if one.model in compressed):
         label = f"{point.point} (observed)" if point.observed else point.point
         varies = any(one.point == point.point and one.rule != point.rule for one in summary.points)
         notes[f"{point.point.capitalize()}{f' of {point.model}' * varies}: {point.rule}."] = None

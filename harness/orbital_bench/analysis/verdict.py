@@ -8,7 +8,6 @@ from pathlib import Path
 from orbital_bench.analysis.recommendation import UNFINISHED
 from orbital_bench.analysis.scores import FULL
 from orbital_bench.analysis.summary import Summary, VariantSummary
-from orbital_bench.analysis.table import stem
 from orbital_bench.analysis.tables import counted, percent
 from orbital_bench.robustness.balanced import Accuracies
 from orbital_bench.robustness.outcomes import NOT_ABOVE_CONSTANT, NOT_ABOVE_MAJORITY
@@ -59,7 +58,7 @@ def answer(summary: Summary, folder: str, plugins: Sequence[Path] = ()) -> Answe
     else:
         verdict = f"Ship {name}"
     flagged = [("Flagged", f"{one.name}: {'; '.join(one.flags)}.") for one in (chosen, full) if one.flags]
-    warnings = (*threat, *dict.fromkeys(flagged), *_losses(summary, chosen))
+    warnings = (*threat, *dict.fromkeys(flagged), *_losses(summary, chosen), *_left_behind(summary, chosen))
     if unmirrored := [note for note in chosen.notes if "`mirror`" in note]:
         warnings += (("Recipe", f"{'; '.join(unmirrored)}."),)
     lines = (*warnings, why, ("On test trials", _confirmed(summary, chosen)))
@@ -104,6 +103,15 @@ def _losses(summary: Summary, chosen: VariantSummary) -> Iterator[Line]:
     ]
     if losses:
         yield f"Against {FULL}", f"On test trials it loses {', and '.join(losses)}."
+
+
+def _left_behind(summary: Summary, chosen: VariantSummary) -> Iterator[Line]:
+    """A decoder serves one person, so a good mean is no help to the others."""
+    assert summary.confirmed
+    own, subjects = summary.deciding(chosen), summary.confirmed.behind_constant
+    if subjects and own.union > own.constant:
+        who = f"{len(subjects)} of {len(summary.subjects)} subjects ({', '.join(subjects)})"
+        yield "By subject", f"Under attack it is no better than a constant answer for {who}."
 
 
 def _none_beats_constant(summary: Summary) -> bool:
@@ -151,6 +159,10 @@ def _exported(summary: Summary, chosen: VariantSummary) -> Iterator[Line]:
             f"That of {' and '.join(which)}. Its own {summary.kind}accuracy on test trials is "
             f"{_listed(own)}; a constant answer scores {percent(own.constant)}%.",
         )
+    if not summary.counts(chosen):
+        causal = summary.provenance["suite"]["preprocessing"].get("causal")
+        more = " `--front-end` adds the preprocessing, and `--format c` writes all of it as C."
+        yield "ONNX", "The export is the network alone, and takes preprocessed trials." + more * bool(causal)
 
 
 def _listed(one: Accuracies | VariantSummary) -> str:
@@ -166,8 +178,8 @@ def _export_command(
     options += ["--subject", summary.subjects[0]] * (len(summary.subjects) > 1)
     options += [word for path in plugins for word in ("--plugin", str(path))]
     if counts := summary.counts(chosen):
-        out = Path(folder, f"c-{stem(chosen.model, chosen.name)}")
-        options += ["--format", "c", "--hop", str(counts.hop), "--out", str(out)]
+        # Without `--out`, the same command for another subject cannot overwrite this one's files.
+        options += ["--format", "c", "--hop", str(counts.hop)]
     elif not chosen.exports:
         return None
     named = [folder, chosen.name]

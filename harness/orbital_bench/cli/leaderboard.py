@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from orbital_bench.cli.shared import data_option, json_option, plugin_option
 from orbital_bench.errors import InputError, RunError
@@ -112,6 +113,12 @@ def add(
     from orbital_bench.leaderboard import submission
     from orbital_bench.study.folder import RunFolder
 
+    by_default = click.get_current_context().get_parameter_source("folder") is ParameterSource.DEFAULT
+    if by_default and board is None and not folder.path.is_dir():
+        raise InputError(
+            f"there is no folder {folder.path} here; go to the repository's root or give --dir, "
+            "or start a leaderboard of your own with --board NAME"
+        )
     added = submission.add(RunFolder(run.expanduser()), folder, board_name=board, variants=variants, **how)
     for reason in added.skipped:
         click.echo(f"Left out: {reason}", err=True)

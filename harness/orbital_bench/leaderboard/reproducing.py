@@ -49,6 +49,16 @@ def suite_text(entry: Entry, board: Board) -> str | None:
     return text.getvalue()
 
 
+def needed_files(entry: Entry) -> list[str]:
+    """What its suite names but does not hold: the submitter's code and weights."""
+    plugins = entry.provenance.get("plugins")
+    origins = map(str, plugins.values()) if isinstance(plugins, dict) else ()
+    files = [origin for origin in origins if origin.endswith(".py")]
+    text = json.dumps(entry.suite)
+    files += [f"file that defines {name}" for name in re.findall(r'"network": "([^"]+)"', text)]
+    return list(dict.fromkeys([*files, *re.findall(r'"checkpoint": "([^"]+)"', text)]))
+
+
 def provenance(entry: Entry) -> dict[str, Any]:
     """Format 1 lists the pruning of its whole suite, which an entry that was pruned at random did not use."""
     if entry.format > 1 or not re.match(r"S[\d.]+-random-", entry.variant):

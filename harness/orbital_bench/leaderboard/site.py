@@ -13,7 +13,7 @@ from orbital_bench.generated import GeneratedFiles, shows
 from orbital_bench.leaderboard import tables
 from orbital_bench.leaderboard.entry_tables import entry_tables
 from orbital_bench.leaderboard.folder import Folder
-from orbital_bench.leaderboard.reproducing import provenance, suite_text
+from orbital_bench.leaderboard.reproducing import needed_files, provenance, suite_text
 from orbital_bench.leaderboard.standings import Standings, standings_of
 from orbital_bench.leaderboard.terms import terms_of
 from orbital_bench.report.formats import as_html, as_markdown, markdown_text
@@ -99,7 +99,12 @@ def _pages(boards: Sequence[Standings]) -> Iterator[tuple[str, str]]:
         yield f"{standings.name}/ranking.csv", tables.ranking_csv(standings)
         for row in standings.rows:
             stem, suite = f"{standings.name}/{row.name}", suite_text(row.entry, standings.board)
-            yield f"{stem}.html", page.render(standings=standings, row=row, has_suite=bool(suite))
+            yield (
+                f"{stem}.html",
+                page.render(
+                    standings=standings, row=row, has_suite=bool(suite), needs_files=needed_files(row.entry)
+                ),
+            )
             yield f"{stem}.json", row.entry.text()
             if suite:
                 yield f"{stem}.yaml", suite

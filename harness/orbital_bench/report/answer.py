@@ -87,10 +87,9 @@ def _nearest_miss(model: ModelEvidence) -> str:
 
 
 def _at_chance(model: ModelEvidence, chosen: VariantSummary) -> Iterator[Line]:
-    """A decoder serves one person, so a good mean is no help to the others."""
     if chosen.sound and (subjects := model.scores[chosen.name].at_chance()):
         who = f"subject{'s' * (len(subjects) > 1)} {', '.join(subjects)}"
-        yield "Near chance", f"For {who}, it is not significantly better than a constant answer."
+        yield "Near chance", f"For {who}, it is not significantly above a constant answer even when clean."
 
 
 def _others_leaning(model: ModelEvidence, chosen: VariantSummary) -> Iterator[Line]:

@@ -23,7 +23,7 @@ def _data(evidence: Evidence) -> Iterator[str]:
     summary, suite = evidence.summary, evidence.suite
     # A dataset has many options. Those that are text say which data it is.
     names = {key: value for key, value in suite["dataset"].items() if isinstance(value, str)}
-    source = f"the {_plugin(names)} data set"
+    source = "our own recordings" if names["name"] == "files" else f"the {_plugin(names)} data set"
     yield (
         f"We studied {counted(len(summary.recordings or summary.subjects), 'subject')} of {source}"
         + ("; the recordings are simulated, not measured." if summary.simulated else ".")

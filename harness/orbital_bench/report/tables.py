@@ -56,7 +56,15 @@ def outcome_groups(evidence: Evidence) -> Table:
         "before rounding. Only the seeds that both variants have count."
     )
     title = titled("Rescued and lost trials", evidence.summary.simulated)
-    return Table("outcome-groups", title, ("Model", "Pair", *GROUPS, "Δ union"), rows, (note,))
+    return Table(
+        "outcome-groups", title, ("Model", "Pair", *GROUPS, "Δ union"), rows, (note, *_plain(evidence))
+    )
+
+
+def _plain(evidence: Evidence) -> list[str]:
+    """For a table of shares of all trials, in a report whose other accuracies are balanced."""
+    note = "These are plain accuracies, not balanced ones: the largest class weighs most."
+    return [note] * evidence.summary.unequal_classes
 
 
 def margins(evidence: Evidence) -> Table:
@@ -111,7 +119,7 @@ def radii(evidence: Evidence, model: ModelEvidence) -> Table:
         notes.append(
             f"The columns' radii are about {', '.join(two_digits(one * scale) for one in marks)} µV."
         )
-    return replace(table, notes=notes)
+    return replace(table, notes=[*notes, *_plain(evidence)])
 
 
 def gradients(evidence: Evidence, model: ModelEvidence) -> Table:
@@ -136,7 +144,7 @@ def listening(evidence: Evidence, model: ModelEvidence) -> list[Table]:
 
 def _standing_alone(evidence: Evidence, table: Table) -> Table:
     title, caveat = titled(table.title, evidence.summary.simulated), seeds_caveat(evidence.summary)
-    return replace(table, title=title, notes=(*table.notes, *caveat))
+    return replace(table, title=title, notes=(*table.notes, *caveat, *_plain(evidence)))
 
 
 def attack_shares(evidence: Evidence, model: ModelEvidence) -> Table:
@@ -152,7 +160,7 @@ def attack_shares(evidence: Evidence, model: ModelEvidence) -> Table:
     )
     header = ("Variant", "Broken", *(f"{attack.upper()} alone" for attack in attacks))
     title = titled(f"What each attack adds on {model.name}", evidence.summary.simulated)
-    return Table(stem("attack-shares", model.name), title, header, rows, (note,))
+    return Table(stem("attack-shares", model.name), title, header, rows, (note, *_plain(evidence)))
 
 
 def provenance(evidence: Evidence) -> list[tuple[str, str]]:

@@ -1,9 +1,9 @@
 """A run's answer, and tables, on a terminal."""
 
-import math
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from rich import box
 from rich import table as rich_table
@@ -18,6 +18,8 @@ from orbital_bench.analysis.table import Table
 from orbital_bench.analysis.verdict import Answer
 
 SCREEN_LINES, SCREEN_COLUMNS = 40, 80
+CUT_SHORT = " … (more in the report)"
+_wrap = partial(textwrap.wrap, width=SCREEN_COLUMNS, break_on_hyphens=False)
 
 
 def show_answer(summary: Summary, answer: Answer, after: Sequence[str] = ()) -> None:
@@ -35,7 +37,8 @@ def show_answer(summary: Summary, answer: Answer, after: Sequence[str] = ()) -> 
     room = SCREEN_LINES - sum(map(_height, [verdict, "", *drawn, *closing, *after]))
     console.print(verdict, style="bold")
     for paragraph in _fitted([f"{heading}: {text}" for heading, text in answer.lines], room):
-        console.print(paragraph)
+        # A terminal would break lines within words. A log keeps each paragraph on one line.
+        console.print(paragraph, soft_wrap=not console.is_terminal)
     console.print()
     show([table], console)
     for line in closing:
@@ -49,15 +52,14 @@ def _fitted(paragraphs: Sequence[str], room: int) -> list[str]:
             break
     else:
         most = 2
-    width = most * SCREEN_COLUMNS
     return [
-        one if len(one) <= width else textwrap.shorten(one, width, placeholder=" … (more in the report)")
+        one if _height(one) <= most else " ".join(_wrap(one, max_lines=most, placeholder=CUT_SHORT))
         for one in paragraphs
     ]
 
 
 def _height(line: str) -> int:
-    return max(1, math.ceil(len(line) / SCREEN_COLUMNS))
+    return max(1, len(_wrap(line)))
 
 
 def show(tables: Iterable[Table], console: Console | None = None) -> None:

@@ -51,6 +51,7 @@ TERMS = {
         "screens nearly as well as Full, robustness has the highest union, and efficiency is the cheapest "
         "with nearly Full's union.",
     ),
+    "Feasible": (r"\bFeasible\b", "on screening, nearly as accurate and as robust as Full."),
     "Pareto": (r"\bPareto\b", "no other candidate is at once as accurate, as robust and as small."),
     "TRADES": (r"\bTRADES\b", "a way to train against attacks."),
     "QAT": (r"\bQAT\b", "quantisation-aware training, for 8-bit integers."),

@@ -60,8 +60,8 @@ def find(pattern: str, root: Path, task: str | None) -> list[Found]:
         )
     if not found:
         raise ob.InputError(
-            f"{place}: no such recording{f' of task {task}' if task else ''}; correct `dataset.path`, "
-            "which is relative to --data or the working directory"
+            f"{place}: no such recording{f' of task {task}' if task else ''}; check --data and "
+            "`dataset.path`, which is relative to it or else to the working directory"
         )
     return sorted(known, key=lambda one: [natural(one.day), natural(one.run), str(one.path)])
 

@@ -68,7 +68,7 @@ def _place_of_window(decoder: Decoder, seconds: float) -> str:
     start = causal_front_end(decoder)[0].preprocessing.start or 0
     return (
         f"It was trained and scored on windows from {start:g} to {start + seconds:.3g} s after a cue. "
-        "For any other window, such as one of rest, it still answers with one of its classes"
+        "For any other window it still answers with one of its classes, and never with 'none'"
     )
 
 

@@ -6,7 +6,9 @@ const collator = new Intl.Collator("en", { numeric: true });
 
 // Such as 1,200 or 64k. NaN for anything else, and so for what was not measured.
 function number(text) {
-  const [, digits, prefix] = /^([\d.]+(?:e[+-]?\d+)?)([kmg]?)$/i.exec(text.replace(/[,\s]/g, "")) ?? [];
+  // A comma counts only between thousands: in 1,5k it is a decimal one.
+  const plain = text.replace(/\s|,(?=\d{3}(?!\d))/g, "");
+  const [, digits, prefix] = /^([\d.]+(?:e[+-]?\d+)?)([kmg]?)$/i.exec(plain) ?? [];
   return digits ? Number(digits) * 1000 ** ["", "k", "m", "g"].indexOf(prefix.toLowerCase()) : NaN;
 }
 

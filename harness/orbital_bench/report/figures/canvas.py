@@ -22,7 +22,7 @@ if TYPE_CHECKING:  # The leaderboard draws with this module, where a study's lib
 COLUMN_INCHES = 3.5
 # From Okabe and Ito's palette.
 BLUE, SKY, ORANGE, VERMILION, GREEN, PURPLE = "#0072B2", "#56B4E9", "#E69F00", "#D55E00", "#009E73", "#CC79A7"
-GREY, PALE = "#707070", "#D4D4D4"
+GREY, SILVER, PALE = "#707070", "#B0B0B0", "#D4D4D4"
 
 STYLE: dict[str, Any] = {
     "font.size": 8,

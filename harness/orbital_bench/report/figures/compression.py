@@ -156,10 +156,10 @@ def _gain(
     axes.axhline(0, color=GREY, lw=0.6)
     strips(figure, axes, gains)
     axes.set(xlabel=_variant_axis(gains), ylabel=f"Gain in {evidence.summary.kind}union (points)")
-    caption = (
-        f"What {objective} recovery adds to the union accuracy of {model.name} over {against}, at each width."
-    )
-    if recovery is None:
+    pruned = any(variant.resized for variant in candidates)
+    caption = f"What {objective} recovery adds to the union accuracy of {model.name} over {against}"
+    caption += ", at each width." if pruned else "."
+    if recovery is None and pruned:
         caption += " It includes re-estimating the batch-norm statistics, which pruning leaves stale."
     yield Plot(stem(kind, model.name), figure, f"{caption} {evidence.interval_caveat}")
 
@@ -173,7 +173,7 @@ def gradients(evidence: Evidence, model: ModelEvidence) -> Iterator[Plot]:
             estimates[label + _dagger(variant)] = Estimate.of(gradient.tolist())
     if not estimates:
         return
-    figure, (axes,) = canvas(evidence, f"Input gradient by width: {model.name}", 2.5)
+    figure, (axes,) = canvas(evidence, f"Input gradient: {model.name}", 2.5)
     strips(figure, axes, estimates)
     axes.set(xlabel=_variant_axis(estimates), ylabel="Gradient RMS (10⁻³ per unit)")
     axes.set_ylim(0, 1.1 * axes.dataLim.ymax or None)

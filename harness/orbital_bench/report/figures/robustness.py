@@ -17,6 +17,7 @@ from orbital_bench.report.figures.canvas import (
     BLUE,
     ORANGE,
     PALE,
+    SILVER,
     SKY,
     VERMILION,
     Plot,
@@ -61,7 +62,7 @@ def _bars(evidence: Evidence, title: str, rows: Mapping[VariantSummary, str], wo
     places, figures = range(len(rows)), list(map(evidence.summary.deciding, rows))
     edges = 100 * np.array([[0, one.certified or 0, one.union, one.clean] for one in figures]).T
     entries: dict[str, object] = {}
-    for word, colour, (start, end) in zip(words, (BLUE, ORANGE, PALE), pairwise(edges), strict=True):
+    for word, colour, (start, end) in zip(words, (BLUE, ORANGE, SILVER), pairwise(edges), strict=True):
         entries[word] = axes.barh(places, end - start, left=start, color=colour, height=0.65)
     entries["Constant answer"] = axes.axvline(100 * figures[0].constant, color="black", ls=":", lw=0.9)
     axes.set_yticks(places, labels)

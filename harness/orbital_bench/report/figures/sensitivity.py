@@ -209,7 +209,7 @@ def _maps(
         )
         axes.set_title(textwrap.fill(model.label(name), 24))
         for text in axes.texts:
-            text.set(fontsize=5.5, verticalalignment="bottom")
+            text.set(fontsize=5.5, va="bottom", bbox={"fc": "white", "alpha": 0.7, "lw": 0, "pad": 0.5})
     for unused in grid[len(shares) :]:
         unused.set_axis_off()
     figure.colorbar(image, ax=grid, location="bottom", shrink=0.6, aspect=30, label="Share (%)")
