@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from orbital_bench.data import signals
+from orbital_bench.data import filters, signals
 from orbital_bench.data.loading import preprocess
 from orbital_bench.data.preprocessing import Preprocessing
 from orbital_bench.data.recording import Recording
@@ -34,6 +34,16 @@ def test_standardisation_equals_braindecodes(seed):
     factor, block = 10 ** random.uniform(-4, -1), [0, 100, 5000][seed % 3]
     expected = exponential_moving_standardize(signal, factor, block or None)
     np.testing.assert_allclose(signals.standardise(signal, factor, block)[0], expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("band", [(4, 38), (0.5, None), (None, 30)])
+@pytest.mark.parametrize("shape", [(3, 2), (2, 60), (5, 20_000), (30, 4, 700)])
+def test_the_band_pass_equals_mnes(band, shape):
+    from mne.filter import filter_data
+
+    signal = np.random.default_rng(0).normal(500, 20, shape)
+    found = filters.filtered(signal, 160, 160, Preprocessing(band=band))
+    np.testing.assert_allclose(found, filter_data(signal, 160, *band, verbose="error"), atol=1e-9, rtol=0)
 
 
 def test_blocks_of_channels_change_nothing(monkeypatch):

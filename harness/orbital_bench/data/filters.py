@@ -12,6 +12,8 @@ from orbital_bench.errors import InputError
 BUTTERWORTH_ORDER = 4
 REACHED_GAIN = 0.999
 """A recursive filter never forgets. Its reach is the past that holds this share of its ℓ1 gain."""
+CACHED_VALUES = 2**16
+"""Short rows are filtered together, up to about what the processor's cache holds."""
 RESAMPLER_CROSSINGS = 10
 """The zero crossings of the causal resampler's sinc on each side, as in scipy's `resample_poly`."""
 
@@ -40,9 +42,23 @@ def filtered(signal: np.ndarray, recorded_rate: float, rate: float, options: Pre
         # As if the first sample had always been there, so that an electrode's offset starts no transient.
         first = signal[..., :1]
         return sosfilt(butterworth(low, high, rate), signal - first) + (0 if low else first)
-    from mne.filter import filter_data
+    return _zero_phase(signal, response(options, rate))
 
-    return filter_data(signal, rate, low, high, verbose="error")
+
+def _zero_phase(signal: np.ndarray, band_pass: Response) -> np.ndarray:
+    """As MNE's `filter_data`, which spends most of its time in Python, on each channel's each block."""
+    from scipy.signal import oaconvolve
+
+    rows = signal.reshape(-1, samples := signal.shape[-1])
+    out, step = np.empty(rows.shape), max(1, CACHED_VALUES // samples)
+    mirrored = min(band_pass.ahead, samples - 1)
+    start = band_pass.ahead + mirrored
+    for first in range(0, len(rows), step):
+        padded = np.pad(rows[first : first + step], [(0, 0), (mirrored,) * 2], "reflect", reflect_type="odd")
+        out[first : first + step] = oaconvolve(padded, band_pass.taps[None], axes=1)[
+            :, start : start + samples
+        ]
+    return out.reshape(signal.shape)
 
 
 def check_rates(recorded_rate: float, rate: float, options: Preprocessing, source: str) -> None:

@@ -33,19 +33,14 @@ def moving_moments(
     signal: np.ndarray, factor: float, history: History | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each sample's distance from the moving mean, and the moving variance."""
-    from scipy.signal import lfilter
+    from orbital_bench.data.moving_moments import fill
 
     seen, total, squares = history or History()
-    weights = total_weights(seen, seen + signal.shape[-1], factor)
-
-    def moving_mean(values: np.ndarray, before: np.ndarray | float) -> np.ndarray:
-        state = np.broadcast_to((1 - factor) * before, len(values))[:, None]
-        sums = lfilter([1.0], [1.0, factor - 1.0], values, zi=state)[0]
-        sums /= weights
-        return sums
-
-    centred = signal - moving_mean(signal, total)
-    return centred, moving_mean(np.square(centred), squares)
+    signal, before = np.ascontiguousarray(signal, np.float64), np.empty((len(signal), 2))
+    before[:, 0], before[:, 1] = total, squares
+    centred, variance = np.empty_like(signal), np.empty_like(signal)
+    fill(centred, variance, signal, before, total_weights(seen, seen + signal.shape[1], factor), 1 - factor)
+    return centred, variance
 
 
 def histories(signal: np.ndarray, factor: float, lengths: Sequence[int]) -> list[History]:

@@ -6,29 +6,16 @@ on any other device torch runs the same lines on whole tensors.
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from numba.extending import overload, register_jitable
 from torch import Tensor
 
+from orbital_bench.compiling import compiled
 from orbital_bench.robustness import losses
-
-
-def compiled(function: Callable[..., Any], any_order: bool = False, contract: bool = False) -> Any:
-    """Compile with numba, cached on disk. `any_order` lets it reorder a sum, and so vectorise it.
-
-    `contract` lets it fuse a product with a sum.
-    """
-    liberties = {name for name, given in {"reassoc": any_order, "contract": contract}.items() if given}
-    dispatcher = numba.njit(function, nogil=True, error_model="numpy", fastmath=liberties or False)
-    with suppress(RuntimeError):  # numba found no folder that it may write to
-        dispatcher.enable_caching()
-    return dispatcher
 
 
 def is_fused(*tensors: Tensor) -> bool:

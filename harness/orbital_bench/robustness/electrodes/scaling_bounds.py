@@ -14,10 +14,10 @@ import numpy as np
 import scipy
 from scipy.ndimage import uniform_filter1d
 
+from orbital_bench.compiling import compiled
 from orbital_bench.data import signals
 from orbital_bench.robustness.electrodes.filter_bounds import RAISED, Array, FilterBounds
 from orbital_bench.robustness.electrodes.prepared import Prepared
-from orbital_bench.robustness.passes import compiled
 
 FLOOR = signals.DEVIATION_FLOOR
 STEADY = 0.5

@@ -9,10 +9,10 @@ import torch
 from numba.extending import register_jitable
 from torch import Tensor
 
+from orbital_bench.compiling import compiled
 from orbital_bench.data import signals
 from orbital_bench.data.recorded import Origin
 from orbital_bench.robustness.electrodes.span import Span
-from orbital_bench.robustness.passes import compiled
 
 FLOOR = signals.DEVIATION_FLOOR
 FLOORED = 0.999999 / FLOOR
