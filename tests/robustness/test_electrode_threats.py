@@ -1,5 +1,7 @@
 """A radius with a unit, from Python: closed forms, every attack and objective, and what is refused."""
 
+import gc
+import weakref
 from functools import cache
 
 import numpy as np
@@ -176,6 +178,24 @@ def test_an_outsiders_objective_attacks_in_microvolts_without_knowing_of_the_fro
     fit(net, OneStep().against(threat.without_unit()), Recipe(epochs=1, patience=None), part, part, seed=0)
     assert np.abs(-losses[0].detach().numpy()[:, None] - expected).min(1).max() < 1e-3
     assert not torch.equal(weight, before)
+
+
+def test_a_batch_at_the_electrodes_is_freed_without_the_garbage_collector(request):
+    trials, signals = trials_of(LINEAR), []
+
+    class Watching(ob.Objective):
+        name = "watching"
+
+        def loss(self, batch):
+            signals.append(weakref.ref(batch.x))
+            return (batch.logits(batch.x) - batch.frozen(batch.x)).sum()
+
+    part = Labelled(torch.from_numpy(trials.x), torch.from_numpy(trials.y), ob.Electrodes.of(trials))
+    gc.disable()
+    request.addfinalizer(gc.enable)
+    fit(linear_net(), Watching(), Recipe(epochs=3, patience=None), part, part, seed=0)
+    # The first step may import, and so keep a traceback.
+    assert [signal() for signal in signals[1:]] == [None, None]
 
 
 @pytest.mark.parametrize(

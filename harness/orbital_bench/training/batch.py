@@ -1,7 +1,7 @@
 """What an objective sees of a training or validation step."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
@@ -79,34 +79,45 @@ class RecordedBatch(Batch):
         mirrored: Callable[[Tensor], Tensor] = lambda x: x,
     ) -> None:
         self.x, self.y, self.progress = mirrored(electrodes.recorded()), batch.y, batch.progress
-        self._batch, self._electrodes, self._original, self._mirrored = batch, electrodes, original, mirrored
-        self.parent = batch.parent and replace(batch.parent, net=self._behind_front_end(batch.parent.net))
+        self._batch, self._front_end = batch, _FrontEnd(self.x, batch.x, electrodes, original, mirrored)
+        self.parent = batch.parent and replace(batch.parent, net=self._front_end.before(batch.parent.net))
 
     @cached_property
     def frozen(self) -> nn.Module:
-        return self._behind_front_end(self._batch.frozen)
+        return self._front_end.before(self._batch.frozen)
 
     @cached_property
     def teacher(self) -> nn.Module:
-        return self._behind_front_end(self._batch.teacher)
+        return self._front_end.before(self._batch.teacher)
 
     def logits(self, x: Tensor) -> Tensor:
-        return self._batch.logits(self._inputs(x))
+        return self._batch.logits(self._front_end.inputs(x))
 
-    def _behind_front_end(self, net: nn.Module) -> nn.Module:
-        return Wrapped(net, lambda net, x: net(self._inputs(x)))
 
-    def _inputs(self, x: Tensor) -> Tensor:
-        if x is self.x and not x.requires_grad:
-            return self._batch.x
+@dataclass(frozen=True, eq=False)
+class _FrontEnd:
+    """Apart from its batch, or the batch's networks would refer back to it and keep it from being freed."""
+
+    recorded: Tensor
+    clean_inputs: Tensor
+    electrodes: Electrodes
+    original: Tensor | None
+    mirrored: Callable[[Tensor], Tensor]
+
+    def before(self, net: nn.Module) -> nn.Module:
+        return Wrapped(net, lambda net, x: net(self.inputs(x)))
+
+    def inputs(self, x: Tensor) -> Tensor:
+        if x is self.recorded and not x.requires_grad:
+            return self.clean_inputs
         # Copies of the batch may follow one another, as where a loss joins clean and attacked trials.
-        if x.shape[1:] != self.x.shape[1:] or len(x) % len(self.x):
+        if x.shape[1:] != self.recorded.shape[1:] or len(x) % len(self.recorded):
             raise RunError(
                 "at the electrodes each row is one trial's signal, so an objective must keep them all"
             )
-        copies = -1, len(self.x)
-        change = self._mirrored(x.unflatten(0, copies) - self.x.detach())
-        inputs = self._electrodes.inputs(change.flatten(0, 1))
-        if self._original is None:
+        copies = -1, len(self.recorded)
+        change = self.mirrored(x.unflatten(0, copies) - self.recorded.detach())
+        inputs = self.electrodes.inputs(change.flatten(0, 1))
+        if self.original is None:
             return inputs
-        return (self._batch.x + self._mirrored(inputs.unflatten(0, copies) - self._original)).flatten(0, 1)
+        return (self.clean_inputs + self.mirrored(inputs.unflatten(0, copies) - self.original)).flatten(0, 1)
