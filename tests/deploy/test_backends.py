@@ -49,6 +49,8 @@ def test_onnx_runtime_says_which_layers_are_integer():
     assert set(int8["layer_precisions"]) == {"fp32", "int8"} and int8["reformats"] > fp32["reformats"]
     said = [any("floating point" in note for note in facts["notes"]) for facts in (fp32, rounded, int8)]
     assert said == [False, True, False]
+    shallow = OnnxRuntime().load(graph("shallow", "int8")).facts
+    assert set(shallow["layer_precisions"]) == {"fp32"} and "for none of" in shallow["notes"][-1]
     assert OnnxRuntime().platform().runtime != OnnxRuntime(integer_kernels=False).platform().runtime
 
 

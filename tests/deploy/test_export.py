@@ -181,7 +181,7 @@ def test_bad_input_is_named(tmp_path, example, options, message):
 
 
 def test_no_precision_is_substituted():
-    with pytest.raises(InputError, match="QAT variant"):
+    with pytest.raises(InputError, match="`ptq` variant"):
         conversion("eegnet", False, True).graph("int8")
     with pytest.raises(InputError, match="exported as int8, not fp16"):
         conversion("eegnet", True, True).graph("fp16")

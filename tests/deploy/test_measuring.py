@@ -64,7 +64,9 @@ def a_second_each(after, then):
 
 
 def tables(*rows, variants=()):
-    summary = SimpleNamespace(emulated=(), hardware=rows, variants=variants, simulated=False)
+    summary = SimpleNamespace(
+        emulated=(), hardware=rows, variants=variants, simulated=False, provenance={"suite": {}}
+    )
     return {table.name: table for table in hardware_tables(summary)}
 
 

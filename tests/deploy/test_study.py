@@ -15,6 +15,8 @@ import pytest
 import torch
 from click.testing import CliRunner
 
+from orbital_bench.analysis.hardware import hardware_tables
+from orbital_bench.analysis.summary import Summary
 from orbital_bench.cli.main import main
 from orbital_bench.plugins.backends.tensorrt import runtime
 from orbital_bench.running import plan_of
@@ -95,6 +97,8 @@ def test_the_run_profiles_with_onnx_runtime_and_ends_with_how_to_get_the_jetson_
         assert (row["executed_macs"] == row["nominal_macs"]) != row["folded"]
     assert "measured latency" in summary(run)["points"][-1]["rule"]
     assert "onnxruntime in the place of tensorrt" in study[1]
+    table = hardware_tables(Summary.model_validate(summary(run)))[0]
+    assert table.notes[0].startswith("A fallback: the suite asks for tensorrt")
     assert "a run' --bundle jetson" in study[1] and "--import" in study[1].splitlines()[-1]
 
 

@@ -267,6 +267,12 @@ def test_false_sizes_and_certificates_fail_verify(attack, folder):
     )
 
 
+def test_a_false_architecture_fails_verify(attack, folder):
+    claim = {"architecture": {"name": "eegnet"}}
+    edit_json(folder / f"entries/small/{NAME}.json", lambda entry: entry["provenance"].update(claim))
+    assert "has the name shallow, not eegnet" in attack("verify", exits=1)
+
+
 def test_a_dropped_flag_fails_verify(attack, monkeypatch):
     monkeypatch.setattr("orbital_bench.robustness.diagnosis.are_probabilities", lambda outputs: True)
     assert "a flag is missing: probabilities" in attack("verify", exits=1)

@@ -77,6 +77,7 @@ def test_a_braindecode_name_prints_the_bracket(cli):
     lower, upper = (f"{100 * share.mean():.2f}" for share in (expected.certified, expected.union))
     shown = cli("net.pt", "trials.npz", "--model", "EEGNet", "--option", "F1=2", *QUICK)
     assert f"Certified {lower} ≤ true robust accuracy ≤ union {upper}" in shown
+    assert "AvgPool2d (1, 4), AvgPool2d (1, 8)" in " ".join(shown.split())
     assert "does not fit EEGNet" in cli("net.pt", "trials.npz", "--model", "EEGNet", code=2)
     assert "--model" in cli("net.pt", "trials.npz", code=2)
 

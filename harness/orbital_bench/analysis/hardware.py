@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from orbital_bench.analysis.measurements import Cost, Emulation, Measurement, Spread
 from orbital_bench.analysis.summary import Summary
@@ -26,7 +27,8 @@ def hardware_tables(summary: Summary) -> list[Table]:
         quantised = (v for v in summary.variants if (v.model, v.role) == (model, "quantised"))
         parents = {v.name: v.parent for v in quantised if v.parent and widths.get(v.parent) == v.widths}
         rows.sort(key=lambda one: (not one.folded, len(WIDER[one.precision])))
-        for table in (_cost(rows), _accuracy(rows), _precisions(rows, parents)):
+        cost = _cost(rows, _stood_in_for(summary, rows[0].backend["name"]))
+        for table in (cost, _accuracy(rows), _precisions(rows, parents)):
             title = titled(f"{table.title}: {model} on {place}", summary.simulated)
             tables.append(replace(table, name=f"{table.name}-{device_stem(summary, rows[0])}", title=title))
     for place in _distinct(one.place for one in summary.emulated):
@@ -46,17 +48,15 @@ def device_stem(summary: Summary, row: Measurement) -> str:
 
 def advice(summary: Summary, folder: Path) -> list[str]:
     """How to get the rows of each backend that the suite asks for and that nothing has measured."""
-    targets = (summary.provenance["suite"].get("profiling") or {}).get("targets", [])
-    measured = {one.backend["name"] for rows in (summary.hardware, summary.emulated) for one in rows}
     run, lines = shlex.quote(str(folder)), [] if summary.emulated else list(summary.not_emulated)
-    for target in (one for one in targets if one["backend"]["name"] not in measured):
+    for target in _unmeasured(summary):
         name = target["backend"]["name"]
         if target.get("optional") and not summary.not_emulated:
             lines.append(f"Skipped {name}. To add its rows: orbital-bench profile {run} --backend {name}")
         elif target["otherwise"]:
             option = "" if name == "tensorrt" else f" --backend {name}"
             lines += [
-                f"This machine has no {name}, so these are not its rows. To get them from a Jetson:",
+                f"This machine has no {name}, so a fallback was timed instead. To time a Jetson:",
                 f"  orbital-bench profile {run} --bundle jetson{option}",
                 "  sudo -E python3 jetson/run.py      (on the board, with the folder copied there)",
                 f"  orbital-bench profile {run} --import jetson/result.json",
@@ -64,7 +64,22 @@ def advice(summary: Summary, folder: Path) -> list[str]:
     return lines
 
 
-def _cost(rows: list[Measurement]) -> Table:
+def _unmeasured(summary: Summary) -> list[dict[str, Any]]:
+    targets = (summary.provenance["suite"].get("profiling") or {}).get("targets", [])
+    measured = {one.backend["name"] for rows in (summary.hardware, summary.emulated) for one in rows}
+    return [one for one in targets if one["backend"]["name"] not in measured]
+
+
+def _stood_in_for(summary: Summary, backend: str) -> Iterator[str]:
+    """The absent backends that have this one among their fallbacks."""
+    for target in _unmeasured(summary):
+        fallback: Any = target
+        while fallback := fallback.get("otherwise"):
+            if fallback["backend"]["name"] == backend:
+                yield target["backend"]["name"]
+
+
+def _cost(rows: list[Measurement], absent: Iterable[str]) -> Table:
     header = (
         *("Variant", "Graph", "Precision", "Latency, ms", "Active power, W", "Energy, mJ"),
         *("p50, ms", "p99, ms", "Per second", "Nominal MACs", "Executed MACs"),
@@ -87,7 +102,8 @@ def _cost(rows: list[Measurement]) -> Table:
         "Nominal MACs are the architecture's, and executed MACs the graph's."
     )
     engines = _distinct(note for one in rows for note in one.engine.get("notes", ()))
-    notes = (method, graphs, *power, *engines, *_marks(rows))
+    instead = _distinct(f"A fallback: the suite asks for {name}, which was not measured." for name in absent)
+    notes = (*instead, method, graphs, *power, *engines, *_marks(rows))
     return Table("hardware", "Table III. Latency, power and energy", header, cells, notes)
 
 
@@ -165,7 +181,7 @@ def _precisions(rows: list[Measurement], parents: dict[str, str]) -> Table:
     notes = ["Ratios of the means: above 1, the lower precision costs more. A tie is within timing noise."]
     int8_engines = [low.engine for low, _ in pairs if low.precision == "int8"]
     if any(set(engine.get("layer_precisions", ())) - {"int8"} for engine in int8_engines):
-        notes.append("The runtime computed some layers of the INT8 graphs in floating point: see Layers.")
+        notes.append("The runtime computed INT8 layers in floating point: Layers counts them.")
     notes += _marks(one for pair in pairs for one in pair)
     return Table("precision", "Lower precision against higher", header, cells, notes)
 

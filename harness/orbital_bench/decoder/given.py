@@ -41,6 +41,17 @@ def given_network(model: str, options: Mapping[str, Any], checkpoint: Path, layo
         raise
 
 
+def unchecked_layers(net: nn.Module) -> tuple[str, ...]:
+    """A note on the layers that have no weights, so that any checkpoint fits them."""
+    layers = dict.fromkeys(
+        f"{type(layer).__name__} {getattr(layer, 'kernel_size', '')}".strip()
+        for layer in net.modules()
+        if type(layer).__module__ in (nn.modules.pooling.__name__, nn.modules.activation.__name__)
+    )
+    note = f"Layers assumed: {', '.join(layers)}. Weights do not show them; --option sets others."
+    return (note,) if layers else ()
+
+
 def _class_counts(net: nn.Module, checkpoint: Path) -> list[int]:
     """Numbers of classes to try: the dimensions of the saved tensors whose shapes `net` lacks."""
     shapes = {value.shape for value in net.state_dict().values() if not is_lazy(value)}

@@ -64,7 +64,9 @@ class Conversion:
         self, precision: Precision, metadata: Mapping[str, Any] | None = None, grouped: bool = True
     ) -> Graph:
         if precision == "int8" and not self.quantised:
-            raise InputError("int8 needs learned scales: export a QAT variant, or choose fp32 or fp16")
+            raise InputError(
+                "int8 needs learned scales: export a `qat` or `ptq` variant, or choose fp32 or fp16"
+            )
         if precision != "int8" and self.quantised:
             raise InputError(f"a quantised network is exported as int8, not {precision}")
         model = wide = copy.deepcopy(self.model) if grouped else ungrouped(self.model, self._weight)

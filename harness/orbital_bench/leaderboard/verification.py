@@ -15,6 +15,7 @@ from orbital_bench.leaderboard.counting import Recount
 from orbital_bench.leaderboard.entry import Entry, Result
 from orbital_bench.leaderboard.records import digest
 from orbital_bench.leaderboard.rounding import rounded_otherwise
+from orbital_bench.leaderboard.submission import without_local_paths
 from orbital_bench.leaderboard.verdicts import Verification
 from orbital_bench.robustness.attack import Attack
 from orbital_bench.robustness.outcomes import CONSTANT, Outcomes
@@ -42,7 +43,7 @@ class Audit:
         for case in rebuilt:
             claimed = claims[case.cell.subject][case.cell.seed]
             sizes = *_understated_sizes(self.entry, case.decoder), *self.recount.understated(case)
-            if faults := [*sizes, *self._overstated(claimed, case)]:
+            if faults := [*_misnamed(self.entry, case.decoder), *sizes, *self._overstated(claimed, case)]:
                 return [_at(case, fault) for fault in faults]
         return []
 
@@ -63,9 +64,9 @@ class Audit:
         false[CERTIFIED] |= replace(found, certified=claimed.certified).falsely_certified
         for claim in said:
             if false[claim].any():
-                yield f"{_trials(false[claim])} is said to {claim}, falsely"
+                yield f"{_trials_are(false[claim])} said to {claim}, falsely"
             elif disputed[claim].any():
-                self.excused.append(_at(case, f"{_trials(disputed[claim])} is said to {claim}"))
+                self.excused.append(_at(case, f"{_trials_are(disputed[claim])} said to {claim}"))
         if flag and flag_stands:
             yield flag
         elif flag:
@@ -121,6 +122,15 @@ def _missing_flag(claimed: Outcomes, found: Outcomes) -> str | None:
     return None
 
 
+def _misnamed(entry: Entry, decoder: Decoder) -> Iterator[str]:
+    """Only the architecture's words are compared, since pruning may leave each decoder other widths."""
+    said = entry.provenance.get("architecture")
+    said = said if isinstance(said, dict) else {"name": said} if said else {}
+    for key, true in without_local_paths(decoder.model.spec()).items():
+        if isinstance(true, str) and said.get(key, true) != true:
+            yield f"the checkpoint's architecture has the {key} {true}, not {said[key]}"
+
+
 def _understated_sizes(entry: Entry, decoder: Decoder) -> Iterator[str]:
     layout = decoder.layout
     # A quantised network is entered at the size of the one that it came from.
@@ -133,8 +143,9 @@ def _understated_sizes(entry: Entry, decoder: Decoder) -> Iterator[str]:
         yield f"the checkpoint reads {len(layout.channels)} electrodes, not {entry.electrodes}"
 
 
-def _trials(marked: np.ndarray) -> str:
-    return f"trial {', '.join(map(str, np.flatnonzero(marked)[:10]))}"
+def _trials_are(marked: np.ndarray) -> str:
+    listed = ", ".join(map(str, np.flatnonzero(marked)[:10]))
+    return f"trial {listed} is" if marked.sum() == 1 else f"trials {listed} are"
 
 
 def _at(case: Case, text: str) -> str:

@@ -252,7 +252,7 @@ def _placement(net: nn.Module, device: str | torch.device | None) -> Tensor:
     try:
         return torch.empty(0, dtype=weight.dtype, device=device or weight.device)
     except (RuntimeError, AssertionError, TypeError) as error:
-        raise InputError(f"device '{device}' is not available: {error}") from None
+        raise InputError(f"device '{device}' is not available, so use 'cpu': {error}") from None
 
 
 def _usual(signals: np.ndarray, given: Axes) -> np.ndarray:

@@ -36,6 +36,10 @@ INT8_IN_INTEGERS = (
     "output is rounded too, and on narrow layers they are slower than its float ones. "
     "Try `integer_kernels: false`."
 )
+INT8_WITHOUT_KERNELS = (
+    "INT8 gains nothing here: ONNX Runtime has an integer kernel for none of this graph's layers, "
+    "so it does their work in floating point, and the rounding too."
+)
 INT8_IN_FLOAT = (
     "INT8 is computed in floating point on the rounded values, which is FP32's work plus the rounding. "
     "A session of your own needs the entry `session.disable_quant_qdq` for that."
@@ -86,11 +90,10 @@ def load(
     options = ob.import_onnxruntime().SessionOptions()
     options.intra_op_num_threads = threads
     options.add_free_dimension_override_by_name("batch", 1)
-    notes = [PRUNING] if provider == "cpu" else []
-    if provider == "cpu" and graph.precision == "int8":
+    int8_on_cpu = provider == "cpu" and graph.precision == "int8"
+    if int8_on_cpu:
         # Without them the rounded weights become constants, which the vectorised convolutions need.
         options.add_session_config_entry("session.disable_quant_qdq", "0" if integer_kernels else "1")
-        notes.append(INT8_IN_INTEGERS if integer_kernels else INT8_IN_FLOAT)
     # Windows cannot delete the trace while a session that failed still has it open.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         # One profiled call shows which kernels this very session runs. Then profiling is off for good.
@@ -104,8 +107,16 @@ def load(
 
         infer(np.zeros((1, *source.shape[1:]), np.float32))
         events = json.loads(Path(session.end_profiling()).read_bytes())
-    # TensorRT's part is a single kernel to ONNX Runtime, which says nothing of its layers.
-    return ob.Engine(infer, {} if provider == "tensorrt" else _kernels(events) | {"notes": notes})
+    if (
+        provider == "tensorrt"
+    ):  # Its part is a single kernel to ONNX Runtime, which says nothing of its layers.
+        return ob.Engine(infer, {})
+    kernels, notes = _kernels(events), [PRUNING] if provider == "cpu" else []
+    if int8_on_cpu and integer_kernels:
+        notes.append(INT8_IN_INTEGERS if "int8" in kernels["layer_precisions"] else INT8_WITHOUT_KERNELS)
+    elif int8_on_cpu:
+        notes.append(INT8_IN_FLOAT)
+    return ob.Engine(infer, kernels | {"notes": notes})
 
 
 def _session(model: bytes | str, provider: str, options: Any) -> Any:

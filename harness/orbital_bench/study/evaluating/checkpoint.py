@@ -11,7 +11,7 @@ from torch import nn
 
 from orbital_bench.decoder.checkpoint import read_weights
 from orbital_bench.decoder.decoder import Decoder
-from orbital_bench.decoder.given import given_network
+from orbital_bench.decoder.given import given_network, unchecked_layers
 from orbital_bench.errors import InputError
 from orbital_bench.robustness.evaluation import Evaluation, evaluate
 from orbital_bench.study import decoders
@@ -84,7 +84,8 @@ def evaluate_checkpoint(
         sensitivity=sensitivity,
     )
     unequal = stored.artefact.facts.get("trained_on_unequal") if stored else None
-    return replace(outcomes, trained_on_unequal=unequal), given
+    assumed = () if stored or ":" in str(model) else unchecked_layers(net)
+    return replace(outcomes, trained_on_unequal=unequal, notes=(*assumed, *outcomes.notes)), given
 
 
 def _require_a_class_for_each_output(net: nn.Module, given: GivenTrials) -> None:
