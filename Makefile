@@ -17,8 +17,9 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# pytest's log handlers would switch on torch's structured logs, and slow tracing down.
 bench: $(READY)
-	$(BIN)/pytest benchmarks $(ARGS)
+	$(BIN)/pytest benchmarks -p no:logging $(ARGS)
 
 gpu-check: $(READY)
 	$(BIN)/python -m benchmarks.gpu_check $(ARGS)
