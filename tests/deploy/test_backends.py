@@ -79,7 +79,7 @@ def test_a_provider_that_is_listed_but_cannot_start_is_an_error(monkeypatch, pro
 
 def test_an_absent_backend_gives_way_only_to_its_otherwise_and_says_so(monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorrt", None)
-    with pytest.raises(InputError, match=r"targets\.0: TensorRT is not installed"):
+    with pytest.raises(InputError, match=r"targets\.0: TensorRT is not installed.*--bundle"):
         Profiling(targets=[{"backend": "tensorrt"}]).availability(Preprocessing())
     found = Profiling(
         targets=[{"backend": "tensorrt", "otherwise": {"backend": "onnxruntime"}}]

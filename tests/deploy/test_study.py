@@ -243,7 +243,7 @@ def test_export_writes_the_named_decoder_with_its_labels(run, tmp_path, monkeypa
         (["export", "Full", "--seed", "2"], "has the seeds 1"),
         (["export", "Full", "--out", "run.json"], "ends in .onnx"),
         (["export", "S50-clean-QAT", "--unfolded"], "quantised folded"),
-        (["profile", "--backend", "tensorrt"], "TensorRT is not installed"),
+        (["profile", "--backend", "tensorrt"], "--backend: TensorRT is not installed"),
         (["profile", "--backend", "onnx"], "onnxruntime"),
         (["profile", "--backend", "onnxruntime", "--precision", "fp16"], "does not compute in fp16"),
         (["profile", "--set", "runs=0"], "runs"),

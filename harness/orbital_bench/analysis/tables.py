@@ -194,7 +194,7 @@ def bracket(name: str, scores: Scores, notes: tuple[str, ...]) -> Table:
     lower = "No certificate; " if certified is None else f"Certified {percent(certified)} ≤ "
     notes = (
         f"{lower}true robust accuracy ≤ union {percent(one.union.mean())}, "
-        f"in percent of {len(one.clean)} trials. "
+        f"in percent of {counted(len(one.clean), 'trial')}. "
         f"Always answering the majority class scores {percent(scores.majority_rate())}.",
         *[balanced_note(one.balanced.constant, trials if scores.balanced else None)] * unequal,
         *notes,

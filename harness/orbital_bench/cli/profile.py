@@ -92,7 +92,7 @@ def command(
             _bundle(run, profiling, bundle.expanduser(), as_json)
             return
         elif profiling:
-            _measure(run, profiling)
+            _measure(run, profiling, "--backend" if backend else None)
         summary = publish(run, run.manifest)
     if as_json:
         click.echo(summary.model_dump_json(indent=1))
@@ -128,8 +128,8 @@ def _settings(
     return profiling.model_copy(update={"targets": targets})
 
 
-def _measure(run: RunFolder, profiling: Profiling) -> None:
-    available = profiling.availability(run.preprocessing)  # Before the wait for torch.
+def _measure(run: RunFolder, profiling: Profiling, option: str | None) -> None:
+    available = profiling.availability(run.preprocessing, option)  # Before the wait for torch.
     if not available.ready:
         raise InputError(" ".join(["no target is left to measure.", *available.substitutions]))
     from orbital_bench.study.measuring.profiler import measure_here

@@ -20,6 +20,7 @@ Form = Literal["folded", "unfolded"]
 # Every latency is kept for the percentiles, and an hour of them fills a few hundred megabytes.
 LONGEST = 3600
 FALLBACK_SECONDS, FALLBACK_WARM_UP = 2.0, 0.5
+ON_A_BOARD = ". To measure on another machine, use `orbital-bench profile RUN --bundle DIR`"
 
 
 class Deployment(Options):
@@ -123,12 +124,16 @@ class Profiling(Options):
         """How each export is measured, without what is measured or where."""
         return self.model_dump(exclude={"targets", "graphs"})
 
-    def availability(self, preprocessing: Preprocessing) -> Availability:
-        """Which targets this machine measures. Raises `InputError` if a required one cannot be."""
+    def availability(self, preprocessing: Preprocessing, option: str | None = None) -> Availability:
+        """Which targets this machine measures. Raises `InputError` if a required one cannot be.
+
+        `option` is what the user typed, where the target came from the command line.
+        """
         ready, substitutions = [], []
         for index, target in enumerate(self.targets):
             for depth, deployment in enumerate(target.chain()):
-                place, name = f"profiling.targets.{index}" + ".otherwise" * depth, deployment.backend.name
+                place = option or f"profiling.targets.{index}" + ".otherwise" * depth
+                name = deployment.backend.name
                 try:
                     platform = deployment.platform(preprocessing)
                 except InputError as error:
@@ -140,13 +145,14 @@ class Profiling(Options):
                     elif target.optional or deployment.optional:
                         substitutions.append(f"Skipping {name}: {error}.")
                     else:
-                        raise InputError(f"{place}: {error}") from error
+                        advice = ON_A_BOARD if deployment.backend.portable else ""
+                        raise InputError(f"{place}: {error}{advice}") from error
                     continue
                 try:
                     for precision in deployment.precisions:
                         platform.require(precision)
                 except InputError as error:
-                    raise InputError(f"{place}.precisions: {error}") from error
+                    raise InputError(f"{option or f'{place}.precisions'}: {error}") from error
                 if platform.stand_in:
                     raise InputError(
                         f"{place}: {platform.runtime} is a stand-in, so its figures mean nothing"
