@@ -36,6 +36,13 @@ def test_both_graphs_compute_the_network_for_any_shape_and_option(cases):
     assert blocked or cases is eegnet_cases
 
 
+@pytest.mark.parametrize(("channels", "taps", "samples"), [(22, 49, 720), (22, 25, 1125), (11, 49, 720)])
+def test_pruning_never_takes_a_shallow_network_back_to_the_slower_convolution(channels, taps, samples):
+    for filters in (40, 16, 8, 6, 4, 2):
+        direct = torch.nn.Conv2d(1, filters, (channels, taps))
+        assert isinstance(BlockConvolution.if_cheaper(direct, samples), BlockConvolution), filters
+
+
 @pytest.mark.parametrize("folded", [True, False])
 @pytest.mark.parametrize("name", ["eegnet", "shallow"])
 def test_fp32_gives_the_sources_logits(name, folded):

@@ -13,6 +13,11 @@ from orbital_bench.plugins.models.layers import Reshape, convolution
 from orbital_bench.plugins.models.shallow.fold import fold, merged_convolution
 from orbital_bench.plugins.models.shallow.parts import is_merged, parts_of
 
+FILTERS_AT_ONCE = 16
+"""With AVX-512, ONNX Runtime takes as long over one filter of a convolution as over this many."""
+BLOCK_OVERHEAD = 750_000
+"""The multiply-adds that fit into the time of starting a block convolution's further operators."""
+
 
 def deployable_layers(chain: Chain, folded: bool) -> list[nn.Module]:
     parts = parts_of(chain)
@@ -91,11 +96,14 @@ class BlockConvolution(nn.Module):
     @classmethod
     def if_cheaper(cls, direct: Any, samples: int) -> nn.Module:
         blocked = cls(direct, samples)
-        filters, _, channels, _ = direct.weight.shape
+        filters, _, channels, taps = direct.weight.shape
         each = blocked.analysis.numel() * channels + blocked.mixing.numel()
         cost = blocked.blocks * (each + blocked.synthesis.numel() * filters)
+        direct_cost = (
+            math.ceil(filters / FILTERS_AT_ONCE) * FILTERS_AT_ONCE * channels * taps * blocked.length
+        )
         # Small products run further from the processor's peak, so a narrow win is none.
-        return blocked if 1.5 * cost < direct.weight.numel() * blocked.length else direct
+        return blocked if 1.25 * cost + BLOCK_OVERHEAD < direct_cost else direct
 
     def forward(self, x: Tensor) -> Tensor:
         size, filters = len(self.analysis), self.direct.out_channels
