@@ -152,7 +152,8 @@ def _cut(values: Array, start: int, length: int) -> Array:
 
 
 def _top_eigenvalue(gram: Array) -> float:
-    return float(linalg.eigvalsh(gram, subset_by_index=[len(gram) - 1] * 2)[0]) * RAISED
+    # LAPACK can fail to pick one eigenvalue out of many equal ones, so all are computed.
+    return float(linalg.eigvalsh(gram, driver="evd")[-1]) * RAISED
 
 
 def _peak_power(taps: Array) -> float:
