@@ -189,7 +189,7 @@ def test_a_failed_rerun_keeps_its_partial_results_apart_and_resumes(study, origi
     assert "give --out" in study(run / "unfinished-rerun", exits=2)
     cli("cache", run / "unfinished-rerun", "--prune")
     assert_whole(run, original)
-    cli("leaderboard", "add", run)
+    cli("leaderboard", "add", run, "--dir", "leaderboard")
     worker.failing, worker.started = {}, []
     study(run, CHANGED)
     assert "train" not in worker.started
